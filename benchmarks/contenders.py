@@ -16,15 +16,15 @@ from pathlib import Path
 
 import numpy as np
 
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.cli import arguments as flags
 from cbknn_slam_core.cli import results
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.pose_error import pose_metrics
 from cbknn_slam_core.frame import Frame
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.files.trajectory_file import read_trajectory
 from cbknn_slam_core.io.read_ahead import read_ahead
-from cbknn_slam_core.io.trajectory_file import read_trajectory
-from cbknn_slam_core.trajectory import Trajectory
 
 Numbered = tuple[int, Frame | InputError]
 

@@ -30,13 +30,13 @@ import numpy as np
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.pose_error import pose_metrics
-from cbknn_slam_core.io.image_messages import decode_depth
+from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.files.yaml_file import read_mapping
+from cbknn_slam_core.io.images.image_messages import decode_depth
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.synthetic.rooms import demo_sequence
 from cbknn_slam_core.io.synthetic.sequence import CAMERA
-from cbknn_slam_core.io.yaml_file import read_mapping
 from cbknn_slam_core.slam import Slam
-from cbknn_slam_core.trajectory import Trajectory
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "test"))
 import recordings

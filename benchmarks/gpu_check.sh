@@ -31,7 +31,7 @@ nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv | tee "$out
 # With torch's caching allocator, an overrun would land in memory that the sanitizer thinks valid.
 sanitize=(env "PATH=$PATH:/usr/local/cuda/bin" PYTORCH_NO_CUDA_MEMORY_CACHING=1
   compute-sanitizer --error-exitcode 1 --tool)
-tests=(python -m pytest -q -m gpu test/core)
+tests=(python -m pytest -q -m gpu test/backend test/rendering test/slam)
 # Between them these reach every kernel, with broken Gaussians too. racecheck is very slow, and its
 # subject is shared memory, so it leaves out the kernels of torch and CUB.
 small_tests=("${tests[@]}" -k "extreme or broken or front_surface or what_the_cpu_draws")

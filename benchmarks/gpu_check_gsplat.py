@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from splat_scene import Scene, room_scene
 
-from cbknn_slam_core import Camera, Gaussians, Smoothing, render, se3
+from cbknn_slam_core import Camera, Gaussians, Smoothing, render
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.rendering.types import View
 
 COUNTS, WIDTH, REPEATS = (100_000, 500_000), 640, 20

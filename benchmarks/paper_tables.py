@@ -12,9 +12,9 @@ from cbknn_slam_core.cli.terminal import Progress, show
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.image_quality import ImageMetric, load_lpips
 from cbknn_slam_core.evaluation.table import markdown_table
-from cbknn_slam_core.io import datasets, tum
+from cbknn_slam_core.io.datasets import replica_scannet, tum
+from cbknn_slam_core.io.files.text_file import list_folder
 from cbknn_slam_core.io.inputs import open_input
-from cbknn_slam_core.io.text_file import list_folder
 from cbknn_slam_core.runner import Run
 from cbknn_slam_core.slam import Slam
 
@@ -37,7 +37,11 @@ PUBLISHED: dict[str, Scores] = {
     "Replica": {"ate_rmse_cm": 0.28, "psnr_db": 34.31, "ssim": 0.97, "lpips": 0.09, "fps": 1.41},
     "ScanNet": {"ate_rmse_cm": 8.46},
 }
-LAYOUTS = {"TUM": tum.is_tum, "Replica": datasets.is_replica, "ScanNet": datasets.is_scannet}
+LAYOUTS = {
+    "TUM": tum.is_tum,
+    "Replica": replica_scannet.is_replica,
+    "ScanNet": replica_scannet.is_scannet,
+}
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from splat_scene import Scene, room_scene, saved_scene
 
-from cbknn_slam_core import InputError, Smoothing, se3
-from cbknn_slam_core.backend import CPU, Backend, native
+from cbknn_slam_core import InputError, Smoothing
+from cbknn_slam_core.backend.kernels import CPU, Backend, native
+from cbknn_slam_core.backend.resources import choose_device
 from cbknn_slam_core.config import WORKING_WIDTH
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, aligned
-from cbknn_slam_core.resources import choose_device
 
 SMOOTHINGS = None, Smoothing()
 

@@ -16,12 +16,12 @@ import scenarios
 from scenarios import Figures, frames_of, replay
 
 from cbknn_slam_core import Config, Frame
+from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.images.intrinsics import parse_intrinsics
 from cbknn_slam_core.io.inputs import open_input
-from cbknn_slam_core.io.intrinsics import parse_intrinsics
 from cbknn_slam_core.io.recording import InputOptions
 from cbknn_slam_core.io.sequence import Sequence
 from cbknn_slam_core.io.synthetic.sequence import CAMERA
-from cbknn_slam_core.trajectory import Trajectory
 
 Rows = Iterator[tuple[str, Figures]]
 MIRROR = 3e9

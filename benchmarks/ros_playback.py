@@ -33,11 +33,11 @@ from std_srvs.srv import Trigger
 from tf2_ros import Buffer, TransformListener
 
 from cbknn_slam_core.evaluation.pose_error import compare
+from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
+from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.bag.writer import COLOR_TOPIC, DEPTH_TOPIC
-from cbknn_slam_core.io.image_messages import stamp_seconds
+from cbknn_slam_core.io.images.image_messages import stamp_seconds
 from cbknn_slam_core.io.inputs import open_input
-from cbknn_slam_core.levelling import T_LINK_OPTICAL
-from cbknn_slam_core.trajectory import Trajectory
 from cbknn_slam_ros.messages import matrix_of, time_message
 
 LOOKUP_PERIOD, LOOKUP_TIMEOUT, SAVE_PERIOD = 0.05, 0.1, 8.0

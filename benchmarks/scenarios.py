@@ -10,14 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from cbknn_slam_core import Camera, Config, Frame, Result, Slam, State, se3
+from cbknn_slam_core import Camera, Config, Frame, Result, Slam, State
 from cbknn_slam_core.evaluation.pose_error import compare
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.read_ahead import read_ahead
 from cbknn_slam_core.io.sequence import Sequence
 from cbknn_slam_core.io.synthetic import path, rooms
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.sequence import CAMERA, RATE, SyntheticSequence
-from cbknn_slam_core.trajectory import Trajectory
 
 Figures = dict[str, float]
 STILL = path.pose((0.0, -0.3, 1.3), yaw=90, pitch=15)

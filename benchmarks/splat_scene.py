@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cbknn_slam_core import Camera, Config, Gaussians, Slam, se3
+from cbknn_slam_core import Camera, Config, Gaussians, Slam
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic.rooms import CAMERA, demo_sequence
 
 SOURCE_FRAMES = range(0, 80, 20)

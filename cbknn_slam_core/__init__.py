@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame, Result, State
+from cbknn_slam_core.geometry.camera import Camera
 
 if TYPE_CHECKING:
     from cbknn_slam_core.rendering.render import render

@@ -1,4 +1,4 @@
-"""Typed settings and presets: the one source of every default."""
+"""Typed settings and presets: all that a user can change in the core."""
 
 import difflib
 from collections.abc import Iterator, Mapping

@@ -6,9 +6,9 @@ from enum import Enum
 
 import numpy as np
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
 
 MAX_DEPTH_LAG = 1.0
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from cbknn_slam_core import levelling
+from cbknn_slam_core.alignment.pyramid import working_images
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.image_quality import (
     Example,
@@ -25,11 +25,11 @@ from cbknn_slam_core.evaluation.image_quality import (
 )
 from cbknn_slam_core.evaluation.pose_error import pose_metrics
 from cbknn_slam_core.frame import Frame, State
+from cbknn_slam_core.geometry import levelling
+from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.read_ahead import read_ahead
 from cbknn_slam_core.io.sequence import Sequence
 from cbknn_slam_core.slam import Slam
-from cbknn_slam_core.tracking.pyramid import working_images
-from cbknn_slam_core.trajectory import Trajectory
 
 _KEPT_VIEW_BYTES = 128 * 2**20
 Watcher = Callable[[Iterable[Any], int], Iterable[Any]]

@@ -4,25 +4,23 @@ from pathlib import Path
 
 import numpy as np
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.backend import Backend
-from cbknn_slam_core.camera import Camera
+from cbknn_slam_core.alignment.pyramid import Image, Pyramid, working_images
+from cbknn_slam_core.backend.kernels import Backend
+from cbknn_slam_core.backend.resources import ThreadBudget, binning_for, choose_device
+from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
-from cbknn_slam_core.dispatcher import Dispatcher
 from cbknn_slam_core.frame import Frame, Result, State
-from cbknn_slam_core.history import History
-from cbknn_slam_core.locator import Locator
-from cbknn_slam_core.mapping.jobs import Statistics, Update
-from cbknn_slam_core.mapping.worker import MapWorker
-from cbknn_slam_core.maps import map_file
-from cbknn_slam_core.maps.submap import Submap
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.map.storage import map_file
+from cbknn_slam_core.map.submap import Submap
+from cbknn_slam_core.mapping.worker import MapWorker, Statistics
 from cbknn_slam_core.rendering.types import Gaussians, View
-from cbknn_slam_core.resources import ThreadBudget, binning_for, choose_device
-from cbknn_slam_core.stopwatch import Stopwatch
-from cbknn_slam_core.tracking.pyramid import Image, Pyramid, working_images
-from cbknn_slam_core.tracking.track import Shot
-from cbknn_slam_core.tracking.tracker import Tracker
-from cbknn_slam_core.trajectory import Trajectory
+from cbknn_slam_core.tracking.frames import PreprocessedFrame
+from cbknn_slam_core.tracking.front_end import FrontEnd
+from cbknn_slam_core.tracking.handover import MapUpdate
+from cbknn_slam_core.tracking.history import History
 
 
 class Slam:
@@ -36,39 +34,38 @@ class Slam:
         self.device = choose_device(config.device)
         self.config = config.suited_to(self.device.type)
         self.set_camera(camera)
-        self.localization_only = False
         self._threads = ThreadBudget(self.config.threads, self.config.schedule == "live")
         self._timed = Stopwatch()
         self._backend = Backend(self.device, self._threads.tracker, urgent=True)
-        self._tracker = Tracker(self._backend, self.config.tracking)
-        self._locator = Locator(self._tracker)
         self._mapper = MapWorker(
             Backend(self.device, self._threads.mapper), self.config, self._timed
         )
-        self._dispatcher = Dispatcher(self._tracker, self._locator, self._mapper)
+        self._front_end = FrontEnd(self._backend, self.config, self._mapper)
         self._history = History() if record else None
 
     def process(self, frame: Frame) -> Result:
         frame.check(self.camera)
+        front_end = self._front_end
         with self._timed("waiting_for_mapper"):
             for update in self._mapper.next_frame():
                 self._apply(update)
         with self._timed("tracking"), self._backend.running():
-            shot = self._prepare(frame)
-            track = self._tracker.track(shot)
-            self._dispatcher.send_waiting(track, self.localization_only)
-            track = self._locator.locate(shot, track, self.localization_only)
-            if track is None:
+            current = self._preprocess(frame)
+            prior = front_end.predict(current)
+            alignment = front_end.align(current, prior)
+            tracked = front_end.fuse(current, alignment)
+            tracked = front_end.relocalise(current, tracked)
+            if tracked is None:
                 return Result(frame.stamp, State.LOST)
-            self._dispatcher.consider(track, self.camera, self.localization_only)
-        if self._history and self._locator.stint:
-            self._history.add_frame(self._locator.stint, frame.stamp, track.motion.T_odom_camera)
-        return self._locator.result(track, self.localization_only)
+            front_end.insert_keyframe(tracked, self.camera)
+        if self._history and front_end.session:
+            self._history.add_frame(front_end.session, frame.stamp, tracked.motion.T_odom_camera)
+        return front_end.result(tracked)
 
     def finish(self) -> None:
         """End a run: wait for the mapper, and optimise the map once more."""
         with self._backend.running():
-            self._dispatcher.flush(self.localization_only)
+            self._front_end.submit_keyframe()
         for update in self._mapper.drain():
             self._apply(update)
         if not self.localization_only:
@@ -76,11 +73,11 @@ class Slam:
 
     def start_at(self, T_world_camera: np.ndarray, levelled: bool = False) -> None:
         """The pose of a new map's first frame, in place of the identity."""
-        self._locator.start_at(se3.checked(T_world_camera), levelled)
+        self._front_end.start_at(se3.checked(T_world_camera), levelled)
 
     def hint(self, T_world_camera: np.ndarray) -> None:
         """Look for the camera near this pose."""
-        self._locator.hint(se3.checked(T_world_camera))
+        self._front_end.hint(se3.checked(T_world_camera))
 
     def set_camera(self, camera: Camera) -> None:
         """The frames that follow have other intrinsics or another size. The map stays."""
@@ -88,15 +85,24 @@ class Slam:
         self.camera, self.working_camera = camera, camera.binned(self.binning)
 
     @property
+    def localization_only(self) -> bool:
+        """Track in the map without changing it."""
+        return self._front_end.read_only
+
+    @localization_only.setter
+    def localization_only(self, on: bool) -> None:
+        self._front_end.read_only = on
+
+    @property
     def levelled(self) -> bool:
-        return self._locator.levelled
+        return self._front_end.levelled
 
     def statistics(self) -> Statistics:
         return self._mapper.statistics
 
     def trajectories(self) -> dict[int, Trajectory]:
         """Every tracked frame after all corrections so far, by segment; 0 is the map frame."""
-        return (self._history or History()).trajectories(self._mapper.atlas)
+        return (self._history or History()).trajectories(self._mapper.snapshot)
 
     def trained_stamps(self) -> list[float]:
         """The frames that have been, or may have been, trained on."""
@@ -106,7 +112,7 @@ class Slam:
         ]
 
     def keyframe_trajectory(self) -> Trajectory:
-        return self._mapper.atlas.trajectory()
+        return self._mapper.snapshot.trajectory()
 
     def gaussians(self, limit: int | None = None) -> Gaussians:
         """A copy on the CPU, thinned evenly to `limit`."""
@@ -118,7 +124,9 @@ class Slam:
     def render(self, T_world_camera: np.ndarray, camera: Camera | None = None) -> View:
         """A plain render of the map, as CPU tensors, by default with the working camera."""
         pose, lens = se3.checked(T_world_camera), camera or self.working_camera
-        return self._mapper.read(lambda map: View.of(map.render(map.atlas.ids(), pose, lens).cpu()))
+        return self._mapper.read(
+            lambda map: View.of(map.render(map.snapshot.ids(), pose, lens).cpu())
+        )
 
     def save(self, path: Path | str) -> None:
         """Atomically: if it fails, the file that was there is whole."""
@@ -146,17 +154,18 @@ class Slam:
             for update in self._mapper.drain():
                 self._apply(update)
 
-    def _prepare(self, frame: Frame) -> Shot:
+    def _preprocess(self, frame: Frame) -> PreprocessedFrame:
         rgb, depth = working_images(frame, self.binning, self.config.depth)
         image = Image.of(self.working_camera, rgb, depth, self.device)
-        return Shot(frame, image, Pyramid.of_image(self._backend, image))
+        return PreprocessedFrame(frame, image, Pyramid.of_image(self._backend, image))
 
-    def _apply(self, update: Update) -> None:
-        self._locator.apply(update)
+    def _apply(self, update: MapUpdate) -> None:
+        self._front_end.apply(update)
         if self._history:
             self._history.add_update(update)
 
     def _map_changed(self) -> None:
-        self._locator.change_map(self._mapper.atlas, self._mapper.read(lambda map: map.levelled))
-        self._dispatcher = Dispatcher(self._tracker, self._locator, self._mapper)
+        self._front_end.change_map(
+            self._mapper.snapshot, self._mapper.read(lambda map: map.levelled)
+        )
         self._history = self._history and History()

@@ -10,7 +10,7 @@ from std_msgs.msg import Header
 
 from cbknn_slam_core.io.synthetic.rooms import demo_sequence
 from cbknn_slam_core.io.synthetic.sequence import RATE
-from cbknn_slam_ros.process import ros_process
+from cbknn_slam_ros.runtime.process import ros_process
 
 
 def main() -> None:

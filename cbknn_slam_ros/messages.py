@@ -11,8 +11,9 @@ from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
-from cbknn_slam_core import Gaussians, se3
-from cbknn_slam_core.mapping.occupancy import Grid
+from cbknn_slam_core import Gaussians
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.navigation.occupancy import Grid
 
 _CLOUD_FIELDS = ("x", "y", "z", "rgb", "opacity", "radius")
 

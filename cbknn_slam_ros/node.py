@@ -14,21 +14,21 @@ from rclpy.node import Node
 
 from cbknn_slam_core import Camera, Slam
 from cbknn_slam_core.errors import InputError
-from cbknn_slam_ros.camera_input import CameraInput, Pair
-from cbknn_slam_ros.clock import ImageClock, every
-from cbknn_slam_ros.controls import Controls
-from cbknn_slam_ros.diagnostics import Diagnostics
-from cbknn_slam_ros.map_output import MapOutput
-from cbknn_slam_ros.map_store import MapStore
-from cbknn_slam_ros.parameters import declare_parameters
+from cbknn_slam_ros.control.controls import Controls
+from cbknn_slam_ros.control.map_store import MapStore
+from cbknn_slam_ros.control.parameters import declare_parameters
+from cbknn_slam_ros.control.settings import NodeSettings
+from cbknn_slam_ros.inputs.camera_input import CameraInput, Pair
+from cbknn_slam_ros.inputs.transforms import Transforms
+from cbknn_slam_ros.outputs.diagnostics import Diagnostics
+from cbknn_slam_ros.outputs.map_output import MapOutput
+from cbknn_slam_ros.outputs.pose_output import PoseOutput
+from cbknn_slam_ros.outputs.tf_output import TfOutput
 from cbknn_slam_ros.pipeline import Pipeline
-from cbknn_slam_ros.pose_output import PoseOutput
-from cbknn_slam_ros.problems import Problems
-from cbknn_slam_ros.process import ros_process
-from cbknn_slam_ros.settings import NodeSettings
-from cbknn_slam_ros.tf_output import TfOutput
-from cbknn_slam_ros.transforms import Transforms
-from cbknn_slam_ros.worker import Worker
+from cbknn_slam_ros.runtime.clock import ImageClock, every
+from cbknn_slam_ros.runtime.problems import Problems
+from cbknn_slam_ros.runtime.process import ros_process
+from cbknn_slam_ros.runtime.worker import Worker
 
 # Stands in until the first CameraInfo, so that a bad device or map file shows at once.
 _PROVISIONAL_CAMERA = Camera(525.0, 525.0, 319.5, 239.5, 640, 480)

@@ -5,7 +5,7 @@ from typing import Any, get_args
 from pydantic.fields import FieldInfo
 
 from cbknn_slam_core.config import settings
-from cbknn_slam_ros.settings import CORE_DEFAULTS, NodeSettings, limits
+from cbknn_slam_ros.control.settings import CORE_DEFAULTS, NodeSettings, limits
 
 _PAGE = """\
 # Parameters

@@ -7,18 +7,19 @@ import numpy as np
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from cbknn_slam_core import Frame, Slam, levelling
+from cbknn_slam_core import Frame, Slam
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Result
-from cbknn_slam_ros.camera_input import Pair
-from cbknn_slam_ros.decoder import Decoder, depth_fault
-from cbknn_slam_ros.imu_input import ImuInput
+from cbknn_slam_core.geometry import levelling
+from cbknn_slam_ros.control.settings import NodeSettings
+from cbknn_slam_ros.inputs.camera_input import Pair
+from cbknn_slam_ros.inputs.decoder import Decoder, depth_fault
+from cbknn_slam_ros.inputs.imu_input import ImuInput
+from cbknn_slam_ros.inputs.robot import Mount, Robot
+from cbknn_slam_ros.inputs.transforms import Transforms
 from cbknn_slam_ros.messages import frame_of
-from cbknn_slam_ros.pose_output import PoseOutput
-from cbknn_slam_ros.problems import Problems
-from cbknn_slam_ros.robot import Mount, Robot
-from cbknn_slam_ros.settings import NodeSettings
-from cbknn_slam_ros.transforms import Transforms
+from cbknn_slam_ros.outputs.pose_output import PoseOutput
+from cbknn_slam_ros.runtime.problems import Problems
 
 _DISCOVERY = 0.5
 """Seconds after the first pair in which TF and the IMU may still turn up."""

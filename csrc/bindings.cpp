@@ -1,5 +1,5 @@
 // The Python module. Arrays in the back end's memory arrive as addresses, which
-// cbknn_slam_core/native.py checks; so the module does not link against torch.
+// cbknn_slam_core/backend/kernels.py checks; so the module does not link against torch.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -84,10 +84,9 @@ py::tuple align(Backend& backend, const Pyramid& image, const std::vector<Pyrami
   for (size_t k = 0; k < exposures.size(); ++k) exposures[k] = {result.gain[k], result.offset[k]};
   double pose[4][4] = {{}, {}, {}, {0, 0, 0, 1}};
   std::memcpy(pose, result.T_camera_world, sizeof result.T_camera_world);
-  return py::make_tuple(Doubles({4, 4}, pose[0]), Doubles({6, 6}, result.information[0]),
-                        Doubles(6, result.gradient),
-                        Doubles({int(pyramids.size()), int(kAgreements)}, result.agreement[0]),
-                        exposures, result.iterations);
+  return py::make_tuple(
+      Doubles({4, 4}, pose[0]), Doubles({6, 6}, result.information[0]), Doubles(6, result.gradient),
+      Doubles({int(pyramids.size()), int(kStats)}, result.stats[0]), exposures, result.iterations);
 }
 
 void bind_values(py::module_& module) {
@@ -98,10 +97,10 @@ void bind_values(py::module_& module) {
   py::class_<Margin>(module, "Margin").def(py::init<float, float, float>());
   py::class_<Noise>(module, "Noise").def(py::init<float, float, float, float>());
   py::class_<Loss>(module, "Loss")
-      .def(py::init([](float color_weight, float depth_weight, float color_knee, float depth_knee,
+      .def(py::init([](float color_weight, float depth_weight, float color_delta, float depth_delta,
                        float min_silhouette, std::array<float, 3> gain) {
-        return Loss{color_weight, depth_weight,   color_knee,
-                    depth_knee,   min_silhouette, {gain[0], gain[1], gain[2]}};
+        return Loss{color_weight, depth_weight,   color_delta,
+                    depth_delta,  min_silhouette, {gain[0], gain[1], gain[2]}};
       }));
   py::class_<Pyramid>(module, "Pyramid")
       .def(py::init([](Address texels, Address surface, const Camera& camera) {
@@ -170,15 +169,15 @@ void bind_backend(py::module_& module) {
           },
           Unlocked())
       .def(
-          "steady",
+          "deskew",
           [](Backend& self, Address color, Address depth, const Camera& camera,
-             std::array<float, 3> times, std::array<float, 6> v, Address steady_color,
-             Address steady_depth) {
+             std::array<float, 3> times, std::array<float, 6> v, Address deskewed_color,
+             Address deskewed_depth) {
             require(camera.width > 1 && camera.height > 1, "the image is too small to resample");
             const Shutter shutter{
                 times[0], times[1], times[2], {v[0], v[1], v[2], v[3], v[4], v[5]}};
-            self.steady(image_at(color, depth), camera, shutter,
-                        reinterpret_cast<uint8_t*>(steady_color), floats(steady_depth));
+            self.deskew(image_at(color, depth), camera, shutter,
+                        reinterpret_cast<uint8_t*>(deskewed_color), floats(deskewed_depth));
           },
           Unlocked())
       .def(

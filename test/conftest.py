@@ -4,6 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
+from kernel_targets import TARGETS, use_target
+
+from cbknn_slam_core.rendering.render import shared_pool
 
 NO_DATA = "needs the real data sets"
 
@@ -16,6 +19,12 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip(f"{NO_DATA}; set CBKNN_DATA to their folder")
     return folder
+
+
+@pytest.fixture(params=TARGETS)
+def device(request, monkeypatch):
+    yield use_target(request.param, monkeypatch)
+    shared_pool.cache_clear()
 
 
 def pytest_configure(config):

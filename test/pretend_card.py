@@ -11,7 +11,7 @@ import threading
 import torch
 from torch.utils._pytree import tree_flatten, tree_map_only
 
-from cbknn_slam_core import backend
+from cbknn_slam_core.backend import kernels
 
 CARD = torch.device("cuda", 0)
 FACTORIES = ["empty", "zeros", "ones", "full", "eye", "arange", "tensor", "as_tensor", "randn"]
@@ -132,5 +132,5 @@ def pretend_card(monkeypatch, make_kernels):
     monkeypatch.setattr(torch.cuda, "Stream", Stream)
     monkeypatch.setattr(torch.cuda, "stream", Stream.entered)
     monkeypatch.setattr(torch.cuda, "current_stream", Stream.current)
-    monkeypatch.setattr(backend.native, "cuda_problem", lambda _: "")
-    monkeypatch.setattr(backend.native, "cuda_backend", lambda _: OnItsStream(make_kernels()))
+    monkeypatch.setattr(kernels.native, "cuda_problem", lambda _: "")
+    monkeypatch.setattr(kernels.native, "cuda_backend", lambda _: OnItsStream(make_kernels()))

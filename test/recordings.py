@@ -8,8 +8,8 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.frame import Frame
+from cbknn_slam_core.geometry.camera import Camera
 
 CAMERA = Camera(50.0, 51.0, 31.5, 23.25, 64, 48)
 MATRIX = "50 0 31.5\n0 51 23.25\n0 0 1\n"

@@ -5,7 +5,8 @@ import functools
 import numpy as np
 from scenarios import posed
 
-from cbknn_slam_core import Config, Slam, se3
+from cbknn_slam_core import Config, Slam
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic import rooms
 from cbknn_slam_core.io.synthetic.sequence import CAMERA
 

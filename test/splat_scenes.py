@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from cbknn_slam_core import Camera, Gaussians, se3
+from cbknn_slam_core import Camera, Gaussians
+from cbknn_slam_core.geometry import se3
 
 POSE = se3.exp(np.array([0.2, -0.1, 0.3, 0.1, -0.25, 0.15])).astype(np.float32)
 

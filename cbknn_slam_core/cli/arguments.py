@@ -7,12 +7,12 @@ from typing import Any
 
 from cbknn_slam_core.config import PRESETS, SYNTHETIC_SETTINGS, Config
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.io.files.text_file import located
+from cbknn_slam_core.io.files.yaml_file import read_mapping
+from cbknn_slam_core.io.images.intrinsics import parse_intrinsics
 from cbknn_slam_core.io.inputs import DEMOS, open_input
-from cbknn_slam_core.io.intrinsics import parse_intrinsics
 from cbknn_slam_core.io.recording import InputOptions
 from cbknn_slam_core.io.sequence import Sequence
-from cbknn_slam_core.io.text_file import located
-from cbknn_slam_core.io.yaml_file import read_mapping
 
 INPUT_HELP = f"a TUM, Replica or ScanNet folder, a folder of images, a bag, {' or '.join(DEMOS)}"
 _ONLY_FLAGS = {"preset", "depth_scale", "depth_topic", "intrinsics"}

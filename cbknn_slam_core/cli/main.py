@@ -10,7 +10,7 @@ from typing import NoReturn
 from cbknn_slam_core.cli.terminal import Failure, printable
 from cbknn_slam_core.errors import InputError
 
-# Each is a module of this package with `add_arguments(parser)` and `execute(arguments) -> int`.
+# Each is a module of `commands` with `add_arguments(parser)` and `execute(arguments) -> int`.
 # Only the chosen one is imported, and it imports torch only once its arguments are accepted.
 COMMANDS = {
     "run": "Track and map a recording.",
@@ -57,7 +57,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose)
         if argv[:1] == [name]:
-            module = importlib.import_module(f"cbknn_slam_core.cli.{name}")
+            module = importlib.import_module(f"cbknn_slam_core.cli.commands.{name}")
             module.add_arguments(command)
             command.set_defaults(execute=module.execute)
     return parser.parse_args(argv)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cbknn_slam_core.cli.arguments import user_path
 from cbknn_slam_core.errors import InputError
-from cbknn_slam_core.io.atomic import make_writable_folder
+from cbknn_slam_core.io.files.atomic import make_writable_folder
 
 
 def add_output_flags(parser: argparse.ArgumentParser, default: str | None = None) -> None:

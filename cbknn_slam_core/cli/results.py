@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from cbknn_slam_core.evaluation.image_quality import ImageMetric
 from cbknn_slam_core.evaluation.report import write_report
-from cbknn_slam_core.io.atomic import atomic_write
-from cbknn_slam_core.io.ply import write_splats
-from cbknn_slam_core.io.trajectory_file import write_trajectory
+from cbknn_slam_core.io.exports.ply import write_splats
+from cbknn_slam_core.io.files.atomic import atomic_write
+from cbknn_slam_core.io.files.trajectory_file import write_trajectory
 
 if TYPE_CHECKING:
     from cbknn_slam_core.runner import Run

@@ -9,7 +9,7 @@ import numpy as np
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
-from cbknn_slam_core.trajectory import Trajectory
+from cbknn_slam_core.geometry.trajectory import Trajectory
 
 if TYPE_CHECKING:
     from cbknn_slam_core.rendering.types import View

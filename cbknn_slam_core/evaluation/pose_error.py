@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.trajectory import Trajectory
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.trajectory import Trajectory
 
 MAX_STAMP_GAP = 0.02
 RPE_FRAMES = 30

@@ -5,10 +5,10 @@ import stat
 from pathlib import Path
 
 from cbknn_slam_core.errors import InputError
-from cbknn_slam_core.io import datasets, image_folder, tum
+from cbknn_slam_core.io.datasets import image_folder, replica_scannet, tum
+from cbknn_slam_core.io.files.text_file import list_folder
 from cbknn_slam_core.io.recording import InputOptions
 from cbknn_slam_core.io.sequence import Sequence
-from cbknn_slam_core.io.text_file import list_folder
 
 DEMOS = ("demo", "demo-no-noise")
 BAG_SUFFIXES = (".bag", ".db3", ".mcap")
@@ -35,10 +35,10 @@ def _open_path(path: Path, options: InputOptions) -> Sequence:
         return open_bag(bag, options)
     if tum.is_tum(path):
         return tum.open_tum(path, options)
-    if datasets.is_replica(path):
-        return datasets.open_replica(path, options)
-    if datasets.is_scannet(path):
-        return datasets.open_scannet(path, options)
+    if replica_scannet.is_replica(path):
+        return replica_scannet.open_replica(path, options)
+    if replica_scannet.is_scannet(path):
+        return replica_scannet.open_scannet(path, options)
     return image_folder.open_image_folder(path, options)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
-from cbknn_slam_core.io.intrinsics import Intrinsics
-from cbknn_slam_core.io.rectify import Rectifier
-from cbknn_slam_core.trajectory import Trajectory
+from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.images.intrinsics import Intrinsics
+from cbknn_slam_core.io.images.rectify import Rectifier
 
 _SAMPLES = 5
 _MAX_TRIES = 100

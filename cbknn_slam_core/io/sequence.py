@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.frame import Frame
-from cbknn_slam_core.trajectory import Trajectory
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.geometry.trajectory import Trajectory
 
 
 class Sequence(Protocol):

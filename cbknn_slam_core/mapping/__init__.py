@@ -1,1 +1,1 @@
-"""The mapping thread, what it does to a map, and the occupancy grid."""
+"""The mapping thread: place, carve, densify, train and thin."""

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 import torch
 
-from cbknn_slam_core.backend import native, native_camera
+from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.backend.kernels import native, native_camera
+from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping.densify import SEED_SIZE
-from cbknn_slam_core.maps.map import Map
 from cbknn_slam_core.rendering.rasterizer import block_table
-from cbknn_slam_core.tracking.pyramid import Image
 
 MARGIN = 0.05, 0.02
 """Metres, and metres for each square metre of depth."""

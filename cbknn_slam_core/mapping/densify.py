@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from cbknn_slam_core.backend import native
+from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.rendering.types import COLORS, MEANS, OPACITY, QUATS, SCALES
-from cbknn_slam_core.tracking.pyramid import Image
 
 MIN_SILHOUETTE = 0.5
 MEDIAN_ERRORS = 50

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.backend import native
+from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.config import Config
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping.training import loss_gradient
-from cbknn_slam_core.maps.map import Map
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, camera_twist_gradient
 from cbknn_slam_core.rendering.types import Smoothing
-from cbknn_slam_core.tracking.pyramid import Image
 
 MIN_SILHOUETTE = 0.99
-L1_KNEE = 1e-6
+L1_HUBER_DELTA = 1e-6
 RATE = 0.002
 """Adam's first step along each axis, in metres and radians. It decays, so that the pose settles."""
 FIRST_DECAY, SECOND_DECAY = 0.9, 0.999
@@ -54,7 +54,9 @@ class PoseLoss:
     ) -> tuple[torch.Tensor, torch.Tensor, list[float]]:
         poses, camera = se3.inverse(T_world_camera) @ self.T_world_blocks, self.image.camera
         render = self.rasterizer.forward(self.blocks, poses, camera, smoothing, for_backward)
-        loss = native.Loss(self.color_weight, 1.0, L1_KNEE, L1_KNEE, MIN_SILHOUETTE, (1, 1, 1))
+        loss = native.Loss(
+            self.color_weight, 1.0, L1_HUBER_DELTA, L1_HUBER_DELTA, MIN_SILHOUETTE, (1, 1, 1)
+        )
         backend = self.rasterizer.backend
         return render, *loss_gradient(backend, render, self.image, loss, not for_backward)
 

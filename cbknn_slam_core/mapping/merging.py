@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import torch
 
-from cbknn_slam_core.maps.map import Map
+from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.rendering.types import MEANS
 
 COVERED = 0.9

@@ -2,19 +2,19 @@
 
 import numpy as np
 
+from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
-from cbknn_slam_core.loop.realignment import PoseAdjuster
+from cbknn_slam_core.map.map import Map
+from cbknn_slam_core.map.viewpoints import of_keyframes
 from cbknn_slam_core.mapping.training import train
-from cbknn_slam_core.maps.map import Map
-from cbknn_slam_core.maps.viewpoints import of_keyframes
-from cbknn_slam_core.stopwatch import Stopwatch
+from cbknn_slam_core.recognition.realignment import PoseAdjuster
 
 
 def polish(map: Map, config: Config, timed: Stopwatch) -> None:
     with timed("loop_closure"):
-        map.graph.relax(range(len(map.graph.poses)), iterations=5)
+        map.graph.optimize(range(len(map.graph.poses)), iterations=5)
         if config.loop.realign:
-            list(PoseAdjuster(map, of_keyframes(map.atlas), config).adjust_keyframes())
+            list(PoseAdjuster(map, of_keyframes(map.snapshot), config).adjust_keyframes())
     with timed("optimise"):
         _train_everywhere(map, config)
 
@@ -24,7 +24,7 @@ def _train_everywhere(map: Map, config: Config) -> None:
     for epoch in range(epochs):
         for id in random.permutation(sorted(map.keyframes)).tolist():
             image, pose, ids = map.keyframes[id].image, map.graph.poses[id], list(map.local(id))
-            train(map, ids, image, pose, config.mapping, pace=1 - epoch / epochs)
+            train(map, ids, image, pose, config.mapping, lr_scale=1 - epoch / epochs)
             if map.bytes > config.mapping.memory_budget * 1e6:
                 map.store.rest_all_but(ids)
     map.store.rest_all_but([])

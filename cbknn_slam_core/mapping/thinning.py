@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from cbknn_slam_core.alignment.pyramid import Image, working_images
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.frame import Frame
+from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping.densify import SEED_OPACITY, SEED_SIZE
-from cbknn_slam_core.maps.map import Map
 from cbknn_slam_core.rendering.types import MEANS, OPACITY, QUATS, SCALES
-from cbknn_slam_core.tracking.pyramid import Image, working_images
 
 MAX_THINNING = 2
 MIN_FOCAL_LENGTH = 100

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from cbknn_slam_core.backend import Backend, native
+from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.config import MappingConfig
-from cbknn_slam_core.maps.map import Map
+from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.rendering.types import Smoothing
-from cbknn_slam_core.tracking.pyramid import Image
 
 MIN_OPACITY = 0.05
 MAX_FOOTPRINT = 0.25
 """A Gaussian's largest scale over its distance."""
 
 
-def adam_of(config: MappingConfig, pace: float = 1.0) -> Any:
+def adam_of(config: MappingConfig, lr_scale: float = 1.0) -> Any:
     rates = (
         config.mean_rate,
         config.scale_rate,
@@ -25,7 +25,7 @@ def adam_of(config: MappingConfig, pace: float = 1.0) -> Any:
         config.opacity_rate,
         config.color_rate,
     )
-    return native.Adam(*(pace * rate for rate in rates), MIN_OPACITY, MAX_FOOTPRINT)
+    return native.Adam(*(lr_scale * rate for rate in rates), MIN_OPACITY, MAX_FOOTPRINT)
 
 
 def loss_of(config: MappingConfig, gain: Sequence[float] = (1, 1, 1)) -> Any:
@@ -50,9 +50,11 @@ def train(
     T_world_camera: np.ndarray,
     config: MappingConfig,
     smoothing: Smoothing | None = None,
-    pace: float = 1.0,
+    lr_scale: float = 1.0,
 ) -> torch.Tensor:
     """One Adam step on the Gaussians of `ids` that the image sees. Returns the render before it."""
-    render = map.render(ids, T_world_camera, image.camera, smoothing, True, adam_of(config, pace))
+    render = map.render(
+        ids, T_world_camera, image.camera, smoothing, True, adam_of(config, lr_scale)
+    )
     map.rasterizer.backward(render, loss_gradient(map.backend, render, image, loss_of(config))[0])
     return render

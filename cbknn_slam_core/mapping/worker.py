@@ -3,21 +3,33 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from cbknn_slam_core.backend import Backend
+from cbknn_slam_core.backend.kernels import Backend
+from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
-from cbknn_slam_core.mapping.jobs import Job, Statistics, Update
+from cbknn_slam_core.map.archive import Archive
+from cbknn_slam_core.map.map import Map
+from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.mapping.mapper import Mapper
 from cbknn_slam_core.mapping.polish import polish
-from cbknn_slam_core.maps.archive import Archive
-from cbknn_slam_core.maps.atlas import Atlas
-from cbknn_slam_core.maps.map import Map
-from cbknn_slam_core.stopwatch import Stopwatch
+from cbknn_slam_core.tracking.handover import KeyframeJob, MapUpdate
 
 T = TypeVar("T")
 MAX_BACKLOG = 3
+
+
+@dataclass(frozen=True)
+class Statistics:
+    gaussians: int = 0
+    keyframes: int = 0
+    loops: int = 0
+    segments: int = 0
+    map_bytes: int = 0
+    over_budget: bool = False
+    """The map is being thinned to fit its memory."""
+    stage_seconds: dict[str, float] = field(default_factory=dict)
 
 
 class MapWorker:
@@ -28,8 +40,8 @@ class MapWorker:
         self._backend, self._config, self._stopwatch = backend, config, stopwatch
         self._live = config.schedule == "live"
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="mapper")
-        self._pending: deque[tuple[int, Future[Update]]] = deque()
-        self._newest: Job | None = None
+        self._pending: deque[tuple[int, Future[MapUpdate]]] = deque()
+        self._newest: KeyframeJob | None = None
         self._frame = 0
         self._adopt(self.new_map())
 
@@ -51,12 +63,12 @@ class MapWorker:
         """Under `live`, keyframes that would only lengthen the queue are not worth sending."""
         return self._live and len(self._pending) >= MAX_BACKLOG
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: KeyframeJob) -> None:
         self._newest = job
         due = self._frame + self._config.mapping.lag
         self._pending.append((due, self._thread.submit(self._run, job)))
 
-    def next_frame(self) -> Iterator[Update]:
+    def next_frame(self) -> Iterator[MapUpdate]:
         """The answers that take effect now. A failure of the mapper is raised here."""
         self._frame += 1
         while self._pending:
@@ -65,7 +77,7 @@ class MapWorker:
                 return
             yield self._pending.popleft()[1].result()
 
-    def drain(self) -> Iterator[Update]:
+    def drain(self) -> Iterator[MapUpdate]:
         while self._pending:
             yield self._pending.popleft()[1].result()
 
@@ -100,7 +112,7 @@ class MapWorker:
         self._mapper = Mapper(map, self._config, self._stopwatch)
         self._publish()
 
-    def _run(self, job: Job) -> Update:
+    def _run(self, job: KeyframeJob) -> MapUpdate:
         with self._backend.running():
             update = self._mapper.process(job, lambda: self._live and self._newest is not job)
         self._publish()
@@ -108,7 +120,7 @@ class MapWorker:
 
     def _publish(self) -> None:
         map = self._mapper.map
-        self.atlas: Atlas = map.atlas
+        self.snapshot: MapSnapshot = map.snapshot
         self._statistics = Statistics(
             gaussians=len(map.store),
             keyframes=len(map.keyframes),

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from cbknn_slam_core.backend import Backend, native, native_camera
-from cbknn_slam_core.camera import Camera
+from cbknn_slam_core.backend.kernels import Backend, native, native_camera
+from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.rendering.types import Smoothing
 
 CHANNELS = 5

@@ -2,8 +2,8 @@
 
 import torch
 
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.config import MAX_NEIGHBOURS
+from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.rendering.types import Gaussians, Smoothing, View
 
 NEAR, DILATION, FRUSTUM_SLACK, EPSILON, CELL = 0.1, 0.3, 0.15, 1e-6, 8

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch.autograd.function import once_differentiable
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.backend import Backend
-from cbknn_slam_core.camera import Camera
+from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, aligned
 from cbknn_slam_core.rendering.types import Gaussians, Smoothing, View
 

@@ -1,1 +1,1 @@
-"""Frame-rate pose estimation."""
+"""The front end: a pose for every frame, and the choice of keyframes."""

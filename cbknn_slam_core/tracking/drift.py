@@ -1,14 +1,14 @@
-"""The doubt that builds up while the scene leaves some direction unconstrained."""
+"""Dead-reckoning covariance, which grows along the directions that the scene leaves free."""
 
 import numpy as np
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.tracking.track import Track
+from cbknn_slam_core.estimation.keyframe_graph import DRIFT_PER_METRE
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.tracking.frames import TrackedFrame
 
 UNSEEN_SPEED = 0.5
 """Deviation of the speed along a free direction, in m/s."""
 ODOMETRY_SLIP = 0.1
-DRIFT_PER_METRE = 0.02
 MAP_ERROR = np.diag([0.007**2] * 3 + [0.007**2] * 3)
 """What calibration and the map add to every pose, and no single alignment can show."""
 
@@ -19,10 +19,10 @@ class Drift:
         self._blind = self._reported = 0.0
         self._since = np.inf
 
-    def add(self, track: Track, seconds: float, off_map: bool) -> None:
+    def add(self, track: TrackedFrame, seconds: float, off_map: bool) -> None:
         """`off_map` is for a camera that has left a map which may not grow."""
-        directions, moving = track.constraint.free, float(np.linalg.norm(track.motion.velocity))
-        if not track.constraint.complete:
+        directions, moving = track.observability.free, float(np.linalg.norm(track.motion.velocity))
+        if not track.observability.complete:
             speed = (
                 UNSEEN_SPEED if track.motion.T_external_camera is None else ODOMETRY_SLIP * moving
             )
@@ -43,13 +43,13 @@ class Drift:
         return distance
 
     def confirm(self, keyframe_stamp: float) -> None:
-        """A keyframe from before the doubt began has fixed the pose."""
+        """A keyframe from before the drift began has fixed the pose."""
         if keyframe_stamp <= self._since:
             self._covariance, self._blind, self._since = np.zeros((6, 6)), 0.0, np.inf
 
-    def covariance(self, track: Track) -> np.ndarray:
+    def covariance(self, track: TrackedFrame) -> np.ndarray:
         """Of the pose in the map, in the camera frame."""
-        total = track.constraint.covariance + MAP_ERROR
+        total = track.observability.covariance + MAP_ERROR
         if not self._blind:
             return total
         to_camera = se3.adjoint(se3.inverse(track.motion.T_odom_camera))

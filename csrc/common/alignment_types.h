@@ -28,7 +28,7 @@ struct Noise {
 };
 
 // How one reference agrees with the image: pixel counts, then sums of gradient products.
-enum Agreement {
+enum Stat {
   kUsable,
   kInView,
   kCompared,
@@ -37,7 +37,7 @@ enum Agreement {
   kCrossGradient,
   kReferenceGradient,
   kImageGradient,
-  kAgreements
+  kStats
 };
 
 // Twists act on the left of T_camera_world: translation, then rotation, in the camera frame.
@@ -47,7 +47,7 @@ struct Alignment {
   double prior_information[6];
   double information[6][6];  // of the images alone, at the last iteration
   double gradient[6];
-  double agreement[kMaxReferences][kAgreements];
+  double stats[kMaxReferences][kStats];
   float gain[kMaxReferences], offset[kMaxReferences];
   int iterations;
 };

@@ -45,7 +45,7 @@ class Backend {
   virtual void bin_depth(const float* depth, int stride, int factor, float near, float far,
                          float* binned, int width, int height) = 0;
   // The image is at least 2 x 2.
-  virtual void steady(const Image& image, const Camera& camera, const Shutter& shutter,
+  virtual void deskew(const Image& image, const Camera& camera, const Shutter& shutter,
                       uint8_t* color, float* depth) = 0;
   virtual void pyramid_of_image(const Image& image, const Pyramid& pyramid, int levels) = 0;
   virtual void pyramid_of_render(const float* render, float min_silhouette, const Pyramid& pyramid,

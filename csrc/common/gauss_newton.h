@@ -75,8 +75,7 @@ struct GaussNewtonOp {
         system[i][j] += stage.weights[k] * (full[i][column] - full[i][6] * exposure[0][j] -
                                             full[i][7] * exposure[1][j]);
     }
-    for (int i = 0; i < kAgreements; ++i)
-      state->alignment.agreement[k][i] = sums[kAgreementSums + i];
+    for (int i = 0; i < kStats; ++i) state->alignment.stats[k][i] = sums[kStatSums + i];
   }
 
   CBKNN_HD void add_prior(double system[6][7]) const {

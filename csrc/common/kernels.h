@@ -62,9 +62,9 @@ class Kernels final : public Backend {
                         BinDepthOp{depth, stride, factor, near, far, binned, width, height});
   }
 
-  void steady(const Image& image, const Camera& camera, const Shutter& shutter, uint8_t* color,
+  void deskew(const Image& image, const Camera& camera, const Shutter& shutter, uint8_t* color,
               float* depth) override {
-    executor_->for_each(camera.pixels(), SteadyOp{image, camera, shutter, color, depth});
+    executor_->for_each(camera.pixels(), DeskewOp{image, camera, shutter, color, depth});
   }
 
   void pyramid_of_image(const Image& image, const Pyramid& pyramid, int levels) override {

@@ -20,14 +20,14 @@ struct LossOp {
     for (int c = 0; c < 3; ++c) {
       const F rendered = channel(c, first, inside);
       const F observed = load(target.color + c * pixels + first, inside) * (1 / 255.0f);
-      const F slope = huber(where(used, loss.gain[c] * rendered - observed), loss.color_knee,
+      const F slope = huber(where(used, loss.gain[c] * rendered - observed), loss.color_delta,
                             loss.color_weight, sums);
       store(gradient + c * pixels + first, slope * loss.gain[c], inside);
       sums[kLossGain + c] += slope * rendered;
     }
     const F error = where(used, channel(kDepth, first, inside) - depth);
     store(gradient + kDepth * pixels + first,
-          huber(error, loss.depth_knee, loss.depth_weight, sums), inside);
+          huber(error, loss.depth_delta, loss.depth_weight, sums), inside);
     store(gradient + kSilhouette * pixels + first, 0.0f, inside);
     sums[kLossPixels] += count(used);
   }
@@ -36,9 +36,9 @@ struct LossOp {
   CBKNN_HD F channel(int c, int first, M inside) const {
     return load(render + c * pixels + first, inside);
   }
-  CBKNN_HD static F huber(F error, float knee, float weight, F* sums) {
-    const F slope = clamp(error * (1 / knee), -1.0f, 1.0f);
-    sums[kLossValue] += weight * slope * (error - 0.5f * knee * slope);
+  CBKNN_HD static F huber(F error, float huber_delta, float weight, F* sums) {
+    const F slope = clamp(error * (1 / huber_delta), -1.0f, 1.0f);
+    sums[kLossValue] += weight * slope * (error - 0.5f * huber_delta * slope);
     return weight * slope;
   }
 };

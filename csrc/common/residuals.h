@@ -7,10 +7,10 @@
 namespace cbknn::CBKNN_TARGET {
 
 // The unknowns are the twist, the gain and the offset. The sums are the upper triangle of J'WJ,
-// then J'Wr, then the agreement.
+// then J'Wr, then the statistics.
 constexpr int kUnknowns = 8;
-constexpr int kRightSide = kUnknowns * (kUnknowns + 1) / 2, kAgreementSums = kRightSide + kUnknowns;
-constexpr int kEquationSums = kAgreementSums + kAgreements;
+constexpr int kRightSide = kUnknowns * (kUnknowns + 1) / 2, kStatSums = kRightSide + kUnknowns;
+constexpr int kEquationSums = kStatSums + kStats;
 
 // An alignment under way, in the back end's memory.
 struct AlignmentState {
@@ -36,8 +36,8 @@ struct ResidualsOp {
     pixels.inside = lane_index() + first < end;
     const F z = plane(kZ, first, pixels.inside);
     const M usable = z > 0.0f;
-    F* agreement = sums + kAgreementSums;
-    agreement[kUsable] += count(usable);
+    F* stats = sums + kStatSums;
+    stats[kUsable] += count(usable);
 
     const Pose& T = state->T_camera_reference[index];
     const Vec3 source = backproject(from, pixels.u, pixels.v, select(usable, z, 1.0f));
@@ -53,9 +53,9 @@ struct ResidualsOp {
     const F gap = sample.depth - q.z, gate = noise.gate * (0.5f + 0.5f * q.z);
     const M compared = seen & sample.has_depth;
     const M apart = compared & (magnitude(gap) > gate);
-    agreement[kInView] += count(seen);
-    agreement[kCompared] += count(compared);
-    agreement[kSeenThrough] += count(apart & (gap > 0.0f));
+    stats[kInView] += count(seen);
+    stats[kCompared] += count(compared);
+    stats[kSeenThrough] += count(apart & (gap > 0.0f));
 
     const Vec3 normal =
         rotate(T, {plane(kNormal, first, pixels.inside), plane(kNormal + 1, first, pixels.inside),
@@ -63,7 +63,7 @@ struct ResidualsOp {
     const F distance = where(compared, -dot(normal, q) * gap * inverse_z);
     const F sigma = noise.depth * spread;
     const F plane_weight = where(compared & !apart, student(distance, sigma));
-    agreement[kInliers] += count(compared & !apart & (magnitude(distance) < 2.0f * sigma));
+    stats[kInliers] += count(compared & !apart & (magnitude(distance) < 2.0f * sigma));
 
     // The mean of both images' gradients converges faster than either.
     const float gain = state->alignment.gain[index], offset = state->alignment.offset[index];
@@ -82,9 +82,9 @@ struct ResidualsOp {
     const Vec3 slope{where(textured, 0.5f * sum.x), where(textured, 0.5f * sum.y),
                      where(textured, 0.5f * sum.z)};
     const F per_pixel = q.z * q.z * (1 / (to.fx * to.fy));
-    agreement[kCrossGradient] += where(lit, dot(own, other) * per_pixel);
-    agreement[kReferenceGradient] += where(lit, dot(own, own) * per_pixel);
-    agreement[kImageGradient] += where(lit, dot(other, other) * per_pixel);
+    stats[kCrossGradient] += where(lit, dot(own, other) * per_pixel);
+    stats[kReferenceGradient] += where(lit, dot(own, own) * per_pixel);
+    stats[kImageGradient] += where(lit, dot(other, other) * per_pixel);
 
     const Vec3 slope_turn = cross(q, slope), normal_turn = cross(q, normal);
     const F a[kUnknowns] = {slope.x,      slope.y,      slope.z, slope_turn.x,

@@ -5,7 +5,7 @@
 
 namespace cbknn::CBKNN_TARGET {
 
-struct SteadyOp {
+struct DeskewOp {
   static constexpr float kAssumedDepth = 2;  // for the parallax of pixels without depth
   Image image;
   Camera camera;

@@ -71,9 +71,9 @@ struct Shutter {
   float velocity[6];  // in the camera frame: translation, then rotation
 };
 
-// A Huber loss on each channel over pixels with depth; with a knee near zero it is L1.
+// A Huber loss on each channel over pixels with depth; with a delta near zero it is L1.
 struct Loss {
-  float color_weight, depth_weight, color_knee, depth_knee, min_silhouette;
+  float color_weight, depth_weight, color_delta, depth_delta, min_silhouette;
   float gain[3];  // exposure: multiplies the rendered colour
 };
 enum LossSum { kLossValue = 0, kLossPixels = 1, kLossGain = 2, kLossSums = 5 };

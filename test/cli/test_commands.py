@@ -11,11 +11,12 @@ import pytest
 import torch
 from recordings import write_tum
 
-from cbknn_slam_core import runner, se3
+from cbknn_slam_core import runner
 from cbknn_slam_core.cli import results
 from cbknn_slam_core.cli.main import main
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.io.files.trajectory_file import read_trajectory, write_trajectory
 from cbknn_slam_core.io.inputs import open_input
-from cbknn_slam_core.io.trajectory_file import read_trajectory, write_trajectory
 from cbknn_slam_core.mapping.mapper import Mapper
 
 FRAMES = 24

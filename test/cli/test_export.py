@@ -5,8 +5,8 @@ from plyfile import PlyData
 from scipy.spatial.transform import Rotation
 
 from cbknn_slam_core.cli.main import main
+from cbknn_slam_core.io.files.trajectory_file import read_trajectory
 from cbknn_slam_core.io.synthetic.rooms import demo_sequence
-from cbknn_slam_core.io.trajectory_file import read_trajectory
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from recordings import MATRIX, make_frames, write_tum
 from cbknn_slam_core.cli.main import COMMANDS, main
 from cbknn_slam_core.cli.output_folder import claimed
 from cbknn_slam_core.config import Config
-from cbknn_slam_core.io.yaml_file import read_mapping
+from cbknn_slam_core.io.files.yaml_file import read_mapping
 
 FILES = {
     "typo.yaml": "smoothing:\n  postion: false\n",

@@ -10,9 +10,9 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.image_quality import load_lpips, score_views, scored_indices
 from cbknn_slam_core.frame import Frame
+from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.synthetic.rooms import demo_sequence
 from cbknn_slam_core.rendering.types import View
-from cbknn_slam_core.trajectory import Trajectory
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,9 @@ import pytest
 from evo.core import metrics, sync
 from evo.core.trajectory import PoseTrajectory3D
 
-from cbknn_slam_core import se3
 from cbknn_slam_core.evaluation.pose_error import MAX_STAMP_GAP, compare, pose_metrics
-from cbknn_slam_core.trajectory import Trajectory
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.trajectory import Trajectory
 
 EPOCH = 1305031453.0
 

@@ -7,13 +7,13 @@ import pytest
 import torch
 from playwright.sync_api import sync_playwright
 
-from cbknn_slam_core import se3
 from cbknn_slam_core.evaluation import report
 from cbknn_slam_core.evaluation.image_quality import Example
 from cbknn_slam_core.frame import Frame, State
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.synthetic.path import through
 from cbknn_slam_core.rendering.types import Gaussians
-from cbknn_slam_core.trajectory import Trajectory
 
 pytestmark = pytest.mark.browser
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cbknn_slam_core.io.atomic import atomic_write
+from cbknn_slam_core.io.files.atomic import atomic_write
 
 
 @pytest.fixture

@@ -5,14 +5,14 @@ import pytest
 import yaml
 from recordings import CAMERA, START, BagBuilder, assert_holds, make_frames
 
-from cbknn_slam_core import se3
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.bag.storage import Bag
 from cbknn_slam_core.io.bag.writer import write_bag
+from cbknn_slam_core.io.images.intrinsics import parse_intrinsics
 from cbknn_slam_core.io.inputs import open_input
-from cbknn_slam_core.io.intrinsics import parse_intrinsics
 from cbknn_slam_core.io.recording import InputOptions
-from cbknn_slam_core.trajectory import Trajectory
 
 FRAMES = make_frames(24)
 FEW = FRAMES[:3]

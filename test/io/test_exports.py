@@ -6,10 +6,10 @@ from plyfile import PlyData
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.camera import Camera
-from cbknn_slam_core.io.colmap import write_colmap
-from cbknn_slam_core.io.ply import write_cloud, write_splats
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.io.exports.colmap import write_colmap
+from cbknn_slam_core.io.exports.ply import write_cloud, write_splats
 from cbknn_slam_core.rendering.types import Gaussians
 
 

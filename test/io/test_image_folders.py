@@ -16,11 +16,11 @@ from recordings import (
     write_images,
 )
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.io.images.intrinsics import parse_intrinsics
 from cbknn_slam_core.io.inputs import open_input
-from cbknn_slam_core.io.intrinsics import parse_intrinsics
 from cbknn_slam_core.io.recording import InputOptions
 
 FRAMES = make_frames(12)

@@ -10,13 +10,17 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from recordings import CAMERA, BagBuilder, encode_rvl, encoded, make_frames, units
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.bag.storage import Bag
-from cbknn_slam_core.io.image_messages import calibration_from_info, decode_color, decode_depth
-from cbknn_slam_core.io.rectify import Calibration, Rectifier
-from cbknn_slam_core.io.rvl import decode_rvl
+from cbknn_slam_core.io.images.image_messages import (
+    calibration_from_info,
+    decode_color,
+    decode_depth,
+)
+from cbknn_slam_core.io.images.rectify import Calibration, Rectifier
+from cbknn_slam_core.io.images.rvl import decode_rvl
 
 MAKE = BagBuilder()
 FRAME = make_frames(1)[0]

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.camera import Camera
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.synthetic import rooms
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.path import pose, still, through

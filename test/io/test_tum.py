@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from recordings import CAMERA, MATRIX, START, assert_holds, make_frames, save, units, write_tum
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.files.trajectory_file import read_trajectory, write_trajectory
 from cbknn_slam_core.io.inputs import open_input
-from cbknn_slam_core.io.trajectory_file import read_trajectory, write_trajectory
-from cbknn_slam_core.trajectory import Trajectory
 
 FRAMES = make_frames()
 AS_PEOPLE_SAVE = {

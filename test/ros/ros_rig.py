@@ -21,7 +21,7 @@ from std_srvs.srv import SetBool, Trigger
 from tf2_msgs.msg import TFMessage
 from tf2_ros import Buffer, TransformException, TransformListener
 
-from cbknn_slam_core.io.image_messages import stamp_seconds
+from cbknn_slam_core.io.images.image_messages import stamp_seconds
 from cbknn_slam_ros.messages import matrix_of, time_message, transform_message
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

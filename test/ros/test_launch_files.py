@@ -13,9 +13,10 @@ from ros_driver import OPTICAL, Driver, camera_info, image, steps
 from ros_rig import pose_of, stamp_of
 from std_msgs.msg import Header
 
-from cbknn_slam_core import Camera, se3
+from cbknn_slam_core import Camera
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
 from cbknn_slam_core.io.bag import writer
-from cbknn_slam_core.levelling import T_LINK_OPTICAL
 from cbknn_slam_ros.messages import time_message
 
 WALK = steps((0, -1.5, 0, 1.0, 0, 20), (12, -1.2, 0, 1.0, 0, 20))

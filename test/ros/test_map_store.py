@@ -5,7 +5,7 @@ import pytest
 from cbknn_slam_core import Config, Slam
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.synthetic.rooms import demo_sequence
-from cbknn_slam_ros.map_store import MapStore
+from cbknn_slam_ros.control.map_store import MapStore
 
 
 class Session:

@@ -6,11 +6,11 @@ from nav_msgs.msg import OccupancyGrid
 from ros_driver import OPTICAL, Driver, room, steps
 from ros_rig import LATCHED, measured
 
-from cbknn_slam_core import se3
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.path import pose
 from cbknn_slam_core.io.synthetic.sequence import CAMERA
-from cbknn_slam_core.mapping.occupancy import FREE, OCCUPIED, UNKNOWN
+from cbknn_slam_core.navigation.occupancy import FREE, OCCUPIED, UNKNOWN
 
 START = (-0.3, -0.5)
 # A full turn, then up to the box until it is under the camera's view.

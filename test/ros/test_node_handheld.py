@@ -15,12 +15,13 @@ from ros_rig import LATCHED, measured, pose_of, stamp_of
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
-from cbknn_slam_core import Camera, se3
-from cbknn_slam_core.io.image_messages import decode_color, decode_depth
+from cbknn_slam_core import Camera
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
+from cbknn_slam_core.io.images.image_messages import decode_color, decode_depth
 from cbknn_slam_core.io.synthetic.path import pose
-from cbknn_slam_core.levelling import T_LINK_OPTICAL
+from cbknn_slam_ros.control.settings import parameter_fields
 from cbknn_slam_ros.messages import matrix_of, time_message
-from cbknn_slam_ros.settings import parameter_fields
 
 START = pose((-1.5, 0, 0.8))
 WALK = steps((0, -1.5, 0, 0.8, 0, 0), (35, -0.5, 0, 0.8, 0, 0), (55, -0.5, 0, 0.8, 30, 0))

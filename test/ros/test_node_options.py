@@ -10,7 +10,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
-from cbknn_slam_core import se3
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.furniture import placed
 from cbknn_slam_core.io.synthetic.paint import patchwork

@@ -15,11 +15,11 @@ from ros_rig import LATCHED, measured, pose_of, stamp_of
 from sensor_msgs.msg import CompressedImage, Imu, PointCloud2
 from std_msgs.msg import Header
 
-from cbknn_slam_core import se3
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
 from cbknn_slam_core.io.synthetic.path import pose
 from cbknn_slam_core.io.synthetic.rooms import FLOOR_BOX
 from cbknn_slam_core.io.synthetic.scene import Scene
-from cbknn_slam_core.levelling import T_LINK_OPTICAL
 from cbknn_slam_ros.messages import matrix_of, time_message
 
 T_BASE_CAMERA = pose((0.2, 0, 0.6), pitch=15)

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_ros.control.settings import resolve
 from cbknn_slam_ros.parameter_page import page
-from cbknn_slam_ros.settings import resolve
 
 ROOT = Path(__file__).resolve().parents[2]
 NODE_FILES = sorted(set(ROOT.glob("config/*.yaml")) - {ROOT / "config/robot_localization.yaml"})

@@ -8,10 +8,10 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from cbknn_slam_core import se3
-from cbknn_slam_core.io.image_messages import decode_depth
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
+from cbknn_slam_core.io.images.image_messages import decode_depth
 from cbknn_slam_core.io.synthetic.path import pose
-from cbknn_slam_core.levelling import T_LINK_OPTICAL
 from cbknn_slam_ros.messages import time_message
 
 HERE = pose((-1.5, 0, 0.8))

@@ -96,16 +96,16 @@ inline Outputs bin_depth(Backend& backend, Inputs& inputs) {
   return {{"binned depth", binned}};
 }
 
-inline Outputs steady(Backend& backend, Inputs& inputs) {
+inline Outputs deskew(Backend& backend, Inputs& inputs) {
   const Camera camera = inputs.camera();
   if (camera.width < 2 || camera.height < 2) return {};
   const Images before = inputs.images(camera);
   Images after = before;
   Shutter shutter{0.03f, 0.03f, 0.01f, {0.3f, -0.2f, 0.1f, 0.5f, -1, 0.4f}};
   inputs.spoil(shutter.velocity, 6, 0.1f);
-  backend.steady(before.view(), camera, shutter, after.color.data(), after.depth.data());
-  return {{"steadied colour", floats_of(after.color.data(), after.color.size())},
-          {"steadied depth", after.depth}};
+  backend.deskew(before.view(), camera, shutter, after.color.data(), after.depth.data());
+  return {{"deskewed colour", floats_of(after.color.data(), after.color.size())},
+          {"deskewed depth", after.depth}};
 }
 
 struct OwnedPyramid {
@@ -165,7 +165,7 @@ inline Outputs exercise(Backend& backend, int seed, bool hostile) {
   Outputs outputs;
   Inputs inputs(seed, hostile);
   backend.set_stream(0);
-  for (const auto run : {rasterize, take_loss, carve, bin_depth, steady, align})
+  for (const auto run : {rasterize, take_loss, carve, bin_depth, deskew, align})
     outputs.merge(run(backend, inputs));
   return outputs;
 }

@@ -3,7 +3,7 @@ import subprocess
 
 from native_builds import build
 
-from cbknn_slam_core.backend import native
+from cbknn_slam_core.backend.kernels import native
 
 
 def test_every_target_agrees_and_survives_hostile_input_under_asan_and_ubsan():

@@ -14,13 +14,13 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from cbknn_slam_core import se3
 from cbknn_slam_core.evaluation.image_quality import Example, evenly
 from cbknn_slam_core.evaluation.pose_error import compare
 from cbknn_slam_core.frame import Frame, State
-from cbknn_slam_core.io.atomic import atomic_write
-from cbknn_slam_core.io.ply import as_arrays
-from cbknn_slam_core.trajectory import Trajectory
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.exports.ply import as_arrays
+from cbknn_slam_core.io.files.atomic import atomic_write
 
 if TYPE_CHECKING:
     from cbknn_slam_core.rendering.types import Gaussians

@@ -10,7 +10,8 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.io.bag.storage import Bag, Record
 from cbknn_slam_core.io.bag.topics import Stream
-from cbknn_slam_core.io.image_messages import (
+from cbknn_slam_core.io.files.text_file import located
+from cbknn_slam_core.io.images.image_messages import (
     decode_color,
     decode_depth,
     encoding_of,
@@ -18,7 +19,6 @@ from cbknn_slam_core.io.image_messages import (
 )
 from cbknn_slam_core.io.pairing import pair_by_stamp
 from cbknn_slam_core.io.recording import describe_unit
-from cbknn_slam_core.io.text_file import located
 
 _RECENT_MESSAGES = 12
 _READ_ON_NS = 500_000_000

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from cbknn_slam_core import se3
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.bag.frames import BagFrames
 from cbknn_slam_core.io.bag.storage import GROUND_TRUTH_TOPIC, POSE, Bag
 from cbknn_slam_core.io.bag.topics import Stream, camera_info, choose_streams
 from cbknn_slam_core.io.bag.transforms import depth_offset, read_ground_truth
-from cbknn_slam_core.io.image_messages import calibration_from_info
-from cbknn_slam_core.io.intrinsics import HOW_TO_GIVE
+from cbknn_slam_core.io.files.text_file import located
+from cbknn_slam_core.io.images.image_messages import calibration_from_info
+from cbknn_slam_core.io.images.intrinsics import HOW_TO_GIVE
+from cbknn_slam_core.io.images.rectify import Calibration, Rectifier
 from cbknn_slam_core.io.recording import InputOptions, Recording
-from cbknn_slam_core.io.rectify import Calibration, Rectifier
-from cbknn_slam_core.io.text_file import located
 
 
 def open_bag(path: Path, options: InputOptions) -> Recording:

@@ -7,7 +7,7 @@ from typing import Any
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.bag.storage import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, Bag
-from cbknn_slam_core.io.image_messages import (
+from cbknn_slam_core.io.images.image_messages import (
     DEPTH_ENCODINGS,
     decode_color,
     decode_depth,

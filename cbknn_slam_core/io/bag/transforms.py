@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cbknn_slam_core import se3
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.bag.storage import GROUND_TRUTH_TOPIC, TF, Bag
 from cbknn_slam_core.io.bag.topics import Stream
-from cbknn_slam_core.io.image_messages import stamp_seconds
-from cbknn_slam_core.io.trajectory_file import trajectory_from_rows
-from cbknn_slam_core.trajectory import Trajectory
+from cbknn_slam_core.io.files.trajectory_file import trajectory_from_rows
+from cbknn_slam_core.io.images.image_messages import stamp_seconds
 
 # ROS 1 drivers repeat their fixed transforms on /tf, among the moving ones.
 _TF_MESSAGES_TO_SEARCH = 1000

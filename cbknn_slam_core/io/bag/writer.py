@@ -12,10 +12,11 @@ from rosbags import interfaces
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
-from cbknn_slam_core.io.atomic import make_writable_folder
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
+from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.bag.storage import (
     CAMERA_INFO,
     GROUND_TRUTH_TOPIC,
@@ -24,9 +25,8 @@ from cbknn_slam_core.io.bag.storage import (
     TF,
     check_sqlite_path,
 )
-from cbknn_slam_core.io.trajectory_file import trajectory_rows
-from cbknn_slam_core.levelling import T_LINK_OPTICAL
-from cbknn_slam_core.trajectory import Trajectory
+from cbknn_slam_core.io.files.atomic import make_writable_folder
+from cbknn_slam_core.io.files.trajectory_file import trajectory_rows
 
 COLOR_TOPIC = "/camera/rgb/image_color"
 INFO_TOPIC = "/camera/rgb/camera_info"

@@ -8,7 +8,7 @@ from scipy.interpolate import PchipInterpolator
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
-from cbknn_slam_core import se3
+from cbknn_slam_core.geometry import se3
 
 Path = Callable[[np.ndarray], np.ndarray]
 """From times (N,) in seconds to poses (N, 4, 4) T_world_camera."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.synthetic import furniture, paint
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.furniture import EAST, NORTH, SOUTH, WEST, placed, seeded

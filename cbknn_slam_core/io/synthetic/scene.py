@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbknn_slam_core.camera import Camera
+from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.synthetic.box import FACE_AXES, Box
 
 _NEAR = 0.01

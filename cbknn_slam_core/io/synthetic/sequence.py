@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from scipy.special import ndtri
 
-from cbknn_slam_core.camera import Camera
 from cbknn_slam_core.frame import Frame
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.synthetic.path import Path
 from cbknn_slam_core.io.synthetic.scene import Image, Scene
-from cbknn_slam_core.trajectory import Trajectory
 
 CAMERA = Camera(260.0, 260.0, 159.5, 119.5, 320, 240)
 RATE = 30.0

@@ -7,7 +7,7 @@ import numpy as np
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from tf2_msgs.msg import TFMessage
 
-from cbknn_slam_core import se3
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_ros.messages import frame_of, matrix_of, time_message, transform_message
 
 _CACHE = 10 * 10**9

@@ -1,0 +1,151 @@
+"""Frames at the working resolution, and their pyramids."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from cbknn_slam_core.alignment.thresholds import MIN_DEPTH_SHARE, SOLID_SILHOUETTE
+from cbknn_slam_core.backend.kernels import CPU, Backend, native, native_camera
+from cbknn_slam_core.config import DepthConfig
+from cbknn_slam_core.frame import Frame
+from cbknn_slam_core.geometry.camera import Camera
+
+COARSEST_FOCAL_LENGTH = 32
+"""In pixels. Levels are chosen by angular resolution, so that they suit any camera."""
+MIN_SIDE = 8
+
+_host = functools.cache(lambda: Backend(CPU))
+
+
+def working_images(frame: Frame, factor: int, limits: DepthConfig) -> tuple[np.ndarray, np.ndarray]:
+    """Colour and depth binned by `factor`, as new arrays; unusable depth becomes zero."""
+    height, width = (side // factor for side in frame.depth.shape)
+    whole_blocks = frame.rgb[: height * factor, : width * factor]
+    rgb = cv2.resize(whole_blocks, (width, height), interpolation=cv2.INTER_AREA)
+    full, depth = (
+        np.ascontiguousarray(frame.depth, np.float32),
+        np.empty((height, width), np.float32),
+    )
+    with _host().running():
+        _host().kernels.bin_depth(
+            full.ctypes.data,
+            full.shape[1],
+            factor,
+            limits.min,
+            limits.max,
+            depth.ctypes.data,
+            width,
+            height,
+        )
+    return rgb, depth
+
+
+@dataclass(frozen=True)
+class Image:
+    """Colour and depth as the kernels read them."""
+
+    camera: Camera
+    color: torch.Tensor
+    """(3, H, W) uint8."""
+    depth: torch.Tensor
+    """(H, W) metres; 0 is unknown."""
+
+    @classmethod
+    def of(
+        cls, camera: Camera, rgb: np.ndarray, depth: np.ndarray, device: torch.device
+    ) -> "Image":
+        color = torch.from_numpy(np.stack(cv2.split(rgb)))
+        return cls(camera, color.to(device), torch.from_numpy(depth).to(device))
+
+    def to(self, device: torch.device) -> "Image":
+        return Image(self.camera, self.color.to(device), self.depth.to(device))
+
+    @property
+    def rgb(self) -> np.ndarray:
+        return cv2.merge(list(self.color.cpu().numpy()))
+
+    def addresses(self, backend: Backend) -> tuple[int, int]:
+        pixels = self.camera.width * self.camera.height
+        color = backend.address(self.color, 3 * pixels, torch.uint8)
+        return color, backend.address(self.depth, pixels)
+
+
+@functools.lru_cache(maxsize=16)
+def level_cameras(camera: Camera) -> tuple[Camera, ...]:
+    """Finest first."""
+    cameras = [camera]
+    while (
+        cameras[-1].fx > math.sqrt(2) * COARSEST_FOCAL_LENGTH
+        and min(cameras[-1].width, cameras[-1].height) >= 2 * MIN_SIDE
+    ):
+        cameras.append(cameras[-1].binned(2))
+    return tuple(cameras)
+
+
+class Pyramid:
+    """Intensity and depth at halving resolutions, with the gradients and normals of a reference."""
+
+    def __init__(self, backend: Backend, camera: Camera) -> None:
+        self.cameras = level_cameras(camera)
+        self.levels = len(self.cameras)
+        pixels = sum(level.width * level.height for level in self.cameras)
+        self._texels = backend.empty(pixels, 2)
+        self._surface = backend.empty(pixels, native.SURFACE_PLANES)
+        self._surface_level = self.levels
+        self.native: Any = native.Pyramid(
+            self._texels.data_ptr(), self._surface.data_ptr(), native_camera(camera)
+        )
+
+    @classmethod
+    def of_image(cls, backend: Backend, image: Image) -> "Pyramid":
+        pyramid, image = cls(backend, image.camera), image.to(backend.device)
+        backend.kernels.pyramid_of_image(*image.addresses(backend), pyramid.native, pyramid.levels)
+        return pyramid
+
+    @classmethod
+    def of_render(cls, backend: Backend, render: torch.Tensor, camera: Camera) -> "Pyramid":
+        pyramid = cls(backend, camera)
+        address = backend.address(render, 5 * camera.width * camera.height)
+        backend.kernels.pyramid_of_render(address, SOLID_SILHOUETTE, pyramid.native, pyramid.levels)
+        return pyramid.as_reference(backend)
+
+    def as_reference(self, backend: Backend, finest_level: int = 0) -> "Pyramid":
+        """Do this before other threads share the pyramid."""
+        if finest_level < self._surface_level:
+            backend.kernels.add_surface(self.native, finest_level, self._surface_level)
+            self._surface_level = finest_level
+        return self
+
+    @property
+    def check_level(self) -> int:
+        """Where results are judged: coarse enough that noise and blur matter little."""
+        return max(self.levels - 2, 0)
+
+    @functools.cached_property
+    def points(self) -> np.ndarray:
+        """(N, 3): a few hundred points of the scene, in the camera frame."""
+        depth = self.texels(self.levels - 1)[::2, ::2, 1]
+        v, u = np.nonzero(depth)
+        return self.cameras[-1].backproject(2 * u, 2 * v, depth[v, u])
+
+    @property
+    def has_depth(self) -> bool:
+        return (
+            4 * len(self.points)
+            > MIN_DEPTH_SHARE * self.cameras[-1].width * self.cameras[-1].height
+        )
+
+    @functools.cached_property
+    def typical_depth(self) -> float:
+        return float(np.sort(self.points[:, 2])[len(self.points) // 2]) if len(self.points) else 1.0
+
+    def texels(self, level: int) -> np.ndarray:
+        """(H, W, 2) intensity and depth, on the host."""
+        start = sum(camera.width * camera.height for camera in self.cameras[:level])
+        width, height = self.cameras[level].width, self.cameras[level].height
+        return self._texels[start : start + width * height].cpu().numpy().reshape(height, width, 2)

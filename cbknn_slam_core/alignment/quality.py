@@ -1,0 +1,149 @@
+"""Whether an alignment can be believed, and in which directions."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from cbknn_slam_core.alignment import thresholds
+
+Sense = Literal["texture", "coarse shape"]
+
+
+@dataclass(frozen=True)
+class AlignmentStats:
+    """How a reference's pixels fare in the image; see csrc/common/alignment_types.h."""
+
+    pixels: int
+    usable: float
+    in_view: float
+    compared: float
+    inliers: float
+    seen_through: float
+    cross_gradient: float
+    reference_gradient: float
+    image_gradient: float
+
+    @property
+    def overlap(self) -> float:
+        """The share of the reference that the image confirms."""
+        return self.inliers / max(self.usable, 1)
+
+    @property
+    def inlier_share(self) -> float:
+        return self.inliers / max(self.compared, 1)
+
+    @property
+    def has_depth(self) -> bool:
+        return self.compared > thresholds.MIN_COMPARED_SHARE * self.pixels
+
+    @property
+    def has_texture(self) -> bool:
+        least = min(self.reference_gradient, self.image_gradient)
+        return least > thresholds.FAINT_TEXTURE * max(self.in_view, 0.05 * self.pixels)
+
+    @property
+    def correlation(self) -> float:
+        """Of the two images' gradients: near 0 for a wrong pose, whatever the exposure."""
+        return self.cross_gradient / math.sqrt(
+            self.reference_gradient * self.image_gradient + 1e-12
+        )
+
+    @property
+    def shares_texture(self) -> bool:
+        return (
+            self.correlation > thresholds.TRACKED[1]
+            and self.cross_gradient > 0.1 * thresholds.FAINT_TEXTURE * self.in_view
+        )
+
+    @property
+    def tracked(self) -> bool:
+        """Enough to go on from a pose that was predicted."""
+        if not self.has_depth:
+            wide = self.in_view > thresholds.COLOR_ONLY_VIEW * self.pixels
+            return self.has_texture and wide and self.correlation > thresholds.STRONG_CORRELATION
+        if not self.has_texture:
+            return self.inlier_share > thresholds.TRACKED_BY_SHAPE
+        return self.inlier_share > thresholds.TRACKED[0] and self.shares_texture
+
+    @property
+    def convincing(self) -> bool:
+        """No other pose is worth trying."""
+        if self.has_texture:
+            return self.tracked and self.correlation > thresholds.STRONG_CORRELATION
+        return self.has_depth and self.inlier_share > thresholds.CONVINCING_BY_SHAPE
+
+    @property
+    def score(self) -> float:
+        """Ranks poses of one image."""
+        return (self.inliers + 0.1 * self.in_view) * (self.correlation if self.has_texture else 0.5)
+
+    @property
+    def confirmed(self) -> bool:
+        """Enough to tie two keyframes that were believed to be this close."""
+        return (
+            self.inliers > thresholds.MIN_CONFIRMED_SHARE * self.pixels
+            and self.inlier_share > thresholds.CONFIRMED[0]
+            and (
+                self.correlation > thresholds.CONFIRMED[1]
+                if self.has_texture
+                else self.inlier_share > thresholds.CONFIRMED_BY_SHAPE
+            )
+        )
+
+    @property
+    def recognised(self) -> bool:
+        """Enough to believe that this is the same place, with no other reason to."""
+        return (
+            self.confirmed
+            and self.has_texture
+            and self.correlation > thresholds.STRONG_CORRELATION
+            and (self.seen_through < thresholds.MAX_SEEN_THROUGH * self.compared)
+        )
+
+
+@dataclass(frozen=True)
+class Observability:
+    """Degeneracy analysis: the eigenvectors of an alignment's information, split into those
+    that the scene determines and those that it does not."""
+
+    covariance: np.ndarray
+    """(6, 6) within the determined directions."""
+    free: np.ndarray
+    """(6, k) the other directions, each about a metre of apparent motion long."""
+    keep: np.ndarray
+    """(6, 6) projects a twist onto the determined directions."""
+
+    @classmethod
+    def of(
+        cls, information: np.ndarray, depth: float, look_again: Callable[[Sense], np.ndarray]
+    ) -> "Observability":
+        """`look_again` gives the information from one sense alone."""
+        # A turn moves the scene by its angle times its depth, which makes the units comparable.
+        scale = np.array([1, 1, 1, 1 / depth, 1 / depth, 1 / depth])
+        values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
+        directions = scale[:, None] * vectors
+        firm = values > thresholds.FIRM * values[-1]
+        if not firm.all():
+            texture = np.sum(directions * (look_again("texture") @ directions), axis=0)
+            firm |= texture > thresholds.SHARED_TEXTURE * values[-1]
+        if not firm.all():
+            shape = np.sum(directions * (look_again("coarse shape") @ directions), axis=0)
+            firm |= shape > thresholds.COARSE_SHAPE * shape.max()
+        firm &= values > thresholds.CORRELATED_PIXELS / thresholds.UNOBSERVED_DEVIATION**2
+        covariance = (
+            directions[:, firm] * (thresholds.CORRELATED_PIXELS / values[firm])
+        ) @ directions[:, firm].T
+        return cls(
+            covariance, directions[:, ~firm], directions[:, firm] @ (vectors[:, firm].T / scale)
+        )
+
+    @property
+    def complete(self) -> bool:
+        return self.free.shape[1] == 0
+
+    @property
+    def total_covariance(self) -> np.ndarray:
+        return self.covariance + thresholds.UNOBSERVED_DEVIATION**2 * self.free @ self.free.T

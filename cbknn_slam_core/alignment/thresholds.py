@@ -1,0 +1,44 @@
+"""What decides whether two images are aligned, and in which directions."""
+
+# Residuals
+DEPTH_GATE = 0.07
+"""Metres, at a depth of one metre. Depths farther apart are different surfaces."""
+NOISE_GRADIENT = 0.004
+"""Intensity a pixel. A weaker gradient is sensor noise, and does not steer the pose."""
+SOLID_SILHOUETTE = 0.95
+"""A render serves as a reference where its silhouette exceeds this."""
+CORRELATED_PIXELS = 100.0
+"""Pixels' errors are far from independent: this many count as one measurement."""
+
+# What an image has to offer
+MIN_DEPTH_SHARE = 0.1
+"""Of a frame's pixels. With less depth it cannot be a reference."""
+MIN_COMPARED_SHARE = 0.03
+"""Of a reference's pixels. With fewer depths to compare, colour alone is judged."""
+FAINT_TEXTURE = 1.5e-4
+"""Mean squared intensity gradient of sensor noise and smooth shading, on the check level."""
+COLOR_ONLY_VIEW = 0.25
+"""Share of the reference. Without depth, a narrower strip fits a slide as well as a turn."""
+
+# Verdicts. Each pair is the least share of depth inliers and the least gradient correlation
+# where there is texture; the single figure is the least share of inliers where there is none.
+TRACKED, TRACKED_BY_SHAPE = (0.4, 0.35), 0.6
+"""Low, since the prediction vouches for the pose too, and blur lowers the correlation."""
+CONFIRMED, CONFIRMED_BY_SHAPE = (0.6, 0.5), 0.85
+STRONG_CORRELATION = 0.6
+"""Wrong poses stay well below this, whatever the exposure."""
+CONVINCING_BY_SHAPE = 0.8
+MIN_CONFIRMED_SHARE = 0.1
+"""Of a reference's pixels. A smaller patch of inliers fits in many places."""
+MAX_SEEN_THROUGH = 0.15
+"""Share of the compared pixels. In the same place, few surfaces have vanished."""
+
+# Degeneracy analysis: a direction's information, as a share of the best direction's.
+FIRM = 2e-2
+"""Noise in the normals gives even a blank wall some. Below this, other evidence is needed:"""
+COARSE_SHAPE = 1.5e-3
+"""shape that survives on the coarsest level,"""
+SHARED_TEXTURE = 5e-5
+"""or texture that both images have."""
+UNOBSERVED_DEVIATION = 1.0
+"""Metres, along a direction that the scene leaves free."""

@@ -1,0 +1,1 @@
+"""The native module, and the devices and threads that it runs on."""

@@ -1,0 +1,86 @@
+"""The native extension, bound to a device. Tensors become addresses here and nowhere else."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import torch
+
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry.camera import Camera
+
+native: Any = import_module("cbknn_slam_core._native")
+
+CPU = torch.device("cpu")
+
+
+def cuda_problem(index: int = 0) -> str:
+    """Why CUDA cannot be used, or an empty string."""
+    if not torch.cuda.is_available():
+        built = torch.version.cuda is not None
+        return "torch finds no CUDA card" if built else "the installed torch is a CPU-only build"
+    return native.cuda_problem(index)
+
+
+def open_kernels(device: torch.device, threads: int) -> Any:
+    if device.type == "cpu":
+        return native.cpu_backend(native.cpu_targets()[0], threads)
+    if device.type != "cuda":
+        raise InputError(f"there is no back end for the device {device}; use cpu or cuda")
+    if problem := cuda_problem(device.index or 0):
+        raise InputError(f"cannot use cuda: {problem}")
+    return native.cuda_backend(device.index or 0)
+
+
+def native_camera(camera: Camera) -> Any:
+    return native.Camera(camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height)
+
+
+class Backend:
+    """Kernels with their own threads or CUDA stream. Use them inside `running()`."""
+
+    def __init__(self, device: torch.device, threads: int = 1, urgent: bool = False) -> None:
+        self.device = device
+        self.kernels = open_kernels(device, threads)
+        self._lock = threading.RLock()
+        self._stream = None
+        if device.type == "cuda":
+            self._stream = torch.cuda.Stream(device, priority=-1 if urgent else 0)
+            self.kernels.set_stream(self._stream.cuda_stream)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Work in here follows the caller's earlier work, and is complete when the block ends, so
+        its tensors can pass to another thread's stream."""
+        with self._lock:
+            if self._stream is None:
+                yield
+                return
+            self._stream.wait_stream(torch.cuda.current_stream(self.device))
+            with torch.cuda.stream(self._stream):
+                try:
+                    yield
+                finally:
+                    self._stream.record_event().synchronize()
+
+    def empty(self, *shape: int) -> torch.Tensor:
+        return torch.empty(shape, dtype=torch.float32, device=self.device)
+
+    def address(self, tensor: torch.Tensor, size: int, dtype: torch.dtype = torch.float32) -> int:
+        """Native code trusts this to be `size` contiguous elements on our device."""
+        if not (
+            tensor.numel() == size
+            and tensor.dtype == dtype
+            and tensor.device.type == self.device.type
+            and tensor.is_contiguous()
+        ):
+            raise ValueError(
+                f"expected {size} contiguous {dtype} values on {self.device}, "
+                f"got {tuple(tensor.shape)} {tensor.dtype} on {tensor.device}"
+            )
+        if self._stream is not None:
+            # If it came from another stream, torch must not reuse it there while our kernels read.
+            tensor.record_stream(self._stream)
+        return tensor.data_ptr()

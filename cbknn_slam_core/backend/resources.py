@@ -1,0 +1,71 @@
+"""The device, the threads and the resolution that a run works with."""
+
+import logging
+import math
+import os
+
+import cv2
+import torch
+
+from cbknn_slam_core.backend.kernels import CPU, cuda_problem
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry.camera import Camera
+
+MIN_WORKING_SIDE = 24
+MAX_DEFAULT_THREADS = 8
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cpu":
+        return CPU
+    if not (problem := cuda_problem()):
+        return torch.device("cuda", 0)
+    if name == "cuda":
+        raise InputError(f"cannot use cuda: {problem}")
+    if torch.cuda.is_available():
+        logging.getLogger(__name__).warning("using the CPU, although there is a card: %s", problem)
+    return CPU
+
+
+def binning_for(camera: Camera, width: int) -> int:
+    """The whole factor that brings the image nearest to a 4:3 one of this width."""
+    side = min(camera.width, camera.height)
+    if side < MIN_WORKING_SIDE:
+        raise InputError(
+            f"an image of {camera.width}x{camera.height} is too small to track: "
+            f"it needs {MIN_WORKING_SIDE} pixels a side"
+        )
+    pixels = 0.75 * width**2
+    factor = math.floor(math.sqrt(camera.width * camera.height / pixels) + 0.6)
+    return max(1, min(factor, side // MIN_WORKING_SIDE))
+
+
+class ThreadBudget:
+    """Our kernels get the threads. torch and OpenCV, whose share of the work is small arrays, get
+    one each until `release`: their idle threads spin, on the cores that we need."""
+
+    _holders = 0
+    _before = (1, 1)
+
+    def __init__(self, threads: int, live: bool = False) -> None:
+        threads = threads or min(len(os.sched_getaffinity(0)), MAX_DEFAULT_THREADS)
+        self.tracker = max(1, threads // 3)
+        # In lockstep the tracker's cores are idle while it waits; live, it must find them free.
+        self.mapper = max(1, threads - self.tracker) if live else threads
+        self._held = True
+        if not ThreadBudget._holders:
+            ThreadBudget._before = torch.get_num_threads(), cv2.getNumThreads()
+            _set_library_threads(1, 1)
+        ThreadBudget._holders += 1
+
+    def release(self) -> None:
+        if self._held:
+            self._held = False
+            ThreadBudget._holders -= 1
+            if not ThreadBudget._holders:
+                _set_library_threads(*ThreadBudget._before)
+
+
+def _set_library_threads(for_torch: int, for_opencv: int) -> None:
+    torch.set_num_threads(for_torch)
+    cv2.setNumThreads(for_opencv)

@@ -1,0 +1,1 @@
+"""State estimation: the motion model, the sensors and the keyframe graph."""

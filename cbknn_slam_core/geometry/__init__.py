@@ -1,0 +1,1 @@
+"""Rigid motions, cameras, trajectories, and which way is up."""

@@ -1,0 +1,1 @@
+"""Decoding and rectifying images, and their calibration."""

@@ -1,0 +1,65 @@
+"""Encoded images to RGB and to metres. Sizes are checked before anything is allocated."""
+
+import io
+import warnings
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry.camera import MAX_IMAGE_SIDE, check_image_size
+
+Bytes = bytes | memoryview
+# Pillow warns of damage and great size before it, or we, refuse the image in one line.
+warnings.filterwarnings("ignore", module=r"PIL\.(Image|\w+ImagePlugin)$")
+
+
+def decode_rgb(data: Bytes) -> np.ndarray:
+    """(H, W, 3) uint8. A rotation tag is ignored: depth and intrinsics do not turn with it."""
+    bgr = _decode(data, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+
+
+def decode_unchanged(data: Bytes) -> np.ndarray:
+    return _decode(data, cv2.IMREAD_UNCHANGED)
+
+
+def default_depth_scale(raw: np.ndarray) -> float:
+    """Units per metre: integers are millimetres and floats metres, as in REP 118."""
+    return 1.0 if raw.dtype.kind == "f" else 1000.0
+
+
+def depth_in_metres(raw: np.ndarray, units_per_metre: float | None = None) -> np.ndarray:
+    """(H, W) float32, zero where unknown."""
+    if raw.ndim != 2:
+        raise InputError(
+            "the depth image is colourised, which loses the distances; record 16-bit or float depth"
+        )
+    if raw.dtype.itemsize == 1:
+        raise InputError(
+            "the depth image has 8 bits, too coarse to hold distances; record 16-bit or float depth"
+        )
+    with np.errstate(over="ignore", invalid="ignore"):
+        depth = np.divide(raw, units_per_metre or default_depth_scale(raw), dtype=np.float32)
+        if raw.dtype.kind != "u":
+            depth[~((depth > 0) & (depth < np.inf))] = 0
+    return depth
+
+
+def _decode(data: Bytes, flags: int) -> np.ndarray:
+    # OpenCV decodes faster, but only Pillow can tell the size first.
+    try:
+        with Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "BMP", "PPM")) as header:
+            check_image_size(*header.size)
+            header.verify()
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise InputError(f"an image is over the limit of {MAX_IMAGE_SIDE} pixels a side") from None
+    except Exception:  # the decoders raise many unrelated types on damaged data
+        image = None
+    if image is None:
+        raise InputError("the image is damaged, or is not PNG, JPEG, TIFF, BMP or PNM")
+    return image

@@ -1,0 +1,165 @@
+"""Camera intrinsics as people keep them. They are read, never guessed."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry.camera import Camera, has_real_lens
+from cbknn_slam_core.io.files.text_file import SEPARATORS, list_folder, read_matrix
+from cbknn_slam_core.io.files.yaml_file import read_mapping
+from cbknn_slam_core.io.images.rectify import Calibration
+
+FLAG = "--intrinsics"
+HOW_TO_GIVE = f"give {FLAG} FX,FY,CX,CY"
+_YAML = (".yaml", ".yml")
+_SUFFIXES = (".txt", ".json", *_YAML)
+_LIKELY_NAME = re.compile(r"intrinsic|calib|^cam|camera|^k$|_k$", re.IGNORECASE)
+_OTHER_NAME = re.compile(r"extrinsic|traj|pose", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Intrinsics:
+    pinhole: tuple[float, ...]
+    """fx, fy, cx, cy in pixels."""
+    source: str = field(compare=False)
+    size: tuple[int, int] | None = field(default=None, compare=False)
+    """The width and height that they are for, where the source says."""
+    distortion: tuple[float, ...] = ()
+    model: str = "plumb_bob"
+    depth_scale: float | None = None
+    """Depth units per metre, where the source says."""
+
+    def calibration(self, image: np.ndarray) -> Calibration:
+        """The camera that took this image, unless the two cannot belong together."""
+        height, width = image.shape[:2]
+        fx, fy, cx, cy = self.pinhole
+        if self.size not in (None, (width, height)):
+            size = "x".join(map(str, self.size or ()))
+            raise InputError(
+                f"the images are {width}x{height}, but the intrinsics of {self.source} are for "
+                f"{size}; {HOW_TO_GIVE}"
+            )
+        # A principal point far from the centre nearly always means that the images were resized.
+        reach = 0.5 if self.size or self.source == FLAG else 0.15
+        centred = abs(cx / width - 0.5) <= reach and abs(cy / height - 0.5) <= reach
+        if not (centred and has_real_lens(fx, fy, width)):
+            raise InputError(
+                f"{self.source}: fx={fx:g}, fy={fy:g}, cx={cx:g}, cy={cy:g} do not fit images of "
+                f"{width}x{height}; {HOW_TO_GIVE} in their pixels"
+            )
+        return Calibration(Camera(fx, fy, cx, cy, width, height), self.distortion, self.model)
+
+
+def parse_intrinsics(text: str) -> Intrinsics:
+    """From the command line: four numbers, or a file."""
+    try:
+        fx, fy, cx, cy = map(float, re.split(SEPARATORS, text.strip()))
+    except ValueError:
+        if Path(text).suffix.lower() in _SUFFIXES:
+            return read_intrinsics(Path(text))
+        raise InputError(f"{FLAG} takes FX,FY,CX,CY or a file, not {text!r}") from None
+    return Intrinsics((fx, fy, cx, cy), FLAG)
+
+
+def read_intrinsics(path: Path) -> Intrinsics:
+    """From a text matrix, Open3D's or Replica's JSON, or a ROS calibration or CameraInfo YAML."""
+    content = read_matrix(path) if path.suffix.lower() == ".txt" else read_mapping(path)
+    try:
+        if isinstance(content, dict):
+            return _from_mapping(content, str(path))
+        return Intrinsics(_pinhole(content), str(path))
+    except KeyError as error:
+        raise InputError(f"{path} holds no intrinsics: {error} is missing") from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{path} holds no intrinsics: {error}") from None
+
+
+def find_intrinsics(folder: Path, depth: bool = False, optional: bool = False) -> Intrinsics | None:
+    """The colour or depth camera's, from the files in a folder or its `intrinsic` subfolder.
+
+    If they are `optional`, files that only might have held them are passed over in silence.
+    """
+    found, errors = [], []
+    for path in _candidates(folder, depth):
+        try:
+            found.append(read_intrinsics(path))
+        except InputError as error:
+            if "intrinsic" in path.name.lower():
+                raise
+            errors.append(str(error))
+    if errors and not found and not optional:
+        raise InputError(f"no intrinsics: {'; '.join(errors[:3])}; {HOW_TO_GIVE}")
+    if any(not _agree(found[0], other) for other in found):
+        names = " and ".join(each.source for each in found)
+        raise InputError(f"{names} give different intrinsics; choose with {FLAG} FILE")
+    return max(found, key=lambda each: (each.size is not None, each.distortion), default=None)
+
+
+def _agree(a: Intrinsics, b: Intrinsics) -> bool:
+    return np.allclose(a.pinhole, b.pinhole, atol=0.1, equal_nan=True)
+
+
+def _candidates(folder: Path, depth: bool) -> list[Path]:
+    """Any YAML file, since ROS names a calibration after its camera; others by their names."""
+    paths = list_folder(folder)
+    for inner in [path for path in paths if _LIKELY_NAME.search(path.name) and path.is_dir()]:
+        paths += [path for path in list_folder(inner) if not path.stem[0].isdigit()]
+    return [
+        path
+        for path in paths
+        if path.suffix.lower() in _SUFFIXES
+        and ("depth" in path.stem.lower()) == depth
+        and not _OTHER_NAME.search(path.name)
+        and (path.suffix in _YAML or path.parent != folder or _LIKELY_NAME.search(path.stem))
+    ]
+
+
+def _from_mapping(fields: dict[str, Any], source: str) -> Intrinsics:
+    if isinstance(fields.get("camera"), dict):  # Replica's
+        fields = {"depth_scale": fields["camera"].get("scale", 0), **fields["camera"]}
+    if "fx" in fields:
+        cx, cy = _field(fields, "cx", "ppx"), _field(fields, "cy", "ppy")
+        pinhole = _pinhole([fields["fx"], fields["fy"], cx, cy])
+    else:
+        pinhole = _pinhole(_field(fields, "camera_matrix", "intrinsic_matrix", "K", "k"))
+    width = _field(fields, "width", "image_width", "w", default=0)
+    height = _field(fields, "height", "image_height", "h", default=0)
+    distortion = _field(fields, "distortion_coefficients", "D", "d", default=[])
+    coefficients = tuple(np.array(distortion, float).ravel().tolist())
+    scale = float(_field(fields, "depth_scale", default=0))
+    if not 0 <= scale < np.inf:
+        raise ValueError(f"a depth scale of {scale} is impossible")
+    return Intrinsics(
+        pinhole,
+        source,
+        (int(float(width)), int(float(height))) if width and height else None,
+        coefficients if any(coefficients) else (),
+        str(fields.get("distortion_model", "plumb_bob")),
+        max(scale, 1 / scale) if scale else None,  # the RealSense SDK gives metres per unit
+    )
+
+
+def _field(fields: dict[str, Any], *names: str, default: Any = None) -> Any:
+    """The value under the first of these names. ROS and OpenCV wrap a matrix in `data`."""
+    value = next((fields[name] for name in names if name in fields), default)
+    if value is None:
+        raise KeyError(names[0])
+    return value["data"] if isinstance(value, dict) else value
+
+
+def _pinhole(values: Any) -> tuple[float, ...]:
+    """fx, fy, cx, cy from those four, or from a 3x3, 3x4 or 4x4 matrix in either order."""
+    numbers = np.array(values, float).ravel()
+    if len(numbers) == 4:
+        return tuple(numbers.tolist())
+    if len(numbers) not in (9, 12, 16):
+        raise ValueError(f"expected a 3x3 or 4x4 matrix, found {len(numbers)} numbers")
+    K = numbers.reshape(-1, 3 if len(numbers) == 9 else 4)[:3, :3]
+    K = K.T if K[2, :2].any() else K
+    if K[2].tolist() != [0, 0, 1] or K[1, 0] != 0:
+        raise ValueError("a camera matrix is [fx 0 cx; 0 fy cy; 0 0 1]")
+    return tuple(K[[0, 1, 0, 1], [0, 1, 2, 2]].tolist())

@@ -1,0 +1,123 @@
+"""Raw image pairs to what the system takes: one pinhole camera, with depth aligned to colour."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+
+# The most coefficients that each model has. "Brown Conrady" is the RealSense SDK's plumb_bob.
+_MODELS = {"plumb_bob": 8, "rational_polynomial": 14, "Brown Conrady": 5, "equidistant": 4}
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A pinhole camera behind a lens, with ROS's model names and OpenCV's coefficient order."""
+
+    camera: Camera
+    distortion: tuple[float, ...] = ()
+    model: str = "plumb_bob"
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, self.distortion)):
+            raise InputError("the lens distortion coefficients must be finite")
+        if self.distorted and self.model not in _MODELS:
+            raise InputError(
+                f"unknown distortion model {self.model[:40]!r}; use plumb_bob, "
+                "rational_polynomial or equidistant, or rectified images"
+            )
+        if self.distorted and any(self.distortion[_MODELS[self.model] :]):
+            raise InputError(f"{self.model} has no {len(self.distortion)} distortion coefficients")
+
+    @property
+    def distorted(self) -> bool:
+        return any(self.distortion)
+
+
+class Rectifier:
+    """Undistorts colour and depth, and moves depth into the colour camera.
+
+    Without `depth`, the depth image is taken to be aligned to the raw colour image. Without
+    `T_color_depth`, the two cameras share a centre and axes.
+    """
+
+    def __init__(
+        self,
+        color: Calibration,
+        depth: Calibration | None = None,
+        T_color_depth: np.ndarray | None = None,
+    ) -> None:
+        self.camera = color.camera
+        self._aligned = depth is None
+        depth = depth or color
+        self._depth_camera = depth.camera
+        moved = T_color_depth is not None and not np.allclose(T_color_depth, np.eye(4), atol=1e-5)
+        self._T_color_depth = T_color_depth if moved else None
+        self._color_map = _source_pixels(color, self.camera)
+        self._depth_map = _source_pixels(depth, depth.camera if moved else self.camera)
+
+    def __call__(self, rgb: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Both images as `self.camera` sees them. Depth is zero where it sees none."""
+        self._check_sizes(rgb, depth)
+        if self._color_map is not None:
+            rgb = cv2.remap(
+                rgb, *self._color_map, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+            )
+        if self._depth_map is not None:
+            depth = cv2.remap(depth, *self._depth_map, cv2.INTER_NEAREST)
+        if self._T_color_depth is not None:
+            depth = _reproject(depth, self._depth_camera, self.camera, self._T_color_depth)
+        return rgb, depth
+
+    def _check_sizes(self, rgb: np.ndarray, depth: np.ndarray) -> None:
+        if self._aligned and rgb.shape[:2] != depth.shape:
+            raise InputError(
+                f"colour is {_size(rgb)} but depth is {_size(depth)}: align depth to colour, "
+                "or supply both cameras' intrinsics"
+            )
+        for name, image, camera in (
+            ("colour", rgb, self.camera),
+            ("depth", depth, self._depth_camera),
+        ):
+            if image.shape[:2] != (camera.height, camera.width):
+                raise InputError(
+                    f"the {name} image is {_size(image)}, but its intrinsics are for "
+                    f"{camera.width}x{camera.height}"
+                )
+
+
+def _size(image: np.ndarray) -> str:
+    return f"{image.shape[1]}x{image.shape[0]}"
+
+
+def _source_pixels(source: Calibration, target: Camera) -> tuple[np.ndarray, np.ndarray] | None:
+    """The source column and row that each target pixel shows; None if nothing moves."""
+    if not source.distorted and source.camera == target:
+        return None
+    fisheye = source.distorted and source.model == "equidistant"
+    coefficients = np.array([*source.distortion, *[0.0] * 14][: 4 if fisheye else 14])
+    build = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
+    size = (target.width, target.height)
+    return build(source.camera.matrix, coefficients, np.eye(3), target.matrix, size, cv2.CV_32FC1)
+
+
+def _reproject(
+    depth: np.ndarray, source: Camera, target: Camera, T_target_source: np.ndarray
+) -> np.ndarray:
+    """Depth as the target sees it, drawn no finer than the source so that no cracks open."""
+    scale = min(1.0, 0.9 * source.fx / target.fx, 0.9 * source.fy / target.fy)
+    width, height = math.ceil(target.width * scale), math.ceil(target.height * scale)
+    rows, columns = np.nonzero(depth > 0)
+    points = se3.transform(T_target_source, source.backproject(columns, rows, depth[rows, columns]))
+    u, v, inside = target.project(points)
+    column = ((u[inside] + 0.5) * (width / target.width)).astype(int).clip(max=width - 1)
+    row = ((v[inside] + 0.5) * (height / target.height)).astype(int).clip(max=height - 1)
+    nearest = np.full(height * width, np.inf, np.float32)
+    np.minimum.at(nearest, row * width + column, points[inside, 2].astype(np.float32))
+    nearest[nearest == np.inf] = 0
+    size = (target.width, target.height)
+    return cv2.resize(nearest.reshape(height, width), size, interpolation=cv2.INTER_NEAREST_EXACT)

@@ -1,1 +1,0 @@
-"""Place recognition and loop closure."""

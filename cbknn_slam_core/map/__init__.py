@@ -1,0 +1,1 @@
+"""Keyframes, their blocks of Gaussians, and the snapshots that other threads read."""

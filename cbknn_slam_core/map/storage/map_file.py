@@ -1,0 +1,205 @@
+"""map.cbknn: an uncompressed ZIP of JSON, raw arrays and images. See docs/map-format.md."""
+
+import zipfile
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import ValidationError
+
+from cbknn_slam_core.alignment.features import Features
+from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.alignment.shutter import ShutterMotion
+from cbknn_slam_core.backend.kernels import CPU, native
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.estimation.pose_graph import Edge
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.io.files.atomic import atomic_write
+from cbknn_slam_core.map.compressed_pair import CompressedPair
+from cbknn_slam_core.map.keyframe import Keyframe
+from cbknn_slam_core.map.map import Map
+from cbknn_slam_core.map.snapshot import MapSnapshot
+from cbknn_slam_core.map.storage.map_manifest import (
+    FORMAT,
+    VERSION,
+    Header,
+    KeyframeRecord,
+    Manifest,
+)
+from cbknn_slam_core.rendering.types import OPACITY
+
+MANIFEST = "map.json"
+MAX_BYTES = 64 * 2**30
+MAX_MANIFEST_BYTES = 256 * 2**20
+MAX_KEYFRAME_PIXELS = 2**31
+_ROUNDING = 1e-3
+_MIN_FOCAL_LENGTH = 1e-3
+_LARGEST = 1e18
+"""Its square still fits single precision."""
+_EDGE = np.dtype([("T_a_b", "<f8", (4, 4)), ("information", "<f8", (6, 6)), ("travel", "<f8")])
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A map at one moment, so that mapping goes on while it is written."""
+
+    snapshot: MapSnapshot
+    edges: list[Edge]
+    gaussians: dict[int, torch.Tensor]
+    levelled: bool
+
+
+def contents_of(map: Map) -> Contents:
+    gaussians = {id: map.store.copy(id) for id in map.keyframes}
+    return Contents(map.snapshot, list(map.graph.edges), gaussians, map.levelled)
+
+
+def write(path: Path | str, contents: Contents) -> None:
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, data in _entries(contents):
+            archive.writestr(zipfile.ZipInfo(name), data)
+
+
+def read(path: Path | str, map: Map) -> None:
+    """Fill an empty map."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_sizes(archive, Path(path).stat().st_size)
+            _fill(map, archive, _manifest(archive))
+    except OSError as error:
+        raise InputError(f"cannot read the map {path}: {error.strerror or error}") from None
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{path} is truncated, corrupt or not a cbknn map: {error}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(str(part) for part in (MANIFEST, *first["loc"]))
+        raise InputError(f"the map {path} is corrupt: {where}: {first['msg']}") from None
+    except InputError as error:
+        raise InputError(f"cannot load the map {path}: {error}") from None
+    except (KeyError, ValueError, EOFError, RuntimeError) as error:
+        raise InputError(f"the map {path} is corrupt: {error}") from None
+
+
+def _entries(contents: Contents) -> Iterator[tuple[str, bytes]]:
+    snapshot = contents.snapshot
+    manifest = Manifest(
+        format=FORMAT,
+        version=VERSION,
+        levelled=contents.levelled,
+        segments=snapshot.segments.tolist(),
+        edges=[(edge.a, edge.b) for edge in contents.edges],
+        keyframes=[_record(keyframe) for keyframe in snapshot.keyframes.values()],
+    )
+    yield MANIFEST, manifest.model_dump_json().encode()
+    yield "poses.f64", snapshot.poses.astype("<f8").tobytes()
+    edges = [(edge.T_a_b, edge.information, edge.travel) for edge in contents.edges]
+    yield "edges.f64", np.array(edges, _EDGE).tobytes()
+    for id, keyframe in snapshot.keyframes.items():
+        yield f"{id}/gaussians.f32", contents.gaussians[id].numpy().T.astype("<f4").tobytes()
+        yield f"{id}/descriptors.u8", keyframe.features.descriptors.tobytes()
+        yield f"{id}/points.f32", keyframe.features.points.astype("<f4").tobytes()
+        yield f"{id}/color.jpg", keyframe.compressed.color
+        yield f"{id}/depth.png", keyframe.compressed.depth
+        if keyframe.original:
+            original = keyframe.original.read()
+            yield f"{id}/original_color.jpg", original.color
+            yield f"{id}/original_depth.png", original.depth
+
+
+def _record(keyframe: Keyframe) -> KeyframeRecord:
+    return KeyframeRecord(
+        id=keyframe.id,
+        stamp=keyframe.stamp,
+        camera=astuple(keyframe.image.camera),
+        original_camera=astuple(keyframe.original.camera) if keyframe.original else None,
+        velocity=keyframe.shutter.velocity.tolist(),
+        timing=keyframe.shutter.timing.tolist(),
+        depth_lag=keyframe.shutter.depth_lag,
+        thinning=keyframe.thinning,
+    )
+
+
+def _check_sizes(archive: zipfile.ZipFile, size: int) -> None:
+    """With nothing compressed, no entry can make us allocate more than the file holds."""
+    entries = archive.infolist()
+    if MANIFEST not in archive.namelist():
+        raise InputError("it is a ZIP file, but not a cbknn map")
+    if size > MAX_BYTES or archive.getinfo(MANIFEST).file_size > MAX_MANIFEST_BYTES:
+        raise InputError(f"it is past the limit of {MAX_BYTES >> 30} GB, or its index of 256 MB")
+    if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries):
+        raise InputError("its entries are compressed; repack it with `zip -0`")
+    if sum(max(entry.file_size, entry.compress_size) for entry in entries) > size:
+        raise InputError("it claims to hold more than its size")
+
+
+def _manifest(archive: zipfile.ZipFile) -> Manifest:
+    header = Header.model_validate_json(text := archive.read(MANIFEST))
+    if header.format != FORMAT:
+        raise InputError(f"its format is {header.format[:40]!r}, not a cbknn map")
+    if header.version != VERSION:
+        raise InputError(
+            f"it has format version {header.version}, and this release reads {VERSION}; "
+            "use a newer release"
+        )
+    manifest = Manifest.model_validate_json(text)
+    if (
+        sum(record.camera[4] * record.camera[5] for record in manifest.keyframes)
+        > MAX_KEYFRAME_PIXELS
+    ):
+        raise InputError(f"its keyframes are past the limit of {MAX_KEYFRAME_PIXELS} pixels in all")
+    return manifest
+
+
+def _fill(map: Map, archive: zipfile.ZipFile, manifest: Manifest) -> None:
+    map.levelled, graph = manifest.levelled, map.graph
+    graph.segments = np.array(manifest.segments, int)
+    graph.poses = se3.checked(
+        _array(archive, "poses.f64", "<f8", len(graph.segments), 4, 4), many=True
+    )
+    edges = _array(archive, "edges.f64", "<f8", len(manifest.edges), 53).view(_EDGE)[:, 0]
+    se3.checked(edges["T_a_b"], many=True)
+    if (np.linalg.eigvalsh(edges["information"]) <= 0).any() or (edges["travel"] < 0).any():
+        raise ValueError("an edge's weight is not positive")
+    for (a, b), edge in zip(manifest.edges, edges, strict=True):
+        graph.add_edge(Edge(a, b, edge["T_a_b"], edge["information"], float(edge["travel"])))
+    for record in manifest.keyframes:
+        map.keyframes[record.id] = _keyframe(map, archive, record)
+        map.store.put(record.id, _gaussians(archive, f"{record.id}/gaussians.f32"))
+
+
+def _gaussians(archive: zipfile.ZipFile, name: str) -> torch.Tensor:
+    parameters = _array(archive, name, "<f4", -1, native.PARAMETERS).T
+    if np.abs(parameters[OPACITY:] - 0.5).max(initial=0) > 0.5 + _ROUNDING:
+        raise ValueError(f"{name} holds an opacity or a colour outside 0 to 1")
+    return torch.from_numpy(parameters)
+
+
+def _keyframe(map: Map, archive: zipfile.ZipFile, record: KeyframeRecord) -> Keyframe:
+    def pair(camera: Camera, prefix: str) -> CompressedPair:
+        return CompressedPair(
+            camera, archive.read(f"{prefix}color.jpg"), archive.read(f"{prefix}depth.png")
+        )
+
+    id, original = record.id, None
+    stored = pair(Camera(*record.camera), f"{id}/")
+    if min(stored.camera.fx, stored.camera.fy) < _MIN_FOCAL_LENGTH:
+        raise ValueError(f"keyframe {id} has next to no focal length")
+    if record.original_camera:
+        original = map.archive.adopt(pair(Camera(*record.original_camera), f"{id}/original_"))
+    points = _array(archive, f"{id}/points.f32", "<f4", -1, 3)
+    features = Features(_array(archive, f"{id}/descriptors.u8", "u1", len(points), 32), points)
+    image = Image.of(stored.camera, *stored.decoded(), CPU)
+    shutter = ShutterMotion(np.array(record.velocity), np.array(record.timing), record.depth_lag)
+    keyframe = Keyframe(id, record.stamp, image, shutter, features, original, record.thinning)
+    vars(keyframe)["compressed"] = stored  # so that saving again loses nothing to JPEG
+    return keyframe
+
+
+def _array(archive: zipfile.ZipFile, name: str, dtype: str, *shape: int) -> np.ndarray:
+    values = np.frombuffer(archive.read(name), dtype).reshape(shape).copy()
+    if not (np.abs(values) < _LARGEST).all():
+        raise ValueError(f"{name} holds a number that is not finite, or past {_LARGEST:g}")
+    return values

@@ -1,0 +1,1 @@
+"""What a planner needs from the map."""

@@ -1,0 +1,81 @@
+"""Training a map's Gaussians on full-size images."""
+
+from collections.abc import Iterator
+from itertools import chain, islice, repeat
+
+import numpy as np
+import torch
+
+from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.config import Config, MappingConfig
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.map.map import Map, moved
+from cbknn_slam_core.map.viewpoints import Viewpoint, deskewed_images
+from cbknn_slam_core.mapping.training import adam_of, loss_gradient, loss_of
+from cbknn_slam_core.offline.refinement.detail import detail_seeds, exposure
+
+TRAINING = MappingConfig(
+    color_weight=0.2,
+    color_knee=0.1,
+    depth_knee=0.005,
+    mean_rate=3e-3,
+    scale_rate=0.04,
+    rotation_rate=0.02,
+    opacity_rate=0.2,
+    color_rate=0.05,
+)
+"""Bolder than the mapper's, since the rates decay to FINAL_PACE of these."""
+FINAL_PACE = 0.03
+ROUGH_SHARE = 0.6
+"""Of the steps, the first are taken at half size, where the images are large."""
+MIN_HALVED_SIDE = 480
+GROWING = (0.3, 0.75)
+"""The part of the steps in which Gaussians are added."""
+GROWTH_VIEWS = 120
+
+
+class Trainer:
+    def __init__(self, map: Map, viewpoints: list[Viewpoint], config: Config) -> None:
+        self._map, self._viewpoints, self._config = map, viewpoints, config
+        self._ids = map.snapshot.ids()
+
+    def train(self) -> Iterator[tuple[Viewpoint, Image, torch.Tensor]]:
+        """Yields what each of `refine.steps` compared."""
+        steps, random = self._config.refine.steps, np.random.default_rng(self._config.seed)
+        usable = [each for each in self._viewpoints if each.trained]
+        epochs = map(random.permutation, repeat(len(usable)))
+        order = [usable[index] for index in islice(chain.from_iterable(epochs), steps)]
+        growing = set((steps * np.linspace(*GROWING, GROWTH_VIEWS)).astype(int).tolist())
+        rough, backend, limits = int(ROUGH_SHARE * steps), self._map.backend, self._config.depth
+        images = chain(
+            deskewed_images(backend, order[:rough], limits, self._binning()),
+            deskewed_images(backend, order[rough:], limits),
+        )
+        for step, (viewpoint, image) in enumerate(images):
+            render = self._learn(viewpoint, image, FINAL_PACE ** (step / steps))
+            if step in growing:
+                self._grow(viewpoint, image, render)
+            yield viewpoint, image, render
+
+    def _binning(self) -> int:
+        side = min(min(each.camera.width, each.camera.height) for each in self._viewpoints)
+        return 2 if side >= MIN_HALVED_SIDE else 1
+
+    def _learn(self, viewpoint: Viewpoint, image: Image, lr_scale: float) -> torch.Tensor:
+        map, adam = self._map, adam_of(TRAINING, lr_scale)
+        render = map.render(self._ids, viewpoint.T_world_camera, image.camera, None, True, adam)
+        loss = loss_of(TRAINING, self._gain(image, render).tolist())
+        map.rasterizer.backward(render, loss_gradient(map.backend, render, image, loss)[0])
+        return render
+
+    def _gain(self, image: Image, render: torch.Tensor) -> np.ndarray:
+        return exposure(image, render) if self._config.refine.exposure else np.ones(3)
+
+    def _grow(self, viewpoint: Viewpoint, image: Image, render: torch.Tensor) -> None:
+        map, pose = self._map, viewpoint.T_world_camera
+        if map.bytes > 1e6 * self._config.mapping.memory_budget:
+            return
+        T_keyframes_camera = se3.inverse(map.graph.poses[self._ids]) @ pose
+        nearest = np.argmin(se3.distance(T_keyframes_camera) + se3.angle(T_keyframes_camera))
+        new = detail_seeds(image, render, self._gain(image, render))
+        map.store.append(self._ids[nearest], moved(new, T_keyframes_camera[nearest]))

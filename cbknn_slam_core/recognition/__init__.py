@@ -1,0 +1,1 @@
+"""Place recognition, and the verification of loops and relocalisation."""

@@ -1,0 +1,57 @@
+"""Turns the chosen frames into jobs for the mapper."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cbknn_slam_core.frame import Frame
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.tracking.frames import DeskewedFrame, TrackedFrame
+from cbknn_slam_core.tracking.handover import KeyframeJob, TrackingSession
+from cbknn_slam_core.tracking.keyframe_policy import Role
+from cbknn_slam_core.tracking.thresholds import FULL_MOTION_METRES, FULL_MOTION_RADIANS
+
+
+@dataclass(frozen=True)
+class PendingKeyframe:
+    tracked: TrackedFrame
+    session: TrackingSession
+    frame: Frame
+    camera: Camera
+    motion: float
+
+    def job(self, deskewed: DeskewedFrame, blind: float, read_only: bool) -> KeyframeJob:
+        still = not self.tracked.keyframe
+        return KeyframeJob(
+            self.session, deskewed, self.frame, self.camera, self.motion, blind, still, read_only
+        )
+
+
+class KeyframeInserter:
+    """A keyframe waits for the frame after it, which shows how the camera moved through it."""
+
+    def __init__(self) -> None:
+        self._pending: PendingKeyframe | None = None
+        self.last_chosen = self._last_stamp = -math.inf
+
+    def offer(self, tracked: TrackedFrame, session: TrackingSession, camera: Camera) -> None:
+        stamp = tracked.motion.stamp
+        step = tracked.motion.velocity * np.clip(stamp - self._last_stamp, 0, 1)
+        self._last_stamp = stamp
+        if tracked.role is Role.ORDINARY:
+            return
+        motion = max(
+            np.linalg.norm(step[:3]) / FULL_MOTION_METRES,
+            np.linalg.norm(step[3:]) / FULL_MOTION_RADIANS,
+        )
+        # The caller may reuse its buffers.
+        frame = tracked.current.frame
+        frame = replace(frame, rgb=frame.rgb.copy(), depth=frame.depth.copy())
+        self._pending = PendingKeyframe(tracked, session, frame, camera, min(float(motion), 1.0))
+        self.last_chosen = stamp
+
+    def take(self, session: TrackingSession | None) -> PendingKeyframe | None:
+        """One from an earlier session is dropped."""
+        pending, self._pending = self._pending, None
+        return pending if pending and pending.session is session else None

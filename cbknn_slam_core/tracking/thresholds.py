@@ -1,0 +1,29 @@
+"""What decides that the camera is lost, found, or due for a keyframe."""
+
+import math
+
+# Losing and finding the camera
+MAX_GAP_SECONDS = 1.0
+"""After longer without a pose, the prediction is no reason to believe an alignment."""
+MAX_MISSES = 15
+"""Frames. After so many failures, and the gap above, the old references are not tried again."""
+SEGMENT_PATIENCE = 15
+"""Usable frames that fail to relocalise before a new segment starts."""
+RECENT_LOSS_SECONDS = 5.0
+"""For this long after a loss, the last pose is a hint."""
+HINT_FRAMES = 150
+"""A hint from the user is tried on this many frames."""
+
+# Keyframes; distance and angle are settings.
+KEYFRAME_OVERLAP = 0.5
+"""Share of the keyframe that a frame confirms. Below it, alignment soon has too little to use."""
+REFRESH_SECONDS = 0.3
+"""Without a keyframe for this long, the mapper gets a frame anyway: the scene may have changed."""
+FULL_MOTION_METRES, FULL_MOTION_RADIANS = 0.05, math.radians(5)
+"""The motion between two frames at which CB-KNN's gamma reaches 1."""
+
+# The motion prior
+PRIOR_INFORMATION = (1e4,) * 6
+"""1/m² and 1/rad²: weak beside any image, but it keeps a degenerate system solvable."""
+BLIND_DECAY_SECONDS = 2.0
+"""Time constant of the velocity along directions that the scene leaves free."""

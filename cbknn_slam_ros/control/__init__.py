@@ -1,0 +1,1 @@
+"""Parameters, services and the map file."""

@@ -1,0 +1,99 @@
+"""Subscribes to the camera, and pairs colour with depth."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from message_filters import ApproximateTimeSynchronizer, SimpleFilter
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+
+from cbknn_slam_core.io.images.image_messages import stamp_seconds
+from cbknn_slam_ros.control.settings import NodeSettings
+from cbknn_slam_ros.inputs.subscription import MatchedSubscription
+from cbknn_slam_ros.runtime.clock import JUMP, ImageClock, every
+from cbknn_slam_ros.runtime.problems import Problems
+
+_COLOR, _DEPTH = 0, 1
+_QUEUE = 15
+
+
+@dataclass(frozen=True)
+class Pair:
+    color: Any
+    depth: Any
+    info: CameraInfo
+    arrival: float
+    """By the steady clock."""
+
+
+class CameraInput:
+    def __init__(
+        self,
+        node: Node,
+        settings: NodeSettings,
+        clock: ImageClock,
+        problems: Problems,
+        on_pair: Callable[[Pair], None],
+    ) -> None:
+        self.pairs = 0
+        self.pair_arrival = -float("inf")
+        self.stamps: tuple[deque[float], ...] = deque(maxlen=_QUEUE), deque(maxlen=_QUEUE)
+        """The latest of colour, and of depth."""
+        self._slop, self._clock = settings.sync_slop, clock
+        self._problems, self._on_pair = problems, on_pair
+        self._restart_pairing()
+
+        def images(parameter: str, compressed: bool, stream: int) -> MatchedSubscription:
+            kind = CompressedImage if compressed else Image
+            return MatchedSubscription(node, parameter, kind, partial(self._add, stream), qos)
+
+        qos = settings.qos
+        self.color = images("rgb_topic", settings.rgb_compressed, _COLOR)
+        self.depth = images("depth_topic", settings.depth_compressed, _DEPTH)
+        self.info = MatchedSubscription(
+            node, "camera_info_topic", CameraInfo, lambda _: None, qos, latched=True
+        )
+        every(node, 0.25, self._follow_publishers)
+
+    def _follow_publishers(self) -> None:
+        for subscription in self.color, self.depth, self.info:
+            subscription.follow_publisher()
+
+    def _restart_pairing(self) -> None:
+        """A full queue drops its oldest stamp: after a jump back, every new message."""
+        for stamps in self.stamps:
+            stamps.clear()
+        self._paired_stamp = -float("inf")
+        self._inlets = [SimpleFilter(), SimpleFilter()]
+        pairing = ApproximateTimeSynchronizer(self._inlets, queue_size=_QUEUE, slop=self._slop)
+        pairing.registerCallback(self._paired)
+
+    def _add(self, stream: int, message: Any) -> None:
+        stamp, earlier = stamp_seconds(message.header.stamp), self.stamps[stream]
+        if stamp <= 0:
+            self._problems.report("dropped an image without a stamp: the driver must set it")
+            return
+        if earlier and stamp < earlier[-1] - JUMP:
+            self._problems.report(f"time jumped back by {earlier[-1] - stamp:.1f} s; carrying on")
+            self._restart_pairing()
+        earlier.append(stamp)
+        if stream == _COLOR:
+            self._clock.note_image(stamp)
+        self._inlets[stream].signalMessage(message)
+
+    def _paired(self, color: Any, depth: Any) -> None:
+        stamp, self.pair_arrival = stamp_seconds(color.header.stamp), time.monotonic()
+        if stamp <= self._paired_stamp:
+            fault = "repeated" if stamp == self._paired_stamp else "backward"
+            self._problems.report(
+                f"dropped a frame with a {fault} stamp, {stamp:.3f}: "
+                f"is more than one source publishing {self.color.topic}?"
+            )
+        elif self.info.latest is not None:
+            self._paired_stamp = stamp
+            self.pairs += 1
+            self._on_pair(Pair(color, depth, self.info.latest, self.pair_arrival))

@@ -1,0 +1,95 @@
+"""A pair of image messages to an undistorted frame, or the reason why not."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cbknn_slam_core import Camera, Frame
+from cbknn_slam_core.config import DepthConfig
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.io.images.image_codec import decode_rgb
+from cbknn_slam_core.io.images.image_messages import (
+    calibration_from_info,
+    decode_color,
+    decode_depth,
+    stamp_seconds,
+)
+from cbknn_slam_core.io.images.rectify import Calibration, Rectifier
+from cbknn_slam_ros.control.settings import NodeSettings
+from cbknn_slam_ros.inputs.camera_input import Pair
+from cbknn_slam_ros.inputs.transforms import Transforms
+from cbknn_slam_ros.messages import frame_of
+
+_ALIGN = (
+    "turn on the driver's alignment and use that topic "
+    "(RealSense: align_depth.enable:=true; Orbbec: depth_registration:=true)"
+)
+
+
+class Decoder:
+    def __init__(self, settings: NodeSettings, transforms: Transforms) -> None:
+        self._settings, self._transforms = settings, transforms
+        self._mask = _read_mask(settings.mask_path) if settings.mask_path else None
+        self._calibration: Calibration | None = None
+
+    def decode(self, pair: Pair) -> tuple[Frame, Camera]:
+        rgb = decode_color(pair.color)
+        depth = decode_depth(pair.depth, self._settings.depth_scale or None)
+        self._check_alignment(pair, rgb, depth)
+        calibration = calibration_from_info(pair.info, self._settings.rectified)
+        if calibration != self._calibration:
+            self._rectifier, self._calibration = Rectifier(calibration), calibration
+        rgb, depth = self._rectifier(rgb, self._masked(depth))
+        stamp, depth_stamp = (stamp_seconds(each.header.stamp) for each in (pair.color, pair.depth))
+        return Frame(stamp, rgb, depth, depth_stamp), calibration.camera
+
+    def _check_alignment(self, pair: Pair, rgb: np.ndarray, depth: np.ndarray) -> None:
+        if rgb.shape[:2] != depth.shape:
+            raise InputError(
+                f"depth is not aligned: it is {depth.shape[1]}x{depth.shape[0]} and colour is "
+                f"{rgb.shape[1]}x{rgb.shape[0]}; {_ALIGN}"
+            )
+        color_frame, depth_frame = frame_of(pair.color), frame_of(pair.depth)
+        if self._settings.assume_aligned or not color_frame or not depth_frame:
+            return
+        offset = self._transforms.latest(color_frame, depth_frame)
+        if offset is None or se3.distance(offset[0]) > 1e-3 or se3.angle(offset[0]) > 1e-3:
+            raise InputError(
+                f"depth is not aligned: it is in {depth_frame!r} and colour in {color_frame!r}; "
+                f"{_ALIGN}, or set assume_aligned:=true if only the name is wrong"
+            )
+
+    def _masked(self, depth: np.ndarray) -> np.ndarray:
+        if self._mask is None:
+            return depth
+        (height, width), (mask_height, mask_width) = depth.shape, self._mask.shape
+        if abs(mask_width * height / (mask_height * width) - 1) > 0.01:
+            raise InputError(
+                f"the mask is {mask_width}x{mask_height}, another shape than the {width}x{height} "
+                "images: paint mask_path over a picture from this camera"
+            )
+        return depth * cv2.resize(self._mask, (width, height), interpolation=cv2.INTER_NEAREST)
+
+
+def depth_fault(depth: np.ndarray, limits: DepthConfig) -> str | None:
+    """What is implausible about the distances, if anything."""
+    measured = depth[::8, ::8][depth[::8, ::8] > 0]
+    if len(measured) == 0:
+        return "the depth image is empty: uncover the camera, or move it back from the surface"
+    median = np.median(measured)
+    if limits.min <= median <= limits.max:
+        return None
+    return (
+        f"implausible depth: its median is {median:.4g} m, outside {limits.min:g} to "
+        f"{limits.max:g} m; if the units are wrong, set depth_scale to the units per metre "
+        "(1000 for millimetres, 5000 for TUM's images), or else depth.min and depth.max"
+    )
+
+
+def _read_mask(path: str) -> np.ndarray:
+    try:
+        return (decode_rgb(Path(path).expanduser().read_bytes()).max(axis=2) > 127).astype(np.uint8)
+    except (OSError, InputError) as error:
+        raise InputError(f"cannot read mask_path {path!r}: {error}") from None

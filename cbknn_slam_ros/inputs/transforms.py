@@ -1,0 +1,95 @@
+"""The TF tree: what others publish, kept apart from what we do."""
+
+import math
+import time
+from collections import deque
+
+import numpy as np
+from geometry_msgs.msg import TransformStamped
+from rclpy.node import Node
+from rclpy.time import Time
+from tf2_ros import Buffer, TransformBroadcaster, TransformException, TransformListener
+
+from cbknn_slam_core.io.images.image_messages import stamp_seconds
+from cbknn_slam_ros.messages import frame_of, matrix_of, time_message
+from cbknn_slam_ros.runtime.clock import SAME_CLOCK
+
+_SILENT_AFTER = 2.0
+"""Seconds after which a moving frame's publisher is taken to be gone."""
+_POLL = 0.002
+
+
+class _OthersBuffer(Buffer):
+    """Leaves out our own transforms, notes every parent, and survives a jump back in time."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parents: dict[str, tuple[str, float]] = {}
+        """For each child: its parent, and until when that holds by the steady clock."""
+        self.ours: deque[tuple] = deque(maxlen=256)
+        self._stamps: dict[str, float] = {}
+
+    def set_transform(self, transform: TransformStamped, authority: str) -> None:
+        if _signature(transform) in self.ours:
+            return
+        child, stamp = transform.child_frame_id.lstrip("/"), stamp_seconds(transform.header.stamp)
+        if stamp < self._stamps.get(child, stamp) - SAME_CLOCK:
+            self.clear()  # or tf2 would refuse all that follows as too old; static ones stay
+            self._stamps.clear()
+        self._stamps[child] = stamp
+        self.parents[child] = frame_of(transform), time.monotonic() + _SILENT_AFTER
+        super().set_transform(transform, authority)
+
+    def set_transform_static(self, transform: TransformStamped, authority: str) -> None:
+        self.parents[transform.child_frame_id.lstrip("/")] = frame_of(transform), math.inf
+        super().set_transform_static(transform, authority)
+
+
+class Transforms:
+    """For any thread."""
+
+    def __init__(self, node: Node) -> None:
+        self._buffer = _OthersBuffer()
+        self._listener = TransformListener(self._buffer, node)
+        self._broadcaster = TransformBroadcaster(node)
+
+    def send(self, transform: TransformStamped) -> None:
+        self._buffer.ours.appendleft(_signature(transform))
+        self._broadcaster.sendTransform(transform)
+
+    def latest(self, target: str, source: str) -> tuple[np.ndarray, float] | None:
+        """T_target_source and its stamp, which is zero if it is static."""
+        return self._look_up(target, source, Time())
+
+    def at(self, target: str, source: str, stamp: float, patience: float = 0) -> np.ndarray | None:
+        when, deadline = Time.from_msg(time_message(stamp)), time.monotonic() + patience
+        # tf2's own timeout sleeps in steps of 20 ms, most of a frame.
+        while not (found := self._look_up(target, source, when)) and time.monotonic() < deadline:
+            time.sleep(_POLL)
+        return found[0] if found else None
+
+    def parent_of(self, frame: str) -> str | None:
+        parent, until = self._buffer.parents.get(frame, (None, math.inf))
+        return parent if time.monotonic() < until else None
+
+    def root_of(self, frame: str) -> str:
+        for _ in range(len(self._buffer.parents)):  # bounded, since a broken tree can hold a loop
+            frame = self.parent_of(frame) or frame
+        return frame
+
+    def has_children(self, frame: str) -> bool:
+        return any(self.parent_of(child) == frame for child in self._buffer.parents.copy())
+
+    def _look_up(self, target: str, source: str, when: Time) -> tuple[np.ndarray, float] | None:
+        if target == source:
+            return np.eye(4), 0.0
+        try:
+            found = self._buffer.lookup_transform(target, source, when)
+        except TransformException:
+            return None
+        return matrix_of(found.transform), stamp_seconds(found.header.stamp)
+
+
+def _signature(message: TransformStamped) -> tuple:
+    stamp, shift = message.header.stamp, message.transform.translation
+    return stamp.nanosec, stamp.sec, message.header.frame_id, message.child_frame_id, shift.x

@@ -121,6 +121,11 @@ class Config(Section):
         0,
         8192,
     )
+    planar: bool = setting(
+        False,
+        "The camera rides on a wheeled base, even if no odometry shows it. The node then "
+        "publishes poses without height, roll or pitch.",
+    )
     depth: DepthConfig = Field(default_factory=DepthConfig)
     smoothing: SmoothingConfig = Field(default_factory=SmoothingConfig)
     tracking: TrackingConfig = Field(default_factory=TrackingConfig)

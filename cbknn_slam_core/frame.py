@@ -1,7 +1,7 @@
 """What goes into the system for each image pair, and what comes out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 import numpy as np
@@ -27,6 +27,11 @@ class Frame:
     """(4, 4) pose from external odometry, in any fixed frame. Its changes are the motion prior."""
     R_gyro_camera: np.ndarray | None = None
     """(3, 3) integrated gyro attitude, in any fixed frame. Its changes are the rotation prior."""
+    acceleration: np.ndarray | None = None
+    """(3,) the accelerometer's mean since the last frame, in m/s² along the camera's axes. It
+    points up at rest (REP 145)."""
+    T_base_camera: np.ndarray | None = None
+    """(4, 4) the mount on a robot at this stamp. The base's x is ahead and its z up."""
 
     def check(self, camera: Camera) -> None:
         size = (camera.height, camera.width)
@@ -43,8 +48,13 @@ class Frame:
                 f"stamps must be finite and within {MAX_DEPTH_LAG:g} s of each other, "
                 f"not {self.stamp} and {self.depth_stamp}"
             )
-        if self.T_odom_camera is not None:
-            se3.checked(self.T_odom_camera)
+        for pose in (self.T_odom_camera, self.T_base_camera):
+            if pose is not None:
+                se3.checked(pose)
+        if self.acceleration is not None and not (
+            np.shape(self.acceleration) == (3,) and np.isfinite(self.acceleration).all()
+        ):
+            raise InputError("an acceleration must be three finite numbers")
         if self.R_gyro_camera is not None:
             se3.checked(se3.compose(self.R_gyro_camera, np.zeros(3)))
 
@@ -75,3 +85,15 @@ class Result:
     velocity: np.ndarray | None = None
     """(6,) in the camera frame: m/s, then rad/s."""
     keyframe: bool = False
+    velocity_covariance: np.ndarray | None = None
+    """(6, 6) of `velocity`."""
+
+
+@dataclass(frozen=True)
+class SensorReport:
+    used: tuple[str, ...] = ("camera",)
+    """Of "camera", "odometry", "gyro", "gravity" and "ground"."""
+    errors: dict[str, float] = field(default_factory=dict)
+    """The sensors' estimated errors, by names that end in their units."""
+    faults: tuple[str, ...] = ()
+    """One line for each fault found so far, with its fix."""

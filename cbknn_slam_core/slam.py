@@ -9,7 +9,7 @@ from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.backend.resources import ThreadBudget, binning_for, choose_device
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
-from cbknn_slam_core.frame import Frame, Result, State
+from cbknn_slam_core.frame import Frame, Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.trajectory import Trajectory
@@ -75,8 +75,8 @@ class Slam:
         """The pose of a new map's first frame, in place of the identity."""
         self._front_end.start_at(se3.checked(T_world_camera), levelled)
 
-    def hint(self, T_world_camera: np.ndarray) -> None:
-        """Look for the camera near this pose."""
+    def hint(self, T_world_camera: np.ndarray, covariance: np.ndarray | None = None) -> None:
+        """The camera is about here at the next frame. `covariance` is as in a Result."""
         self._front_end.hint(se3.checked(T_world_camera))
 
     def set_camera(self, camera: Camera) -> None:
@@ -99,6 +99,9 @@ class Slam:
 
     def statistics(self) -> Statistics:
         return self._mapper.statistics
+
+    def sensors(self) -> SensorReport:
+        return SensorReport()
 
     def trajectories(self) -> dict[int, Trajectory]:
         """Every tracked frame after all corrections so far, by segment; 0 is the map frame."""

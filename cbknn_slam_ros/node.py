@@ -43,7 +43,7 @@ class Application:
         self._save_fault: str | None = None
         clock, transforms = ImageClock(node), Transforms(node)
         tf = TfOutput(node, settings, transforms, clock)
-        poses = PoseOutput(node, settings, tf)
+        poses = PoseOutput(node, settings, tf, slam.config.planar)
         self._pipeline = pipeline = Pipeline(node, settings, slam, transforms, poses, problems)
         self._store = store = MapStore(
             slam, lambda: node.get_parameter("map_path").value, pipeline.map_version

@@ -36,6 +36,8 @@ class KeyframeJob:
     still: bool
     """The camera has not moved to a new keyframe; this only keeps the map up to date."""
     read_only: bool
+    T_ground_camera: np.ndarray | None
+    """The mount, if the base is a wheeled one that stands on the floor."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,15 @@ class PendingKeyframe:
     def job(self, deskewed: DeskewedFrame, blind: float, read_only: bool) -> KeyframeJob:
         still = not self.tracked.keyframe
         return KeyframeJob(
-            self.session, deskewed, self.frame, self.camera, self.motion, blind, still, read_only
+            self.session,
+            deskewed,
+            self.frame,
+            self.camera,
+            self.motion,
+            blind,
+            still,
+            read_only,
+            self.frame.T_base_camera,
         )
 
 

@@ -24,7 +24,6 @@ class NodeSettings(Section):
     )
     publish_tf: bool = setting(True, "Whether to publish on `/tf` at all.")
     transform_tolerance: float = setting(0.2, "Seconds by which map→odom is post-dated.", 0.0, 2.0)
-    planar: bool = setting(False, "Publish poses without height, roll or pitch, for ground robots.")
 
     map_path: str = setting("", "The map file: loaded at start if it exists, and kept up to date.")
     save_period: float = setting(60.0, "Seconds between saves of a changing map.", 1.0, 86400.0)

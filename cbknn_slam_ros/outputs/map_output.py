@@ -115,7 +115,7 @@ class MapOutput:
             base_height = (step.result.T_world_camera @ se3.inverse(step.mount.T_base_camera))[2, 3]
         grid = self._occupancy.update(self._slam.submaps(), base_height)
         message = messages.grid_message(grid, header)
-        if self._settings.planar:
+        if self._slam.config.planar:
             message.info.origin.position.z = 0.0
         return message
 

@@ -24,8 +24,8 @@ _LONGEST_STEP = 1.0
 
 
 class PoseOutput:
-    def __init__(self, node: Node, settings: NodeSettings, tf: TfOutput) -> None:
-        self._settings, self._tf = settings, tf
+    def __init__(self, node: Node, settings: NodeSettings, tf: TfOutput, planar: bool) -> None:
+        self._settings, self._tf, self._planar = settings, tf, planar
         self._pose = node.create_publisher(PoseWithCovarianceStamped, "slam/pose", 10)
         self._odom = node.create_publisher(Odometry, "slam/odom", 10)
         self.T_first_camera = np.eye(4)
@@ -67,7 +67,7 @@ class PoseOutput:
         self._stamp, self._lost = result.stamp, False
 
     def as_published(self, T_world_base: np.ndarray) -> np.ndarray:
-        return flattened(T_world_base) if self._settings.planar else T_world_base
+        return flattened(T_world_base) if self._planar else T_world_base
 
     def _anchor_odometry(
         self, T: np.ndarray, stamp: float, mount: Mount, T_wheel: np.ndarray | None

@@ -203,6 +203,6 @@ def stamp_of(message):
 
 
 def measured(name, value):
-    """Shows a figure of docs/node.md under `pytest -s`, and gives it back."""
+    """Shows a figure of docs/performance.md under `pytest -s`, and gives it back."""
     print(f"\nmeasured: {name}: {value:.3g}")
     return value

@@ -138,7 +138,7 @@ def test_a_looping_bag_with_wheel_odometry_goes_on(driven):
     assert T_map_base == pytest.approx(np.eye(4), abs=0.05)
 
 
-def test_a_restart_three_metres_away_finds_itself_and_leaves_the_file(new_rig, saved_map):
+def test_a_restart_two_metres_away_finds_itself_and_leaves_the_file(new_rig, saved_map):
     rig, before = new_rig(), (saved_map.read_bytes(), saved_map.stat().st_mtime_ns)
     driver = robot(rig, map_path=saved_map, localization_only=True, save_period=1)
     grids = rig.listen("map", OccupancyGrid, LATCHED)

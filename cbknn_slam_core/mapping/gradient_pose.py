@@ -12,7 +12,7 @@ from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.mapping.training import loss_gradient
+from cbknn_slam_core.mapping.editing.training import loss_gradient
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, camera_twist_gradient
 from cbknn_slam_core.rendering.types import Smoothing
 

@@ -15,14 +15,11 @@ from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.compressed_pair import CompressedPair
 from cbknn_slam_core.map.keyframe import Keyframe
-from cbknn_slam_core.map.map import Map, moved
+from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import OdomAnchor
-from cbknn_slam_core.mapping.carving import carve
-from cbknn_slam_core.mapping.densify import seeds
+from cbknn_slam_core.mapping.editing.editor import MapEditor
 from cbknn_slam_core.mapping.keyframe_context import KeyframeContext
 from cbknn_slam_core.mapping.merging import merge
-from cbknn_slam_core.mapping.thinning import fit_budget
-from cbknn_slam_core.mapping.training import train
 from cbknn_slam_core.recognition.loop_closer import LoopCloser, odometry_edge
 from cbknn_slam_core.tracking.handover import KeyframeJob, MapUpdate, TrackingSession
 
@@ -36,7 +33,7 @@ class Mapper:
         self._aligner = Aligner(map.backend, config.tracking)
         self._timing = TimingEstimator(self._aligner, map.snapshot.timing)
         self._closer = LoopCloser(map, self._aligner, config.loop, self._timing)
-        self._random = np.random.default_rng(config.seed)
+        self._editor = MapEditor(map, config, stopwatch)
         self._session: TrackingSession | None = None
         self._odom_anchor: OdomAnchor | None = None
         self._blind, self._first_id = 0.0, 0
@@ -54,12 +51,7 @@ class Mapper:
         with self._timed("loop_closure"):
             if self._adds_coverage(context):
                 self._keep(context, came_from)
-        with self._timed("densify"):
-            self._densify(context)
-        with self._timed("optimise"):
-            render = self._optimise(context, hurried)
-            self._tidy(context)
-        return self._conclude(context, render)
+        return self._conclude(context, self._editor.edit(context, hurried))
 
     def _begin(self, job: KeyframeJob) -> KeyframeContext:
         if job.session is not self._session:
@@ -115,48 +107,6 @@ class Mapper:
         self.map.keyframes[id] = keyframe
         self.map.pyramid(keyframe, known=deskewed.pyramid)
         return keyframe
-
-    def _densify(self, context: KeyframeContext) -> None:
-        image, pose, config = (
-            context.job.deskewed.image,
-            context.T_world_camera,
-            self._config.mapping,
-        )
-        ids, covisible = list(context.local), context.view.overlaps
-        render = context.view.render
-        if config.follow_changes and carve(
-            self.map, ids, covisible, image, pose, config.seed_spacing
-        ):
-            render = self.map.render(ids, pose, image.camera, context.smoothing)
-        new = seeds(image, render, config.seed_spacing, config.follow_changes)
-        T_anchor_camera = se3.inverse(self.map.graph.poses[context.anchor]) @ pose
-        self.map.store.append(context.anchor, moved(new, T_anchor_camera))
-
-    def _optimise(
-        self, context: KeyframeContext, hurried: Callable[[], bool]
-    ) -> torch.Tensor | None:
-        """Covisible keyframes by chance, in proportion to their overlap, and this one last.
-        Returns that last render if it is plain, which saves the tracker's reference its own."""
-        config, ids, overlaps = self._config.mapping, list(context.local), context.view.overlaps
-        smoothing, render = context.smoothing if config.smoothed_training else None, None
-        shares = np.array(list(overlaps.values()))
-        for step in range(config.steps, 0, -1):
-            image, pose = context.job.deskewed.image, context.T_world_camera
-            if step > 1 and hurried():
-                continue
-            if step % 3 != 1 and overlaps:
-                id = self._random.choice(list(overlaps), p=shares / shares.sum())
-                image, pose = self.map.keyframes[id].image, self.map.graph.poses[id]
-            render = train(self.map, ids, image, pose, config, smoothing)
-        self.map.store.recount(ids)
-        return None if smoothing else render
-
-    def _tidy(self, context: KeyframeContext) -> None:
-        self.map.store.rest_all_but(context.local)
-        for id in [*context.view.overlaps, context.anchor]:
-            self.map.touch(id)
-        budget = self._config.mapping.memory_budget * 1e6
-        fit_budget(self.map, budget, context.local, self._config.depth)
 
     def _conclude(self, context: KeyframeContext, render: torch.Tensor | None) -> MapUpdate:
         job, snapshot, deskewed, view = context.job, self.map.snapshot, context.job.deskewed, None

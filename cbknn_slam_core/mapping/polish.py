@@ -6,7 +6,7 @@ from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.viewpoints import of_keyframes
-from cbknn_slam_core.mapping.training import train
+from cbknn_slam_core.mapping.editing.training import train
 from cbknn_slam_core.recognition.realignment import PoseAdjuster
 
 

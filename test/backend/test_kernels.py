@@ -17,7 +17,7 @@ from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic import rooms
 from cbknn_slam_core.io.synthetic.path import pose
-from cbknn_slam_core.mapping.training import adam_of, loss_gradient
+from cbknn_slam_core.mapping.editing.training import adam_of, loss_gradient
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, block_table
 
 CAMERA = Camera(65.0, 66.0, 40.2, 29.1, 81, 59)

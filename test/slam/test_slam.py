@@ -16,6 +16,7 @@ from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.synthetic import path, rooms
 from cbknn_slam_core.io.synthetic.sequence import SyntheticSequence
 from cbknn_slam_core.mapping import mapper
+from cbknn_slam_core.mapping.editing import editor
 
 
 @functools.cache
@@ -71,7 +72,7 @@ def test_a_failing_mapper_stops_the_run_and_leaves_a_map_to_save(monkeypatch, tm
     with Slam(SMALL, config()) as slam:
         for frame in demo_frames()[:10]:
             slam.process(frame)
-        monkeypatch.setattr(mapper, "train", lambda *_: (_ for _ in ()).throw(MemoryError("full")))
+        monkeypatch.setattr(editor, "train", lambda *_: (_ for _ in ()).throw(MemoryError("full")))
         with pytest.raises(MemoryError):
             for frame in demo_frames()[10:40]:
                 slam.process(frame)

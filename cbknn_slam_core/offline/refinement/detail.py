@@ -5,7 +5,7 @@ import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.alignment.thresholds import SOLID_SILHOUETTE
-from cbknn_slam_core.mapping.densify import seeds
+from cbknn_slam_core.mapping.editing.densify import seeds
 from cbknn_slam_core.rendering.types import COLORS, OPACITY
 
 SAMPLE_SPACING = 8

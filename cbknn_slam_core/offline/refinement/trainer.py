@@ -11,7 +11,7 @@ from cbknn_slam_core.config import Config, MappingConfig
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map, moved
 from cbknn_slam_core.map.viewpoints import Viewpoint, deskewed_images
-from cbknn_slam_core.mapping.training import adam_of, loss_gradient, loss_of
+from cbknn_slam_core.mapping.editing.training import adam_of, loss_gradient, loss_of
 from cbknn_slam_core.offline.refinement.detail import detail_seeds, exposure
 
 TRAINING = MappingConfig(

@@ -10,7 +10,7 @@ import torch
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.backend.kernels import native, native_camera
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.mapping.densify import SEED_SIZE
+from cbknn_slam_core.mapping.editing.densify import SEED_SIZE
 from cbknn_slam_core.rendering.rasterizer import block_table
 
 MARGIN = 0.05, 0.02

@@ -10,7 +10,7 @@ from cbknn_slam_core.alignment.pyramid import Image, working_images
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.mapping.densify import SEED_OPACITY, SEED_SIZE
+from cbknn_slam_core.mapping.editing.densify import SEED_OPACITY, SEED_SIZE
 from cbknn_slam_core.rendering.types import MEANS, OPACITY, QUATS, SCALES
 
 MAX_THINNING = 2

@@ -1,0 +1,1 @@
+"""Changing the Gaussians: carve, densify, train and thin."""

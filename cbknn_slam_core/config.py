@@ -1,8 +1,8 @@
-"""Typed settings and presets: all that a user can change in the core."""
+"""Typed settings and presets. The grid's are in navigation/, and the node has more of its own."""
 
 import difflib
-from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.fields import FieldInfo
@@ -13,6 +13,8 @@ MAX_NEIGHBOURS = 16
 WORKING_WIDTH = {"cpu": 320, "cuda": 640}
 MAPPING_STEPS = {"cpu": 3, "cuda": 6}
 
+_S = TypeVar("_S", bound="Section")
+
 
 def setting(default: Any, description: str, low: Any = None, high: Any = None) -> Any:
     return Field(default, description=description, ge=low, le=high)
@@ -20,6 +22,27 @@ def setting(default: Any, description: str, low: Any = None, high: Any = None) -
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, validate_assignment=True)
+
+    def updated(self: _S, changes: Mapping[str, Any]) -> _S:
+        """A copy with these changes, by dotted name or nested. InputError names a bad one."""
+        values, known = self.model_dump(), settings(type(self))
+        for name, value in _flatten(changes):
+            if name not in known:
+                nearest = nearest_name(name, known)
+                raise InputError(f"unknown setting {name!r}; the nearest is {nearest!r}")
+            section, _, key = name.rpartition(".")
+            (values[section] if section else values)[key] = value
+        try:
+            return type(self)(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = ".".join(map(str, first["loc"]))
+            culprit = f" {name}={first['input']!r}" if name in known else ""
+            raise InputError(f"bad setting{culprit}: {first['msg']}") from None
+
+    def flat(self) -> dict[str, Any]:
+        """Every value by its dotted name."""
+        return dict(_flatten(self.model_dump()))
 
 
 class DepthConfig(Section):
@@ -139,23 +162,6 @@ class Config(Section):
             raise InputError(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
         return cls().updated(PRESETS[name])
 
-    def updated(self, changes: Mapping[str, Any]) -> "Config":
-        """A copy with these changes, given by dotted name or as nested mappings."""
-        values = self.model_dump()
-        known = settings()
-        for name, value in _flatten(changes):
-            if name not in known:
-                nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
-                raise InputError(f"unknown setting {name!r}; the nearest is {nearest!r}")
-            section, _, key = name.rpartition(".")
-            (values[section] if section else values)[key] = value
-        try:
-            return Config(**values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            name = ".".join(map(str, first["loc"]))
-            raise InputError(f"bad setting {name}={first['input']!r}: {first['msg']}") from None
-
     def suited_to(self, device: str) -> "Config":
         """A copy for this back end, with the choices that were left to it made."""
         steps = self.mapping.steps
@@ -165,10 +171,6 @@ class Config(Section):
                 "mapping.steps": MAPPING_STEPS[device] if steps < 0 else steps,
             }
         )
-
-    def flat(self) -> dict[str, Any]:
-        """Every value by its dotted name."""
-        return dict(_flatten(self.model_dump()))
 
 
 _CLOSE_TRACKING = {"iterations": 2, "keyframe_distance": 0.05, "keyframe_angle": 5.0}
@@ -210,6 +212,10 @@ def settings(model: type[BaseModel] = Config, prefix: str = "") -> dict[str, Fie
         else:
             found[prefix + name] = field
     return found
+
+
+def nearest_name(misspelt: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(misspelt, known, n=1, cutoff=0)[0]
 
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

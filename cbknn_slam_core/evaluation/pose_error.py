@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.geometry.trajectory import Trajectory, nearest_stamps
 
 MAX_STAMP_GAP = 0.02
 RPE_FRAMES = 30
@@ -45,7 +45,7 @@ def compare(estimate: Trajectory, truth: Trajectory | None) -> Comparison | None
     """Pair poses by stamp and align them, without scale. None if too few have a partner."""
     if truth is None or len(truth) == 0:
         return None
-    partner = _nearest(truth.stamps, estimate.stamps)
+    partner = nearest_stamps(truth.stamps, estimate.stamps)
     paired = np.abs(truth.stamps[partner] - estimate.stamps) <= MAX_STAMP_GAP
     if paired.sum() < MIN_POSES:
         return None
@@ -66,12 +66,6 @@ def pose_metrics(
         if rpe := comparison.rpe():
             metrics[f"rpe{kind}_rmse_cm"], metrics[f"rpe{kind}_rmse_deg"] = 100 * rpe[0], rpe[1]
     return metrics
-
-
-def _nearest(stamps: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    order = np.argsort(stamps, kind="stable")
-    midpoints = stamps[order[:-1]] + np.diff(stamps[order]) / 2
-    return order[np.searchsorted(midpoints, queries)]
 
 
 def _rms(values: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry.trajectory import nearest_stamps
 
 MAX_GAP_S = 0.02
 _ROUNDING_S = 5e-7  # of the difference between two Unix times in float64
@@ -20,9 +21,9 @@ def pair_by_stamp(
         raise InputError(f"no usable frame: {len(color)} colour and {len(depth)} depth images")
     color, color_index = np.unique(color, return_index=True)
     depth, depth_index = np.unique(depth, return_index=True)
-    pairs = np.column_stack([np.arange(len(color)), _nearest(depth, color)])
+    pairs = np.column_stack([np.arange(len(color)), nearest_stamps(depth, color)])
     if every_depth:
-        others = np.column_stack([_nearest(color, depth), np.arange(len(depth))])
+        others = np.column_stack([nearest_stamps(color, depth), np.arange(len(depth))])
         pairs = np.unique(np.concatenate([pairs, others]), axis=0)
     gaps = np.abs(color[pairs[:, 0]] - depth[pairs[:, 1]])
     pairs = pairs[gaps <= MAX_GAP_S + _ROUNDING_S]
@@ -32,9 +33,3 @@ def pair_by_stamp(
             f"and a pair must be within {MAX_GAP_S} s"
         )
     return [(int(color_index[i]), int(depth_index[j])) for i, j in pairs]
-
-
-def _nearest(stamps: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    after = np.minimum(np.searchsorted(stamps, queries), len(stamps) - 1)
-    before = np.maximum(after - 1, 0)
-    return np.where(queries - stamps[before] <= np.abs(stamps[after] - queries), before, after)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from cbknn_slam_core.config import MAX_NEIGHBOURS, SmoothingConfig
@@ -10,6 +11,9 @@ from cbknn_slam_core.errors import InputError
 
 # The rows of a packed (14, N) tensor, as in csrc/common/types.h.
 MEANS, SCALES, QUATS, OPACITY, COLORS = slice(0, 3), slice(3, 6), slice(6, 10), 10, slice(11, 14)
+
+MIN_SILHOUETTE = 0.5
+"""A pixel that the map covers less has no depth."""
 
 _DEFAULTS = SmoothingConfig()
 
@@ -89,3 +93,11 @@ class View:
     def of(cls, channels: torch.Tensor) -> "View":
         """From (5, H, W)."""
         return cls(channels[:3].permute(1, 2, 0).contiguous(), channels[3], channels[4])
+
+    def rgbd(self) -> tuple[np.ndarray, np.ndarray]:
+        """As an RGB-D camera gives them: 8-bit colour, and metres that are 0 where unknown."""
+        color, depth, silhouette = (
+            x.detach().cpu().numpy() for x in (self.color, self.depth, self.silhouette)
+        )
+        metres = (silhouette >= MIN_SILHOUETTE) * depth / np.maximum(silhouette, MIN_SILHOUETTE)
+        return np.rint(255 * color.clip(0, 1)).astype(np.uint8), metres

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cbknn_slam_core import Slam
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.io.files.atomic import make_writable_folder
 
 
 class MapStore:
@@ -35,9 +36,7 @@ class MapStore:
             return "map_path is not set, so the map will not be saved"
         path = self._path()
         if not localization_only:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not os.access(path.parent, os.W_OK):
-                raise InputError(f"map_path: the folder {path.parent} is not writable")
+            make_writable_folder(path.parent)
         if localization_only or path.exists():
             return self.load()
         self._home = path
@@ -90,7 +89,7 @@ class MapStore:
             if path.is_file() and not (path == self._home and self._home_holds_this_map):
                 note = f"; the file that was there is kept as {_copy_aside(path)}"
             changes = self._changes()
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_writable_folder(path.parent)
             self._slam.save(path)
             self._home, self._home_holds_this_map, self._saved = path, True, changes
             return f"saved {path}{note}"

@@ -1,14 +1,12 @@
 """The settings as ROS parameters."""
 
-import difflib
-from operator import attrgetter
 from typing import get_args
 
 from pydantic.fields import FieldInfo
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.node import Node
 
-from cbknn_slam_core.config import Config
+from cbknn_slam_core.config import Config, nearest_name
 from cbknn_slam_ros.control.settings import NodeSettings, limits, parameter_fields, resolve
 
 _OF_RCLPY = ("use_sim_time", "start_type_description_service")
@@ -24,15 +22,14 @@ def declare_parameters(node: Node) -> tuple[NodeSettings, Config]:
     given = {name: node.get_parameter(name).value for name in node.get_parameters_by_prefix("")}
     for name in sorted(given.keys() - fields.keys() - set(_OF_RCLPY)):
         # Not an error: under /** a file may hold parameters for the robot's other nodes.
-        nearest = difflib.get_close_matches(name, fields, n=1, cutoff=0)[0]
+        nearest = nearest_name(name, fields)
         node.get_logger().warning(f"unknown parameter {name!r}; the nearest is {nearest!r}")
     own, core = resolve({name: given[name] for name in given.keys() & fields.keys()})
-    core_values = core.flat()
+    values = own.flat() | core.flat()
     for name, field in fields.items():
         if name in given:
             node.undeclare_parameter(name)
-        value = core_values[name] if name in core_values else attrgetter(name)(own)
-        node.declare_parameter(name, value, _descriptor(name, field), ignore_override=True)
+        node.declare_parameter(name, values[name], _descriptor(name, field), ignore_override=True)
     return own, core
 
 

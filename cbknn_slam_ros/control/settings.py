@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 from pydantic.fields import FieldInfo
 
 from cbknn_slam_core.config import PRESETS, Config, Section, setting, settings
-from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.navigation.patch import GridConfig
 
 CAMERA_LINK = "camera_link"
@@ -75,17 +74,7 @@ def parameter_fields() -> dict[str, FieldInfo]:
 def resolve(values: Mapping[str, Any]) -> tuple[NodeSettings, Config]:
     """Both sets of settings from values by dotted name. InputError names a bad one."""
     own = settings(NodeSettings)
-    nested: dict[str, Any] = {}
-    for name in values.keys() & own.keys():
-        section, _, key = name.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[key] = values[name]
-    try:
-        node = NodeSettings(**nested)
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = ".".join(map(str, first["loc"]))
-        culprit = f" {name}={first['input']!r}" if name in own else ""
-        raise InputError(f"bad setting{culprit}: {first['msg']}") from None
+    node = NodeSettings().updated({name: values[name] for name in values.keys() & own.keys()})
     core = {name: value for name, value in values.items() if name not in own}
     return node, Config.preset(node.preset).updated(CORE_DEFAULTS | core)
 

@@ -25,7 +25,6 @@ from cbknn_slam_ros.pipeline import Pipeline, Step
 from cbknn_slam_ros.runtime.clock import ImageClock
 
 _LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-_COVERED = 0.5
 _MAX_LOAD = 0.2
 """The share of one core that a topic may take; a large map is published less often."""
 
@@ -130,14 +129,10 @@ class MapOutput:
             )
             self._publish_image(self._camera, small, "rgb8", step)
         if self._color.get_subscription_count() or self._depth.get_subscription_count():
-            view = self._slam.render(step.result.T_world_camera, camera)
-            color, depth, cover = (
-                x.cpu().numpy() for x in (view.color, view.depth, view.silhouette)
-            )
-            rgb = np.rint(color.clip(0, 1) * 255).astype(np.uint8)
-            metres = np.where(cover > _COVERED, depth / cover.clip(min=_COVERED), np.nan)
+            rgb, depth = self._slam.render(step.result.T_world_camera, camera).rgbd()
+            depth[depth == 0] = np.nan  # REP 118's unknown
             self._publish_image(self._color, rgb, "rgb8", step)
-            self._publish_image(self._depth, metres.astype(np.float32), "32FC1", step)
+            self._publish_image(self._depth, depth, "32FC1", step)
 
     def _publish_image(self, publisher: Any, image: np.ndarray, encoding: str, step: Step) -> None:
         message = self._bridge.cv2_to_imgmsg(image, encoding)

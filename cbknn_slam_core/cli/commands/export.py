@@ -10,7 +10,6 @@ from cbknn_slam_core.cli.arguments import user_path
 from cbknn_slam_core.cli.output_folder import add_output_flags, claimed
 from cbknn_slam_core.cli.terminal import show
 from cbknn_slam_core.config import Config
-from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.exports.colmap import PosedImage, write_colmap
 from cbknn_slam_core.io.exports.ply import colored_points, write_cloud, write_splats
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
 CLOUD = "cloud.ply"
 COLMAP = "colmap"
 _MAX_SEED_POINTS = 500_000
-_UNUSED_CAMERA = Camera(500, 500, 319.5, 239.5, 640, 480)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,15 +33,14 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _export(map_path: Path, folder: Path) -> None:
-    from cbknn_slam_core.slam import Slam
+    from cbknn_slam_core.map.storage.saved_map import opened
 
-    with Slam(_UNUSED_CAMERA, Config(device="cpu")) as slam:
-        slam.load(map_path)
-        gaussians, submaps = slam.gaussians(), slam.submaps()
-        unjoined = slam.statistics().keyframes - len(submaps)
+    with opened(map_path, Config(device="cpu")) as map:
+        gaussians, submaps = map.gaussians(), map.submaps()
+        unjoined = len(map.keyframes) - len(submaps)
         write_splats(folder / results.PLY, gaussians)
         write_cloud(folder / CLOUD, gaussians)
-        seeds = colored_points(slam.gaussians(_MAX_SEED_POINTS))
+        seeds = colored_points(map.gaussians(_MAX_SEED_POINTS))
         write_colmap(folder / COLMAP, _posed_images(submaps), *seeds)
     show(
         [

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from cbknn_slam_core.cli import results
 from cbknn_slam_core.cli.arguments import user_path
 from cbknn_slam_core.cli.output_folder import add_output_flags, claimed
@@ -28,8 +26,6 @@ if TYPE_CHECKING:
     from cbknn_slam_core.map.map import Map
 
 VIDEO = "video.mp4"
-MIN_SILHOUETTE = 0.5
-"""A pixel that the map covers less has no depth."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,11 +65,10 @@ def _frames(
     map: "Map", camera: Camera, trajectory: Trajectory, empty: list[float]
 ) -> Iterator[Frame]:
     """`empty` gathers the stamps of the views that miss the map."""
+    from cbknn_slam_core.rendering.types import View
+
     for stamp, pose in zip(trajectory.stamps, trajectory.poses, strict=True):
-        render = map.render(map.snapshot.ids(), pose, camera).cpu().numpy()
-        rgb = (255 * render[:3].clip(0, 1) + 0.5).astype(np.uint8).transpose(1, 2, 0)
-        depth, silhouette = render[3:]
-        covered = silhouette >= MIN_SILHOUETTE
-        if not covered.any():
+        rgb, depth = View.of(map.render(map.snapshot.ids(), pose, camera)).rgbd()
+        if not depth.any():
             empty.append(stamp)
-        yield Frame(stamp, rgb, covered * depth / np.maximum(silhouette, MIN_SILHOUETTE))
+        yield Frame(stamp, rgb, depth)

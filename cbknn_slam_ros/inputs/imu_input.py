@@ -1,11 +1,13 @@
 """The optional IMU, turned into the camera's frame."""
 
+from collections import deque
+
 import numpy as np
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Imu
 
-from cbknn_slam_core.estimation.inertial import Inertial
+from cbknn_slam_core.estimation.inertial import ImuIntegrator, up_direction
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
 from cbknn_slam_ros.inputs.subscription import checked_topic
 from cbknn_slam_ros.inputs.transforms import Transforms
@@ -18,7 +20,8 @@ class ImuInput:
     def __init__(self, node: Node, base: str, transforms: Transforms, problems: Problems) -> None:
         self._node, self._base = node, base
         self._transforms, self._problems = transforms, problems
-        self._inertial = Inertial()
+        self._integrator = ImuIntegrator()
+        self._rows: deque[tuple[float, ...]] = deque(maxlen=2000)
         self._latest: Imu | None = None
         # Best effort hears either kind of publisher, and loses few such small messages.
         qos = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -31,20 +34,24 @@ class ImuInput:
     def up(self, stamp: float, T_base_camera: np.ndarray) -> np.ndarray | None:
         """Against gravity, in the camera frame."""
         R_imu_camera = self._mounting(stamp, T_base_camera)
-        up = self._inertial.up(stamp)
+        up = up_direction(self._samples(), stamp)
         return None if R_imu_camera is None or up is None else R_imu_camera.T @ up
 
     def attitude(self, stamp: float, T_base_camera: np.ndarray) -> np.ndarray | None:
         """R_gyro_camera."""
         R_imu_camera = self._mounting(stamp, T_base_camera)
-        R_gyro_imu = None if R_imu_camera is None else self._inertial.attitude(stamp)
-        return None if R_gyro_imu is None else R_gyro_imu @ R_imu_camera
+        if R_imu_camera is None:
+            return None
+        return self._integrator.advance(self._samples(), stamp).turned(R_imu_camera).attitude
+
+    def _samples(self) -> np.ndarray:
+        return np.array(sorted(self._rows.copy())).reshape(-1, 7)
 
     def _add(self, message: Imu) -> None:
         w, a = message.angular_velocity, message.linear_acceleration
         no_gyro = message.angular_velocity_covariance[0] == -1
         rate = (np.nan, np.nan, np.nan) if no_gyro else (w.x, w.y, w.z)
-        self._inertial.add(stamp_seconds(message.header.stamp), rate, (a.x, a.y, a.z))
+        self._rows.append((stamp_seconds(message.header.stamp), *rate, a.x, a.y, a.z))
         self._latest = message
 
     def _mounting(self, stamp: float, T_base_camera: np.ndarray) -> np.ndarray | None:

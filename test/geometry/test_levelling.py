@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from cbknn_slam_core.estimation.inertial import Inertial
 from cbknn_slam_core.geometry import levelling, se3
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.synthetic import rooms
@@ -58,29 +57,3 @@ def test_a_real_desk_gives_the_vertical(data_dir):
     frame, truth = sequence.read(0), sequence.ground_truth
     T_true = truth.poses[np.abs(truth.stamps - frame.stamp).argmin()]
     assert degrees_between(levelling.find_up(frame.depth, sequence.camera), T_true[2, :3]) < 5
-
-
-def turning_imu(stamps, acceleration=(0, 0, 9.8)):
-    imu = Inertial()
-    for stamp in stamps:
-        imu.add(stamp, (0, 0, 2 * stamp), acceleration)
-    return imu
-
-
-def test_the_gyro_is_integrated_between_frames():
-    imu = turning_imu(np.arange(0, 1.2, 0.005))
-    first, _, last = (imu.attitude(stamp).copy() for stamp in (0.101, 0.5, 1.003))
-    expected = se3.exp(np.array([0, 0, 0, 0, 0, 1.003**2 - 0.101**2]))
-    assert first.T @ last == pytest.approx(expected[:3, :3], abs=1e-5)
-
-
-def test_a_gap_in_the_gyro_gives_no_attitude():
-    imu = turning_imu(np.r_[0:0.3:0.01, 0.6:1:0.01])
-    assert [imu.attitude(stamp) is None for stamp in (0.2, 0.7, 0.8)] == [False, True, False]
-
-
-def test_only_a_plausible_acceleration_is_gravity():
-    stamps = np.arange(0, 1, 0.01)
-    assert turning_imu(stamps).up(0.9) == pytest.approx([0, 0, 9.8])
-    assert turning_imu(stamps).up(5) is None
-    assert turning_imu(stamps, (0, 0.1, 0.2)).up(0.9) is None  # a driver that removes gravity

@@ -74,7 +74,7 @@ def building(rooms: int = 4, look_alike: bool = False) -> Scene:
     for index, centre in enumerate(centres):
         neighbours = centres[[index - 1, (index + 1) % rooms]]
         doors = [sides[tuple(step)] for step in np.sign(neighbours - centre).tolist()]
-        boxes += placed(_furnished(0 if look_alike and index == 1 else index, doors), *centre)
+        boxes += placed(furnished(0 if look_alike and index == 1 else index, doors), *centre)
     return Scene(boxes)
 
 
@@ -93,7 +93,7 @@ def building_loop(rooms: int = 4, speed: float = 0.6, height: float = 1.3) -> tu
     return circuit(np.c_[centres, np.full(rooms, height)], seconds, pitch=12), seconds
 
 
-def _furnished(seed: int, doors: list[int]) -> list[Box]:
+def furnished(seed: int, doors: list[int]) -> list[Box]:
     """A room with furniture and pictures on both sides of the middle of each wall."""
     rng = np.random.default_rng(seed)
     length, width = np.subtract(ROOM_PITCH, 2 * furniture.WALL_THICKNESS)

@@ -24,6 +24,10 @@ _INVERSE_DEPTH_STEP = 0.002
 """In 1/m: a stereo sensor measures disparity, so its error in depth grows with range squared."""
 _LEAST_INCIDENCES = np.cos(np.radians(82 + _NORMAL))
 _MAX_RANGE = 8.0
+_BLOTCH_ERROR = 0.004
+"""In metres at one metre."""
+_EXPOSURE_TARGET = 135
+_GAINS = (0.7, 1.6)
 
 
 class SyntheticSequence:
@@ -54,9 +58,11 @@ class SyntheticSequence:
 
     def read(self, index: int) -> Frame:
         image = self.scene.view(self.camera, self.ground_truth.poses[index], self._times[index])
-        if self._noise:
-            image = with_noise(image, np.random.default_rng([self._seed, index % len(self)]))
+        image = self._captured(image, index, np.random.default_rng([self._seed, index % len(self)]))
         return Frame(float(self.ground_truth.stamps[index]), image.rgb, image.depth)
+
+    def _captured(self, image: Image, index: int, rng: np.random.Generator) -> Image:
+        return with_noise(image, rng) if self._noise else image
 
 
 def with_noise(image: Image, rng: np.random.Generator) -> Image:
@@ -68,6 +74,23 @@ def with_noise(image: Image, rng: np.random.Generator) -> Image:
     depth *= image.incidence > _draw(_LEAST_INCIDENCES, depth.shape, rng)
     depth *= image.depth < _MAX_RANGE
     return Image(rgb, depth, image.incidence)
+
+
+def as_stereo_camera(image: Image, rng: np.random.Generator) -> Image:
+    """Besides that noise: auto-exposure, and depth whose errors and holes come in blotches."""
+    height, width = image.depth.shape
+
+    def blotches(across: int) -> np.ndarray:
+        coarse = _draw(_NORMAL, (across * height // width + 2, across), rng)
+        return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+
+    gain = np.clip(_EXPOSURE_TARGET / (image.rgb[::4, ::4].mean() + 1), *_GAINS)
+    error = _BLOTCH_ERROR * (0.85 * blotches(64) + 0.5 * blotches(11))
+    depth = image.depth * (1 + error * np.minimum(image.depth, _MAX_RANGE)) * (blotches(80) < 2.4)
+    noisy = with_noise(
+        Image(cv2.convertScaleAbs(image.rgb, alpha=gain), depth, image.incidence), rng
+    )
+    return noisy._replace(depth=noisy.depth * (depth > 0))
 
 
 def _draw(quantiles: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -92,6 +92,7 @@ setup(
             "cbknn-slam = cbknn_slam_core.cli.main:main",
             "slam_node = cbknn_slam_ros.node:main",
             "demo_camera = cbknn_slam_ros.demo_camera:main",
+            "player = cbknn_slam_ros.player:main",
         ]
     },
 )

@@ -99,6 +99,7 @@ def companion(values: Values, package: str, executable: str, arguments: list[str
         namespace=values["namespace"],
         arguments=arguments,
         parameters=[{"use_sim_time": is_on(values, "use_sim_time")}],
+        output="screen",
     )
 
 

@@ -1,4 +1,5 @@
-# orbbec_camera, with depth_registration:=true.
+# orbbec_camera, with depth_registration:=true. For the IMU, also enable_accel, enable_gyro and
+# enable_sync_output_accel_gyro.
 /**:
   ros__parameters:
     rgb_topic: camera/color/image_raw

@@ -1,4 +1,4 @@
-# zed_wrapper 5.1 or later, with publish_tf:=false and publish_map_tf:=false.
+# zed_wrapper 5.1 or later, with publish_tf:=false, publish_map_tf:=false and publish_imu_tf:=true.
 /**:
   ros__parameters:
     rgb_topic: zed/zed_node/rgb/color/rect/image

@@ -2,6 +2,7 @@
 
 from launch.actions import GroupAction, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch_ros.actions import SetRemap
 
 from cbknn_slam_ros import launching
 
@@ -13,11 +14,13 @@ ARGUMENTS = {
 
 
 def driver(values):
+    namespace = f"{values['namespace'].strip('/')}/camera".lstrip("/")
     arguments = {
-        "camera_namespace": f"{values['namespace'].strip('/')}/camera".lstrip("/"),
+        "camera_namespace": namespace,
         "align_depth.enable": "true",
         "enable_sync": "true",
         "rgb_camera.color_profile": values["profile"],
+        "depth_module.color_profile": values["profile"],  # the D405 has no other sensor
         "depth_module.depth_profile": values["profile"],
     }
     if launching.is_on(values, "imu"):
@@ -26,8 +29,11 @@ def driver(values):
     include = IncludeLaunchDescription(
         PythonLaunchDescriptionSource(file), launch_arguments=arguments.items()
     )
+    # Drivers before 4.57.6 give a D405's colour the name of a rectified image.
+    color = f"/{namespace}/camera/color/image"
+    one_name = SetRemap(f"{color}_rect_raw", f"{color}_raw")
     # The driver warns about every argument that it does not know, so it sees none of ours.
-    return GroupAction([*launching.surroundings(values), include], forwarding=False)
+    return GroupAction([*launching.surroundings(values), one_name, include], forwarding=False)
 
 
 def actions(values):

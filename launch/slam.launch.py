@@ -2,7 +2,7 @@
 
 from cbknn_slam_ros import launching
 
-CAMERAS = ("realsense", "orbbec", "zed", "azure_kinect", "gazebo")
+CAMERAS = ("realsense", "orbbec", "zed", "azure_kinect", "oak", "gazebo")
 ARGUMENTS = {"camera": ("", f"Take the topics of a known driver: {', '.join(CAMERAS)}.")}
 
 

@@ -38,7 +38,7 @@ def install_package(prefix):
         (prefix / folder).mkdir(parents=True)
     (prefix / "share/ament_index/resource_index/packages/cbknn_slam_ros").touch()
     (prefix / "share/cbknn_slam_ros").symlink_to(ROOT)
-    for name, module in ("slam_node", "node"), ("demo_camera", "demo_camera"):
+    for name, module in ("slam_node", "node"), ("demo_camera", "demo_camera"), ("player", "player"):
         script = prefix / "lib/cbknn_slam_ros" / name
         script.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m cbknn_slam_ros.{module} "$@"\n')
         script.chmod(0o755)

@@ -9,11 +9,12 @@ import time
 import numpy as np
 import pytest
 from rclpy.qos import qos_profile_system_default
-from ros_driver import OPTICAL, Driver, camera_info, image, steps
+from recordings import START, BagBuilder
+from ros_driver import CAMERA, OPTICAL, Driver, camera_info, image, room, steps
 from ros_rig import pose_of, stamp_of
 from std_msgs.msg import Header
 
-from cbknn_slam_core import Camera
+from cbknn_slam_core import Camera, Frame
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
 from cbknn_slam_core.io.bag import writer
@@ -72,6 +73,27 @@ def test_a_bag_like_tums_own_works_and_its_truth_is_not_used(new_rig):
     assert_walks(TumDriver(rig, topics, frame="/openni_rgb_optical_frame"))
     ours = {edge for edge in rig.edges() if not edge[0].startswith("/")}
     assert ours == {("map", "odom"), ("odom", "camera_link")}
+
+
+def test_a_ros_1_bag_is_played(new_rig, tmp_path):
+    camera, bag = CAMERA.binned(2), BagBuilder("ros1")
+    stamps = START + np.arange(len(WALK)) / 30
+    views = (room().view(camera, T)[:2] for T in WALK)
+    frames = [Frame(t, *view, t + 0.01) for t, view in zip(stamps, views, strict=True)]
+    bag.add_color("/camera/rgb/image_color", frames)
+    bag.add_depth("/camera/depth/image", frames, encoding="32FC1")
+    bag.add("/camera/rgb/camera_info", START, bag.info(camera))
+    rig = new_rig().launch("tum", f"bag:={bag.write(tmp_path)}", "rate:=0.1")
+    rig.until(lambda: rig.poses and stamp_of(rig.poses[-1]) > stamps[-1] - 0.01)
+    first = round((stamp_of(rig.poses[0]) - START) * 30)
+    moved = se3.distance(se3.inverse(pose_of(rig.poses[0])) @ pose_of(rig.poses[-1]))
+    assert first < 6
+    assert moved == pytest.approx(se3.distance(se3.inverse(WALK[first]) @ WALK[-1]), abs=0.02)
+
+
+def test_an_oak_is_known_by_its_name(new_rig):
+    rig = new_rig().launch("slam", "camera:=oak", "base_frame:=camera_link")
+    assert_walks(Driver(rig, ("oak/rgb/image_raw", "oak/stereo/image_raw", "oak/rgb/camera_info")))
 
 
 class FifthsDriver(Driver):
@@ -149,12 +171,15 @@ def test_the_driver_gets_its_own_arguments_alone(new_rig, recorders, monkeypatch
     rig.launch("realsense", "imu:=true", "rviz:=true")
     assert recorders(rig, "rviz2")[1].endswith("rviz/slam.rviz")
     arguments, used_profile = json.loads(recorders(rig, "driver")[0])
-    assert arguments.pop("ros_remaps")[0] == ["/tf", f"{rig.namespace}/tf"]
+    remaps, color = arguments.pop("ros_remaps"), f"{rig.namespace}/camera/camera/color"
+    assert remaps[0] == ["/tf", f"{rig.namespace}/tf"]
+    assert remaps[-1] == [f"{color}/image_rect_raw", f"{color}/image_raw"]
     assert arguments == {
         "camera_namespace": f"{rig.namespace[1:]}/camera",
         "align_depth.enable": "true",
         "enable_sync": "true",
         "rgb_camera.color_profile": "640x480x30",
+        "depth_module.color_profile": "640x480x30",
         "depth_module.depth_profile": "640x480x30",
         "enable_gyro": "true",
         "enable_accel": "true",
@@ -166,6 +191,7 @@ def test_the_driver_gets_its_own_arguments_alone(new_rig, recorders, monkeypatch
 def test_a_bag_path_stays_one_argument(new_rig, recorders, tmp_path):
     bag = tmp_path / "my bag; (2) $HOME"
     bag.mkdir()
+    (bag / "metadata.yaml").touch()
     command = recorders(new_rig().launch("tum", f"bag:={bag}", "use_sim_time:=true"), "ros2")
     assert command[:3] == ["bag", "play", str(bag)] and "--clock" in command
 

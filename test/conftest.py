@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from kernel_targets import TARGETS, use_target
 
+from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.rendering.render import shared_pool
 
 NO_DATA = "needs the real data sets"
@@ -25,6 +26,13 @@ def data_dir():
 def device(request, monkeypatch):
     yield use_target(request.param, monkeypatch)
     shared_pool.cache_clear()
+
+
+@pytest.fixture
+def backend(device):
+    backend = Backend(device)
+    with backend.running():
+        yield backend
 
 
 def pytest_configure(config):

@@ -15,7 +15,7 @@ _NORMAL_NOISE = np.radians(5)
 _MIN_SHARE_OF_IMAGE = 0.04
 _SAMPLES_ACROSS = 80
 _MAX_CANDIDATES = 200
-_MAX_RANGE = 5.0
+_PLANE_RANGE = 5.0
 
 
 def first_pose(
@@ -70,7 +70,7 @@ def surface_samples(depth: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.n
     stride = _stride(camera)
     v, u = np.mgrid[: camera.height : stride, : camera.width : stride]
     z = depth[v, u]
-    points = camera.backproject(u, v, np.where((z > 0) & (z < _MAX_RANGE), z, np.nan))
+    points = camera.backproject(u, v, np.where((z > 0) & (z < _PLANE_RANGE), z, np.nan))
     normals = np.cross(points[4:, 2:-2] - points[:-4, 2:-2], points[2:-2, 4:] - points[2:-2, :-4])
     points = points[2:-2, 2:-2]
     known = np.isfinite(normals + points).all(axis=-1)
@@ -78,7 +78,7 @@ def surface_samples(depth: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.n
 
 
 def _common_normal(normals: np.ndarray, up: np.ndarray) -> np.ndarray:
-    """The mode of the normals near `up`. One plane through two desks of unequal height tilts."""
+    """Mean shift on the normals near `up`. A plane fitted through two unequal desks would tilt."""
     for _ in range(10):
         up = np.exp((normals @ up - 1) / _NORMAL_NOISE**2) @ normals
         up /= np.linalg.norm(up)

@@ -72,13 +72,13 @@ def angle(T: np.ndarray) -> np.ndarray:
 
 
 def orthonormalized(T: np.ndarray) -> np.ndarray:
-    """Remove the rounding error that a long chain of products gathers."""
+    """Project back onto SE(3), from which a long chain of products drifts by rounding."""
     R = T[..., :3, :3]
     return compose(1.5 * R - 0.5 * R @ R.swapaxes(-1, -2) @ R, T[..., :3, 3])
 
 
 def fit(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The least-squares T_target_source of paired points (..., N, 3)."""
+    """Kabsch: the least-squares T_target_source of paired points (..., N, 3)."""
     source_mean, target_mean = source.mean(-2, keepdims=True), target.mean(-2, keepdims=True)
     U, _, Vt = np.linalg.svd((target - target_mean).swapaxes(-1, -2) @ (source - source_mean))
     U[..., 2] *= np.sign(np.linalg.det(U @ Vt))[..., None]

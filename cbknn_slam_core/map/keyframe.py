@@ -21,7 +21,7 @@ class Keyframe:
     id: int
     stamp: float
     image: Image
-    """On the host, at working resolution, with `sweep` undone."""
+    """On the host, at working resolution, with the rolling shutter undone."""
     shutter: ShutterMotion
     features: Features
     original: Original | None = None

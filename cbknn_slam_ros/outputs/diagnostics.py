@@ -16,7 +16,7 @@ from cbknn_slam_ros.runtime.clock import ImageClock, every
 from cbknn_slam_ros.runtime.problems import Problems
 from cbknn_slam_ros.runtime.worker import Worker
 
-_PERIOD = 0.5
+_REPORT_PERIOD = 0.5
 _PATIENCE = 5.0
 """Seconds without a pose before the cause is looked for."""
 _STALE = 2.0
@@ -49,7 +49,7 @@ class Diagnostics:
         self._born = time.monotonic()
         self._counts = deque([(self._born, 0, 0)], maxlen=5)
         self._state = "starting"
-        every(node, _PERIOD, self._publish)
+        every(node, _REPORT_PERIOD, self._publish)
 
     def _publish(self) -> None:
         located = self._pipeline.last_located

@@ -64,7 +64,7 @@ def test_leaving_the_map_while_localising_is_degraded_and_ever_less_sure(saved):
 
 
 @pytest.mark.parametrize("clock", [-1000, 1000])
-def test_coming_back_into_the_map_ends_the_doubt_whatever_the_clock_reads(saved, clock):
+def test_coming_back_into_the_map_resets_the_drift_whatever_the_clock_reads(saved, clock):
     frames = demo_frames()[100:260:2]
     there_and_back = [*frames, *frames[-2::-1]]
     _, results = localised(

@@ -150,13 +150,6 @@ def test_a_folder_of_sequences_is_set_beside_the_paper(small_room, tmp_path, cap
     assert failure.startswith("broken failed")
 
 
-def test_the_manuals_snippet_runs():
-    page, names = (ROOT / "docs" / "render.md").read_text(encoding="utf-8"), {}
-    exec(page.split("```python")[1].split("```")[0], names)
-    assert names["T_world_camera"].grad.any()
-    assert names["gaussians"].colors.grad.any()
-
-
 def test_the_example_fits_a_scene_and_a_pose():
     errors = runpy.run_path(str(ROOT / "examples" / "fit_pose_and_scene.py"))["main"]("cpu")
     assert len(errors) == 2

@@ -36,7 +36,7 @@ OPTICAL_FRAME = "camera_rgb_optical_frame"
 _METADATA_VERSION: Final = 8  # Humble cannot parse 9
 _LATEST_STAMP = 2**31 - 1
 _FOREVER = interfaces.QosTime(0, 0)
-_LATCHED = interfaces.Qos(
+_STATIC_TF_QOS = interfaces.Qos(
     interfaces.QosHistory.KEEP_LAST,
     1,
     interfaces.QosReliability.RELIABLE,
@@ -132,7 +132,10 @@ class _Messages:
     def _add(self, topic: str, stamp: float, kind: str, *fields: Any) -> None:
         if topic not in self._connections:
             self._connections[topic] = self._writer.add_connection(
-                topic, kind, typestore=self._store, offered_qos_profiles=[_LATCHED] * (kind == TF)
+                topic,
+                kind,
+                typestore=self._store,
+                offered_qos_profiles=[_STATIC_TF_QOS] * (kind == TF),
             )
         data = self._store.serialize_cdr(self._new(kind, *fields), kind)
         self._writer.write(self._connections[topic], self._nanoseconds(stamp), data)

@@ -15,7 +15,7 @@ from cbknn_slam_core.io.synthetic.box import FACE_AXES, Box
 _NEAR = 0.01
 _SEAM = 2e-5
 """Faces overlap by this much, in metres, so that no ray slips between two of them."""
-_MIN_FOCAL_LENGTH = 200
+_SUPERSAMPLED_FOCAL_LENGTH = 200
 """A coarser camera is oversampled, or the textures would alias."""
 _LENS_BLUR = 0.8
 """In pixels."""
@@ -56,7 +56,7 @@ class Scene:
 
     def view(self, camera: Camera, T_world_camera: np.ndarray, time: float = 0.0) -> Image:
         """What a noiseless camera sees."""
-        step = math.ceil(_MIN_FOCAL_LENGTH / max(camera.fx, camera.fy))
+        step = math.ceil(_SUPERSAMPLED_FOCAL_LENGTH / max(camera.fx, camera.fy))
         fine = Camera(*(step * value for value in astuple(camera)))
         rgb, depth, incidence = self._cast(fine, T_world_camera, time)
         rgb = cv2.GaussianBlur(rgb, (0, 0), _LENS_BLUR * step)

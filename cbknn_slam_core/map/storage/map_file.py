@@ -36,7 +36,7 @@ MAX_BYTES = 64 * 2**30
 MAX_MANIFEST_BYTES = 256 * 2**20
 MAX_KEYFRAME_PIXELS = 2**31
 _ROUNDING = 1e-3
-_MIN_FOCAL_LENGTH = 1e-3
+_LEAST_VALID_FOCAL_LENGTH = 1e-3
 _LARGEST = 1e18
 """Its square still fits single precision."""
 _EDGE = np.dtype([("T_a_b", "<f8", (4, 4)), ("information", "<f8", (6, 6)), ("travel", "<f8")])
@@ -185,7 +185,7 @@ def _keyframe(map: Map, archive: zipfile.ZipFile, record: KeyframeRecord) -> Key
 
     id, original = record.id, None
     stored = pair(Camera(*record.camera), f"{id}/")
-    if min(stored.camera.fx, stored.camera.fy) < _MIN_FOCAL_LENGTH:
+    if min(stored.camera.fx, stored.camera.fy) < _LEAST_VALID_FOCAL_LENGTH:
         raise ValueError(f"keyframe {id} has next to no focal length")
     if record.original_camera:
         original = map.archive.adopt(pair(Camera(*record.original_camera), f"{id}/original_"))

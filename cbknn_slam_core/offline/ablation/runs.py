@@ -12,12 +12,11 @@ from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.sequence import Sequence
 from cbknn_slam_core.offline.ablation.variants import SCORES
 from cbknn_slam_core.rendering.reference import CELL, EPSILON, NEAR
-from cbknn_slam_core.rendering.types import Smoothing
+from cbknn_slam_core.rendering.types import MIN_SILHOUETTE, Smoothing
 from cbknn_slam_core.runner import Run
 from cbknn_slam_core.slam import Slam
 from cbknn_slam_core.tracking.thresholds import FULL_MOTION_METRES, FULL_MOTION_RADIANS
 
-COVERED = 0.5
 GROWTH = ("k_grown_percent", "k_grown_covered_percent")
 
 
@@ -46,7 +45,7 @@ class ObservedSlam(Slam):
         points = se3.transform(se3.inverse(pose), self.gaussians().means.numpy())
         smoothing = Smoothing.of(self.config.smoothing, motion)
         grown = grown_pixels(points, self.working_camera, smoothing)
-        covered = self.render(pose).silhouette.cpu().numpy() > COVERED
+        covered = self.render(pose).silhouette.cpu().numpy() > MIN_SILHOUETTE
         self._pixels += [[grown.sum(), grown[covered].sum()], [grown.size, covered.sum()]]
 
 

@@ -37,7 +37,7 @@ def locate(
     for stamp, pose, velocity in zip(found.stamps, found.poses, velocities(found), strict=True):
         index, depth_lag, state = seen[stamp]
         read, shutter = partial(sequence.read, index), ShutterMotion(velocity, timing, depth_lag)
-        # Half of the scored frames are kept for the `novel_` scores. A doubtful pose would harm.
+        # Half of the scored frames are kept for the `novel_` scores. An uncertain pose would harm.
         trained = index not in scored[1::2] and state == State.TRACKING
         viewpoints.append(
             Viewpoint(stamp, sequence.camera, read, pose, shutter, trained, index in scored)

@@ -1,0 +1,22 @@
+import numpy as np
+from small_views import START, picture
+
+from cbknn_slam_core import Frame
+from cbknn_slam_core.alignment.pyramid import Pyramid, working_images
+from cbknn_slam_core.config import DepthConfig
+
+
+def test_binning_keeps_the_near_side_of_an_edge_and_drops_bad_depth():
+    depth = np.array([[1, 1.02, 1, 3, np.nan, np.inf, 9], [1, 1.02, 3, 3, -1, 50, 9]], np.float32)
+    rgb = np.arange(42, dtype=np.uint8).reshape(2, 7, 3)
+    small_rgb, small = working_images(Frame(0, rgb, depth), 2, DepthConfig())
+    np.testing.assert_allclose(small, [[1.01, 1, 0]], rtol=1e-6)
+    np.testing.assert_array_equal(small_rgb, rgb[:, :6].reshape(2, 3, 2, 3).mean((0, 2))[None])
+
+
+def test_pyramid(backend):
+    image = picture(START, backend.device)
+    pyramid, grey = Pyramid.of_image(backend, image), image.rgb @ [0.299, 0.587, 0.114] / 255
+    np.testing.assert_allclose(pyramid.texels(0), np.dstack([grey, image.depth.cpu()]), atol=1e-5)
+    halved = grey[:58, :80].reshape(29, 2, 40, 2).mean((1, 3))
+    np.testing.assert_allclose(pyramid.texels(1)[..., 0], halved, atol=1e-5)

@@ -24,7 +24,7 @@ from cbknn_slam_core.evaluation.image_quality import (
     scored_indices,
 )
 from cbknn_slam_core.evaluation.pose_error import pose_metrics
-from cbknn_slam_core.frame import Frame, State
+from cbknn_slam_core.frame import Frame, Result, State
 from cbknn_slam_core.geometry import levelling
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.read_ahead import read_ahead
@@ -49,6 +49,8 @@ class Run:
         self.slam, self.sequence = slam, sequence
         self.indices = range(len(sequence)) if indices is None else indices
         self.states: list[tuple[float, State]] = []
+        self.deviations: list[tuple[float, float] | None] = []
+        """For each state, the pose's largest standard deviation in metres and in radians."""
         self.skipped = 0
         self.first_skip_reason = ""
         self._needs_first_pose = slam.statistics().keyframes == 0
@@ -94,6 +96,7 @@ class Run:
             **self._frame_counts(trajectories),
             **self._costs(),
             "input": self.sequence.name,
+            "sensors": self._sensors(),
             "notes": self.sequence.notes,
             "settings": self.slam.config.flat(),
         }
@@ -105,15 +108,30 @@ class Run:
             self.first_skip_reason = self.first_skip_reason or str(frame)
             return
         if self._needs_first_pose:
-            self.slam.start_at(*levelling.first_pose(frame.depth, self.sequence.camera))
+            self._start_at(frame)
         result = self.slam.process(frame)
         self._needs_first_pose &= result.state == State.LOST
         self.states.append((frame.stamp, result.state))
+        self.deviations.append(_largest_deviations(result))
         if result.T_world_camera is not None:
             self._online_poses[len(self._online_stamps)] = result.T_world_camera
             self._online_stamps.append(frame.stamp)
         if index in self._scored:
             self._views[index] = self._working_view(frame) if self._has_room() else None
+
+    def _start_at(self, frame: Frame) -> None:
+        sensors, planar = self.sequence.sensors, self.slam.config.planar
+        mount = sensors.mount.near(frame.stamp) if sensors.mount else None
+        up = sensors.up(frame.stamp)
+        self.slam.start_at(*levelling.starting_pose(frame, self.sequence.camera, up, planar, mount))
+
+    def _sensors(self) -> dict[str, Any]:
+        report = self.slam.sensors()
+        return {
+            "used": list(report.used),
+            "errors": {name: float(value) for name, value in report.errors.items()},
+            "faults": [*self.sequence.sensors.faults, *report.faults],
+        }
 
     def _has_room(self) -> bool:
         """Views are kept for scoring while they are small; the others are decoded again."""
@@ -162,3 +180,11 @@ class Run:
             "over_budget": statistics.over_budget,
             "stage_seconds": statistics.stage_seconds,
         }
+
+
+def _largest_deviations(result: Result) -> tuple[float, float] | None:
+    if result.T_world_camera is None or result.covariance is None:
+        return None
+    blocks = [result.covariance[:3, :3], result.covariance[3:, 3:]]
+    metres, radians = np.sqrt(np.linalg.eigvalsh(blocks)[:, -1]).tolist()
+    return metres, radians

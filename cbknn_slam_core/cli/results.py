@@ -1,6 +1,7 @@
 """The files that a run leaves, and its summary."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -20,10 +21,11 @@ PLY = "map.ply"
 ONLINE_TRAJECTORY = "trajectory_online.txt"
 TRAJECTORY = "trajectory.txt"
 SEGMENT = "trajectory_segment_{}.txt"
+TRACKING = "tracking.csv"
 METRICS = "metrics.json"
 REPORT = "report.html"
 FAILURE = "failure.txt"
-NAMES = (MAP, PLY, ONLINE_TRAJECTORY, TRAJECTORY, METRICS, REPORT)
+NAMES = (MAP, PLY, ONLINE_TRAJECTORY, TRAJECTORY, TRACKING, METRICS, REPORT)
 
 
 def write_results(folder: Path, run: "Run", lpips: ImageMetric | None = None) -> dict[str, Any]:
@@ -49,12 +51,21 @@ def write_results(folder: Path, run: "Run", lpips: ImageMetric | None = None) ->
 
 def _write_poses_and_map(folder: Path, run: "Run") -> None:
     write_trajectory(folder / ONLINE_TRAJECTORY, run.online)
+    _write_tracking(folder / TRACKING, run)
     for earlier in folder.glob(SEGMENT.format("[0-9]*")):
         earlier.unlink()
     for segment, trajectory in run.slam.trajectories().items():
         write_trajectory(folder / (SEGMENT.format(segment) if segment else TRAJECTORY), trajectory)
     if not run.slam.localization_only:
         run.slam.save(folder / MAP)
+
+
+def _write_tracking(path: Path, run: "Run") -> None:
+    with atomic_write(path) as file:
+        file.write(b"stamp,state,sigma_m,sigma_deg\n")
+        for (stamp, state), sigma in zip(run.states, run.deviations, strict=True):
+            sigmas = f"{sigma[0]:.5f},{math.degrees(sigma[1]):.4f}" if sigma else ","
+            file.write(f"{stamp:.6f},{state},{sigmas}\n".encode())
 
 
 def write_metrics(path: Path, metrics: Mapping[str, Any]) -> None:
@@ -71,7 +82,8 @@ def summary(folder: Path, run: "Run", metrics: Mapping[str, Any]) -> Iterator[st
         f"{run.sequence.name}: {size}, worked at {working} on {metrics['device']}, "
         f"with {steps} mapping steps a keyframe"
     )
-    rows = [*_figures(metrics), *(("note", note) for note in _notes(run, metrics))]
+    rows = [*_figures(metrics), *_sensor_rows(metrics["sensors"])]
+    rows += [("note", note) for note in _notes(run, metrics)]
     yield from (f"  {label:<7}{text}" for label, text in rows)
     yield f"Results are in {folder.absolute()}; open {REPORT} there to see them."
 
@@ -87,6 +99,13 @@ def _figures(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for label, form in rows.items():
         with suppress(KeyError):  # without ground truth, or without a view to score
             yield label, form.format_map(metrics)
+
+
+def _sensor_rows(sensors: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "used", ", ".join(sensors["used"])
+    if errors := sensors["errors"]:
+        yield "errors", ", ".join(f"{name} {value:.3g}" for name, value in errors.items())
+    yield from (("fault", fault) for fault in sensors["faults"])
 
 
 def _notes(run: "Run", metrics: Mapping[str, Any]) -> Iterator[str]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.datasets import image_folder, replica_scannet, tum
 from cbknn_slam_core.io.files.text_file import list_folder
-from cbknn_slam_core.io.recording import InputOptions
+from cbknn_slam_core.io.recording import InputOptions, Recording
+from cbknn_slam_core.io.sensors.files import read_sensors
 from cbknn_slam_core.io.sequence import Sequence
 
 DEMOS = ("demo", "demo-no-noise")
@@ -33,6 +34,13 @@ def _open_path(path: Path, options: InputOptions) -> Sequence:
         from cbknn_slam_core.io.bag.reader import open_bag
 
         return open_bag(bag, options)
+    sensors, recording = read_sensors(path), _open_folder(path, options)
+    if sensors:
+        recording.use_sensors(sensors)
+    return recording
+
+
+def _open_folder(path: Path, options: InputOptions) -> Recording:
     if tum.is_tum(path):
         return tum.open_tum(path, options)
     if replica_scannet.is_replica(path):

@@ -12,6 +12,7 @@ from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.images.intrinsics import Intrinsics
 from cbknn_slam_core.io.images.rectify import Rectifier
+from cbknn_slam_core.io.sensors.streams import Sensors
 
 _SAMPLES = 5
 _MAX_TRIES = 100
@@ -51,6 +52,8 @@ class Recording:
         self.name, self.camera = name, self._rectify.camera
         self.ground_truth: Trajectory | None = None
         self.synthetic = False
+        self.sensors = Sensors()
+        self._stamps = [sample.stamp for sample in samples]
         self.notes = [f"depth taken as {frames.depth_unit()}; {_median_distance(samples)}"]
 
     def __len__(self) -> int:
@@ -59,7 +62,11 @@ class Recording:
     def read(self, index: int) -> Frame:
         frame = self._frames.read(index)
         rgb, depth = self._rectify(frame.rgb, frame.depth)
-        return replace(frame, rgb=rgb, depth=depth)
+        return self.sensors.attach(replace(frame, rgb=rgb, depth=depth))
+
+    def use_sensors(self, sensors: Sensors) -> None:
+        sensors.check_against(min(self._stamps), max(self._stamps))
+        self.sensors = sensors
 
     def load_ground_truth(self, read: Callable[[], Trajectory]) -> None:
         """Truth is for scoring only, so a run goes on without it."""

@@ -5,6 +5,7 @@ from typing import Protocol
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.sensors.streams import Sensors
 
 
 class Sequence(Protocol):
@@ -16,6 +17,8 @@ class Sequence(Protocol):
     """Rendered, not captured: such data takes fewer CB-KNN neighbours."""
     notes: list[str]
     """What was assumed or left out, one line each, for the run's summary."""
+    sensors: Sensors
+    """Whole streams. Each frame that is read carries its share of them."""
 
     @property
     def ground_truth(self) -> Trajectory | None:

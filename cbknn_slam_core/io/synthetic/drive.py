@@ -11,6 +11,7 @@ from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.sensors.streams import Sensors, fixed
 from cbknn_slam_core.io.synthetic.robot import Imu, Robot, Spans, Wheels, base_poses, driven, during
 from cbknn_slam_core.io.synthetic.scene import Image, Scene
 from cbknn_slam_core.io.synthetic.sequence import (
@@ -70,6 +71,7 @@ class Drive(SyntheticSequence):
         """T_odom_base at each frame."""
         self.imu = Imu(self.robot, cameras[0], rng).feel(times[1:], cameras[1:])
         self.imu[:, 0] += FIRST_STAMP
+        self.sensors = Sensors(self.odometry, fixed(self.robot.T_base_camera), self.imu)
         integrator = ImuIntegrator()
         self._readings = [integrator.advance(self.imu, stamp) for stamp in self.odometry.stamps]
 

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.sensors.streams import Sensors
 from cbknn_slam_core.io.synthetic.path import Path
 from cbknn_slam_core.io.synthetic.scene import Image, Scene
 
@@ -49,6 +50,7 @@ class SyntheticSequence:
     ) -> None:
         self.scene, self.camera, self.name = scene, camera, name
         self.notes: list[str] = []
+        self.sensors = Sensors()
         self._noise, self._seed = noise, seed
         self._times = np.arange(frames) / rate
         self.ground_truth = Trajectory(FIRST_STAMP + self._times, path(self._times))

@@ -1,0 +1,94 @@
+"""A folder's odometry.txt, mount.txt and imu.txt."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL, has_link_axes
+from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.files.text_file import MAX_MATRIX_BYTES, parse_numbers, read_rows
+from cbknn_slam_core.io.files.trajectory_file import COLUMNS, trajectory_from_rows
+from cbknn_slam_core.io.sensors.streams import Sensors, fixed
+
+ODOMETRY, MOUNT, IMU = "odometry.txt", "mount.txt", "imu.txt"
+_MAX_REACH = 10.0
+"""Metres from a base to its camera."""
+
+
+def read_sensors(folder: Path) -> Sensors | None:
+    """None if the folder has none of the files."""
+    odometry, mount, imu = (folder / name for name in (ODOMETRY, MOUNT, IMU))
+    if not any(path.exists() for path in (odometry, mount, imu)):
+        return None
+    sensors = Sensors(odometry_source=ODOMETRY, imu_source=IMU)
+    if imu.exists():
+        sensors.imu = in_time_order(_table(imu, 7, "'timestamp wx wy wz ax ay az'")[1])
+    if odometry.exists():
+        sensors.odometry = _read_odometry(odometry)
+    if mount.exists():
+        _add_mount(sensors, _read_mount(mount))
+    elif sensors.odometry:
+        sensors.odometry = None
+        sensors.faults.append(
+            f"{ODOMETRY} is not used: add {MOUNT} with the optical frame's pose in the base's, "
+            "or with '0 0 0 0 0 0 1' if the odometry is the optical frame's own"
+        )
+    return sensors
+
+
+def in_time_order(rows: np.ndarray) -> np.ndarray:
+    """Rows that begin with a stamp, with the first of each stamp kept."""
+    return rows[np.unique(rows[:, 0], return_index=True)[1]]
+
+
+def _add_mount(sensors: Sensors, T_base_camera: np.ndarray) -> None:
+    if np.allclose(T_base_camera, np.eye(4)):
+        return
+    if has_link_axes(T_base_camera):
+        T_base_camera = T_base_camera @ T_LINK_OPTICAL
+        sensors.faults.append(
+            f"{MOUNT} has z up, so it was taken for the camera's link; "
+            "give the optical frame's pose, whose z is ahead and y down"
+        )
+    sensors.mount = fixed(T_base_camera)
+
+
+def _read_odometry(path: Path) -> Trajectory:
+    places, rows = _table(path, 8, f"'{COLUMNS}'")
+    _check_poses(places, rows[:, 1:], 1e8)
+    rows = in_time_order(rows)
+    # Stamps of any size are kept: another clock or unit is named later, and harms nothing.
+    numbered = np.c_[np.arange(len(rows)), rows[:, 1:]]
+    return Trajectory(rows[:, 0], trajectory_from_rows(numbered, str(path)).poses)
+
+
+def _read_mount(path: Path) -> np.ndarray:
+    places, rows = _table(path, 7, "'tx ty tz qx qy qz qw'", MAX_MATRIX_BYTES)
+    if len(rows) > 1:
+        raise InputError(f"{places[1]}: expected only one pose")
+    _check_poses(places, rows, _MAX_REACH)
+    return trajectory_from_rows(np.c_[0, rows], str(path)).poses[0]
+
+
+def _table(path: Path, columns: int, meaning: str, *limit: int) -> tuple[list[str], np.ndarray]:
+    """Each row's place, and the numbers. A first line of names is a heading."""
+    lines = list(read_rows(path, *limit))
+    if lines and not any(map(str.isdigit, lines[0][1])):
+        del lines[0]
+    if not lines:
+        raise InputError(f"{path} has no rows; write {meaning} on each line, or remove the file")
+    rows = [parse_numbers(place, row, columns, meaning) for place, row in lines]
+    return [place for place, _ in lines], np.array(rows)
+
+
+def _check_poses(places: list[str], poses: np.ndarray, reach: float) -> None:
+    turns = np.linalg.norm(np.clip(poses[:, 3:], -2, 2), axis=1)
+    checks = {
+        "qx qy qz qw is not a unit quaternion": np.abs(turns - 1) >= 0.1,
+        f"the position is not in metres, or beyond {reach:g} m": np.abs(poses[:, :3]).max(1)
+        > reach,
+    }
+    for fault, rows in checks.items():
+        if rows.any():
+            raise InputError(f"{places[rows.argmax()]}: {fault}")

@@ -25,9 +25,9 @@ from cbknn_slam_core.evaluation.image_quality import (
 )
 from cbknn_slam_core.evaluation.pose_error import pose_metrics
 from cbknn_slam_core.frame import Frame, Result, State
-from cbknn_slam_core.geometry import levelling
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.read_ahead import read_ahead
+from cbknn_slam_core.io.sensors.start import starting_pose
 from cbknn_slam_core.io.sequence import Sequence
 from cbknn_slam_core.slam import Slam
 
@@ -123,7 +123,7 @@ class Run:
         sensors, planar = self.sequence.sensors, self.slam.config.planar
         mount = sensors.mount.near(frame.stamp) if sensors.mount else None
         up = sensors.up(frame.stamp)
-        self.slam.start_at(*levelling.starting_pose(frame, self.sequence.camera, up, planar, mount))
+        self.slam.start_at(*starting_pose(frame, self.sequence.camera, up, planar, mount))
 
     def _sensors(self) -> dict[str, Any]:
         report = self.slam.sensors()

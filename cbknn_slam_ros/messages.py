@@ -1,6 +1,7 @@
 """Arrays to ROS messages and back."""
 
 import array
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Pose, PoseStamped, Transform, TransformStamped
 from nav_msgs.msg import OccupancyGrid, Path
 from scipy.spatial.transform import Rotation
-from sensor_msgs.msg import PointCloud2, PointField
+from sensor_msgs.msg import Imu, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from cbknn_slam_core import Gaussians
@@ -46,6 +47,15 @@ def pose_message(T: np.ndarray) -> Pose:
 def transform_message(T: np.ndarray, stamp: Time, parent: str, child: str) -> TransformStamped:
     message = TransformStamped(header=Header(stamp=stamp, frame_id=parent), child_frame_id=child)
     _fill(message.transform.translation, message.transform.rotation, T)
+    return message
+
+
+def imu_message(sample: Sequence[float], frame: str) -> Imu:
+    """From seconds, rad/s and m/s²."""
+    message = Imu(header=Header(stamp=time_message(sample[0]), frame_id=frame))
+    w, a = message.angular_velocity, message.linear_acceleration
+    w.x, w.y, w.z, a.x, a.y, a.z = map(float, sample[1:])
+    message.orientation_covariance[0] = -1
     return message
 
 

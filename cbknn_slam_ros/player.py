@@ -18,11 +18,13 @@ from cbknn_slam_core.cli.arguments import bounded
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
-from cbknn_slam_core.io.bag.writer import COLOR_TOPIC, DEPTH_TOPIC, INFO_TOPIC, OPTICAL_FRAME
+from cbknn_slam_core.io.bag.writer import COLOR_TOPIC, DEPTH_TOPIC, IMU_TOPIC, INFO_TOPIC
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.read_ahead import read_ahead
+from cbknn_slam_core.io.sensors.links import OPTICAL_FRAME
 from cbknn_slam_core.io.sequence import Sequence
 from cbknn_slam_ros.messages import time_message
+from cbknn_slam_ros.outputs.sensor_replay import SensorReplay
 from cbknn_slam_ros.runtime.process import ros_process
 
 _SETTLING = 1.0
@@ -56,6 +58,7 @@ def play(node: Node, sequence: Sequence, rate: float, stopping: threading.Event)
     """Begins once someone listens, and gives the time on /clock if the node is on that clock."""
     topics = COLOR_TOPIC, DEPTH_TOPIC, INFO_TOPIC
     camera = CameraPublisher(node, sequence.camera, topics, OPTICAL_FRAME)
+    sensors = SensorReplay(node, sequence.sensors, IMU_TOPIC)
     simulated = node.get_parameter("use_sim_time").value
     clock = node.create_publisher(Clock, "/clock", 1) if simulated else None
     while not camera.heard() and not stopping.wait(0.1):
@@ -76,6 +79,7 @@ def play(node: Node, sequence: Sequence, rate: float, stopping: threading.Event)
             previous, stamp = frame.stamp, frame.stamp + shift
             if clock:
                 clock.publish(Clock(clock=time_message(stamp)))
+            sensors.publish_through(frame.stamp, shift)
             camera.publish(frame, stamp, stamp + frame.depth_lag)
     stopping.wait(_SETTLING)  # a publisher that ends takes its unsent images with it
     node.get_logger().info(f"played all {len(sequence)} frames")

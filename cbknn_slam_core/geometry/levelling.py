@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 
@@ -13,8 +12,6 @@ _CAMERA_SIZE = 0.1
 """Metres from a camera's own link to its lens, at most; a ZED 2 has 6 cm."""
 _LENS_TILT = np.radians(10)
 """The same for the angle; an Azure Kinect's depth camera has 6°."""
-_MAX_BASE_TILT = np.radians(40)
-"""A sensor that shows a robot's base steeper than this has a wrong axis."""
 
 # Beyond these attitudes a floor cannot be told from a wall or a tilted screen.
 _MAX_TILT = np.radians(62)
@@ -37,36 +34,10 @@ def has_link_axes(T_base_frame: np.ndarray) -> bool:
     return bool(T_base_frame[2, 2] > 0.5 and abs(T_base_frame[2, 1]) < 0.2)
 
 
-def starting_pose(
-    frame: Frame,
-    camera: Camera,
-    imu_up: np.ndarray | None = None,
-    planar: bool = False,
-    T_base_camera: np.ndarray | None = None,
-) -> tuple[np.ndarray, bool]:
-    """The arguments of `Slam.start_at`, from the best source of level, with the base at the origin.
-
-    `T_base_camera` places a base that is not a robot's, and so is not in the frame.
-    """
-    if frame.T_base_camera is not None:
-        mount = frame.T_base_camera
-        # A robot that may be accelerating knows its level better than its accelerometer does.
-        measured = None if planar else imu_up
-        up = measured if frame.T_odom_camera is None else frame.T_odom_camera[2, :3]
-        if up is None or up @ mount[2, :3] < np.cos(_MAX_BASE_TILT) * np.linalg.norm(up):
-            return mount, True
-        return level_pose(up, mount), True
-    link = T_LINK_OPTICAL if T_base_camera is None else T_base_camera
-    if imu_up is not None:
-        return level_pose(imu_up, link), True
-    pose, levelled = first_pose(frame.depth, camera, link)
-    return pose, levelled or planar
-
-
 def first_pose(
     depth: np.ndarray, camera: Camera, T_base_camera: np.ndarray = T_LINK_OPTICAL
 ) -> tuple[np.ndarray, bool]:
-    """The same from depth alone: level with the floor or a table, if the image shows one."""
+    """The arguments of `Slam.start_at`: level with the floor or a table, if the image shows one."""
     up = find_up(depth, camera)
     return (T_base_camera, False) if up is None else (level_pose(up, T_base_camera), True)
 

@@ -9,6 +9,7 @@ from cbknn_slam_core.cli.terminal import Progress, show
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.io.bag.writer import write_bag
 from cbknn_slam_core.io.read_ahead import read_ahead
+from cbknn_slam_core.io.sensors.links import node_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,14 +34,18 @@ def execute(arguments: argparse.Namespace) -> int:
                 skipped.append(str(frame))
 
     with Progress() as progress:
-        count = write_bag(arguments.bag, sequence.camera, frames(), sequence.ground_truth)
-    notes = [*sequence.notes, *(f"{len(skipped)} skipped; the first: {why}" for why in skipped[:1])]
-    launch = f"ros2 launch cbknn_slam_ros tum.launch.py bag:={shlex.quote(str(arguments.bag))}"
+        count = write_bag(
+            arguments.bag, sequence.camera, frames(), sequence.ground_truth, sequence.sensors
+        )
+    notes = [*sequence.notes, *sequence.sensors.faults]
+    notes += [f"{len(skipped)} skipped; the first: {why}" for why in skipped[:1]]
+    launch = ["ros2", "launch", "cbknn_slam_ros", "tum.launch.py", f"bag:={arguments.bag}"]
+    launch += node_arguments(sequence.sensors)
     show(
         [
             f"Wrote {count} frames to {arguments.bag}" + ", until stopped" * bool(progress.signal),
             *(f"  {note}" for note in notes),
-            f"Play it into the node with: {launch}",
+            f"Play it into the node with: {shlex.join(launch)}",
         ]
     )
     return progress.status

@@ -9,7 +9,9 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.bag.frames import BagFrames
+from cbknn_slam_core.io.bag.sensors import read_sensors
 from cbknn_slam_core.io.bag.storage import GROUND_TRUTH_TOPIC, POSE, Bag
+from cbknn_slam_core.io.bag.tf_tree import TfTree
 from cbknn_slam_core.io.bag.topics import Stream, camera_info, choose_streams
 from cbknn_slam_core.io.bag.transforms import depth_offset, read_ground_truth
 from cbknn_slam_core.io.files.text_file import located
@@ -24,7 +26,8 @@ def open_bag(path: Path, options: InputOptions) -> Recording:
     color, depth = choose_streams(bag, options)
     notes = [f"colour from {color.topic}, depth from {depth.topic}"]
     recorded_color = None if options.intrinsics else _calibration(bag, color)
-    depth_camera, T_color_depth = _depth_camera(bag, color, depth)
+    tree = TfTree(bag)
+    depth_camera, T_color_depth = _depth_camera(bag, tree, color, depth)
     frames = BagFrames(bag, color, depth, options.depth_scale or _sdk_depth_scale(bag, depth))
 
     def calibrate(sample: Frame) -> Rectifier:
@@ -45,6 +48,7 @@ def open_bag(path: Path, options: InputOptions) -> Recording:
     recording.note_unpaired(frames.color_images, len(frames))
     if bag.topics.get(GROUND_TRUTH_TOPIC) == POSE:
         recording.load_ground_truth(lambda: read_ground_truth(bag))
+    recording.use_sensors(read_sensors(bag, tree, color))
     frames.rewind()
     return recording
 
@@ -57,10 +61,10 @@ def _calibration(bag: Bag, stream: Stream) -> Calibration | None:
 
 
 def _depth_camera(
-    bag: Bag, color: Stream, depth: Stream
+    bag: Bag, tree: TfTree, color: Stream, depth: Stream
 ) -> tuple[Calibration | None, np.ndarray | None]:
     """Its calibration and T_color_depth; neither for depth that is already aligned to colour."""
-    T_color_depth = depth_offset(bag, color, depth)
+    T_color_depth = depth_offset(bag, tree, color, depth)
     in_color_frame = depth.says_aligned or (color.frame == depth.frame and T_color_depth is None)
     if in_color_frame and color.size == depth.size:
         return None, None

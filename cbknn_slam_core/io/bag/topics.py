@@ -85,7 +85,7 @@ def camera_info(bag: Bag, stream: Stream) -> tuple[str, Any] | None:
     found = [(topic, info) for topic, info in infos if topic in beside] or [
         (topic, info) for topic, info in infos if info.header.frame_id.lstrip("/") == stream.frame
     ]
-    return max(found, key=lambda each: _shared(each[0], stream.topic), default=None)
+    return max(found, key=lambda each: shared_length(each[0], stream.topic), default=None)
 
 
 def _candidates(bag: Bag, streams: list[Stream], wanted: str | None, depth: bool) -> list[Stream]:
@@ -105,7 +105,7 @@ def _rank(color: Stream, depth: Stream) -> tuple[int, ...]:
     """What matters most comes first."""
     encoding = encoding_of(color.first)
     return (
-        _shared(_camera_of(depth), color.topic) == len(_camera_of(depth)),
+        shared_length(_camera_of(depth), color.topic) == len(_camera_of(depth)),
         encoding_of(depth.first) in DEPTH_ENCODINGS,
         encoding not in ("mono8", "8UC1"),
         color.frame == depth.frame,
@@ -124,7 +124,7 @@ def _camera_of(depth: Stream) -> str:
     return re.sub(r"(?i)(/sensor_\d+)?/[^/]*depth(?!ai|_?cam).*", "/", "/" + depth.name.lstrip("/"))
 
 
-def _shared(a: str, b: str) -> int:
+def shared_length(a: str, b: str) -> int:
     """The length of the beginning that two names have in common."""
     pairs = zip("/" + a.lstrip("/"), "/" + b.lstrip("/"), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

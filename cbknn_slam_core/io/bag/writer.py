@@ -15,24 +15,25 @@ from rosbags.typesys import Stores, get_typestore
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
-from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.bag.storage import (
     CAMERA_INFO,
     GROUND_TRUTH_TOPIC,
     IMAGE,
+    IMU,
     POSE,
     TF,
     check_sqlite_path,
 )
 from cbknn_slam_core.io.files.atomic import make_writable_folder
 from cbknn_slam_core.io.files.trajectory_file import trajectory_rows
+from cbknn_slam_core.io.sensors.links import IMU_FRAME, OPTICAL_FRAME, Link, links_of
+from cbknn_slam_core.io.sensors.streams import MAX_ODOMETRY_GAP, Sensors
 
 COLOR_TOPIC = "/camera/rgb/image_color"
 INFO_TOPIC = "/camera/rgb/camera_info"
 DEPTH_TOPIC = "/camera/depth/image"
-LINK_FRAME = "camera_link"
-OPTICAL_FRAME = "camera_rgb_optical_frame"
+IMU_TOPIC = "/camera/imu"
 _METADATA_VERSION: Final = 8  # Humble cannot parse 9
 _LATEST_STAMP = 2**31 - 1
 _FOREVER = interfaces.QosTime(0, 0)
@@ -49,7 +50,13 @@ _STATIC_TF_QOS = interfaces.Qos(
 )
 
 
-def write_bag(path: Path, camera: Camera, frames: Iterable[Frame], truth: Trajectory | None) -> int:
+def write_bag(
+    path: Path,
+    camera: Camera,
+    frames: Iterable[Frame],
+    truth: Trajectory | None,
+    sensors: Sensors | None = None,
+) -> int:
     """Returns the number of frames. The bag appears whole or not at all."""
     check_sqlite_path(path.absolute())
     if path.exists():
@@ -57,19 +64,22 @@ def write_bag(path: Path, camera: Camera, frames: Iterable[Frame], truth: Trajec
     make_writable_folder(path.parent)
     with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
         try:
-            count = _write(Path(scratch, path.name), camera, frames, truth)
+            count = _write(Path(scratch, path.name), camera, frames, truth, sensors or Sensors())
         except sqlite3.Error as error:
             raise OSError(f"cannot write {path}: {error}") from None
         Path(scratch, path.name).rename(path)
     return count
 
 
-def _write(path: Path, camera: Camera, frames: Iterable[Frame], truth: Trajectory | None) -> int:
+def _write(
+    path: Path, camera: Camera, frames: Iterable[Frame], truth: Trajectory | None, sensors: Sensors
+) -> int:
     with Writer(path, version=_METADATA_VERSION) as writer:
         messages = _Messages(writer, camera)
         stamps = [messages.add_frame(frame) for frame in frames]
         if not stamps:
             raise InputError("no usable frame to convert")
+        messages.add_sensors(sensors, stamps[0], stamps[-1])
         if truth is not None:
             messages.add_truth(truth, stamps[0], stamps[-1])
     return len(set(stamps))
@@ -89,7 +99,6 @@ class _Messages:
         if self._depth_stamp is None:
             first = min(frame.stamp, depth_stamp)
             self._shift = 1.0 if first <= 0 else 0.0  # in ROS a stamp of zero means "the latest"
-            self._add_mount(first)
         # An image may be part of two frames.
         if frame.stamp != self._color_stamp:
             self._add_info(frame.stamp)
@@ -101,21 +110,44 @@ class _Messages:
         return frame.stamp
 
     def add_truth(self, truth: Trajectory, first: float, last: float) -> None:
-        """Only around the images, so that playing does not begin with a wait."""
-        for stamp, *pose in trajectory_rows(truth).tolist():
-            if first - 0.1 <= stamp <= last + 0.1 and stamp + self._shift > 0:
-                placed = self._placed("Pose", "Point", pose)
-                self._add(GROUND_TRUTH_TOPIC, stamp, POSE, self._header(stamp, "world"), placed)
+        for stamp, *pose in self._around(trajectory_rows(truth), first, last, 0.1):
+            placed = self._placed("Pose", "Point", pose)
+            self._add(GROUND_TRUTH_TOPIC, stamp, POSE, self._header(stamp, "world"), placed)
 
-    def _add_mount(self, stamp: float) -> None:
-        pose = trajectory_rows(Trajectory(np.zeros(1), T_LINK_OPTICAL[None]))[0, 1:].tolist()
-        transform = self._new(
-            "geometry_msgs/msg/TransformStamped",
-            self._header(stamp, LINK_FRAME),
-            OPTICAL_FRAME,
+    def add_sensors(self, sensors: Sensors, first: float, last: float) -> None:
+        span, static = (first, last, MAX_ODOMETRY_GAP), []
+        for link in links_of(sensors):
+            rows = trajectory_rows(link.motion)
+            if len(rows) == 1:
+                static.append(self._transform(link, first, rows[0, 1:].tolist()))
+                continue
+            for stamp, *pose in self._around(rows, *span):
+                self._add("/tf", stamp, TF, [self._transform(link, stamp, pose)])
+        # Ahead of the first image, whether that is colour or depth.
+        self._add("/tf_static", max(first - 0.05, -self._shift), TF, static)
+        for stamp, *values in [] if sensors.imu is None else self._around(sensors.imu, *span):
+            self._add_imu(stamp, values)
+
+    def _around(self, rows: np.ndarray, first: float, last: float, margin: float) -> Any:
+        """Only the rows near the images, so that playing does not begin with a wait."""
+        stamps = rows[:, 0]
+        near = (stamps >= first - margin) & (stamps <= last + margin)
+        return rows[near & (stamps + self._shift > 0)].tolist()
+
+    def _transform(self, link: Link, stamp: float, pose: list[float]) -> Any:
+        header, placed = (
+            self._header(stamp, link.parent),
             self._placed("Transform", "Vector3", pose),
         )
-        self._add("/tf_static", stamp, TF, [transform])
+        return self._new("geometry_msgs/msg/TransformStamped", header, link.child, placed)
+
+    def _add_imu(self, stamp: float, values: list[float]) -> None:
+        absent = -np.eye(9)[0]
+        fields = [self._new("geometry_msgs/msg/Quaternion", 0, 0, 0, 1), absent]
+        for vector in (values[:3], values[3:]):
+            fields += [self._new("geometry_msgs/msg/Vector3", *vector)]
+            fields += [np.zeros(9) if np.isfinite(vector).all() else absent]
+        self._add(IMU_TOPIC, stamp, IMU, self._header(stamp, IMU_FRAME), *fields)
 
     def _add_info(self, stamp: float) -> None:
         K, (width, height) = self._camera.matrix, astuple(self._camera)[4:]
@@ -135,7 +167,7 @@ class _Messages:
                 topic,
                 kind,
                 typestore=self._store,
-                offered_qos_profiles=[_STATIC_TF_QOS] * (kind == TF),
+                offered_qos_profiles=[_STATIC_TF_QOS] * (topic == "/tf_static"),
             )
         data = self._store.serialize_cdr(self._new(kind, *fields), kind)
         self._writer.write(self._connections[topic], self._nanoseconds(stamp), data)

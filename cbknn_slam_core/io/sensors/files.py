@@ -9,7 +9,7 @@ from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL, has_link_axes
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.files.text_file import MAX_MATRIX_BYTES, parse_numbers, read_rows
 from cbknn_slam_core.io.files.trajectory_file import COLUMNS, trajectory_from_rows
-from cbknn_slam_core.io.sensors.streams import Sensors, fixed
+from cbknn_slam_core.io.sensors.streams import Sensors, fixed, in_time_order
 
 ODOMETRY, MOUNT, IMU = "odometry.txt", "mount.txt", "imu.txt"
 _MAX_REACH = 10.0
@@ -35,11 +35,6 @@ def read_sensors(folder: Path) -> Sensors | None:
             "or with '0 0 0 0 0 0 1' if the odometry is the optical frame's own"
         )
     return sensors
-
-
-def in_time_order(rows: np.ndarray) -> np.ndarray:
-    """Rows that begin with a stamp, with the first of each stamp kept."""
-    return rows[np.unique(rows[:, 0], return_index=True)[1]]
 
 
 def _add_mount(sensors: Sensors, T_base_camera: np.ndarray) -> None:

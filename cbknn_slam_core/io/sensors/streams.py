@@ -1,6 +1,7 @@
 """Odometry, IMU and mount over time, and their values at each frame's stamp."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from cbknn_slam_core.estimation import inertial
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.levelling import is_robot_mount
 from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.images.image_messages import stamp_seconds
 
 MAX_ODOMETRY_GAP = 0.55
 """Seconds between two poses that are still interpolated: a little over the period at 2 Hz."""
@@ -18,6 +20,21 @@ _RAGGED_ENDS = 1.0
 def fixed(pose: np.ndarray) -> Trajectory:
     """A mount that never moves."""
     return Trajectory(np.zeros(1), pose[None])
+
+
+def in_time_order(rows: np.ndarray) -> np.ndarray:
+    """Rows that begin with a stamp, with the first of each stamp kept."""
+    return rows[np.unique(rows[:, 0], return_index=True)[1]]
+
+
+def imu_row(message: Any) -> tuple[float, ...]:
+    """A sample from an Imu message, in which a variance of -1 says that a sensor is absent."""
+    w, a, absent = message.angular_velocity, message.linear_acceleration, (np.nan,) * 3
+    return (
+        stamp_seconds(message.header.stamp),
+        *(absent if message.angular_velocity_covariance[0] == -1 else (w.x, w.y, w.z)),
+        *(absent if message.linear_acceleration_covariance[0] == -1 else (a.x, a.y, a.z)),
+    )
 
 
 @dataclass

@@ -7,7 +7,7 @@
   <maintainer email="maintainers@example.org">The cbknn_slam_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- PyTorch, pydantic 2 and rosbags are not in Ubuntu 22.04 or 24.04. `make venv` installs them. -->
+  <!-- PyTorch, pydantic 2, rosbags and trimesh 4 are not in Ubuntu 22.04 or 24.04. `make venv` installs them. -->
   <buildtool_depend>cmake</buildtool_depend>
   <buildtool_depend>python3-setuptools</buildtool_depend>
   <buildtool_depend>python3-venv</buildtool_depend>
@@ -18,6 +18,7 @@
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
+  <exec_depend>python3-skimage</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
 

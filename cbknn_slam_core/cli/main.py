@@ -16,7 +16,7 @@ COMMANDS = {
     "run": "Track and map a recording.",
     "demo": "Map a built-in synthetic room.",
     "convert": "Turn a recording into a ROS 2 bag.",
-    "export": "Write a saved map as PLY files and in COLMAP's layout.",
+    "export": "Write a saved map in the formats of other tools: splats, a mesh and more.",
     "refine": "Polish a saved map at full resolution.",
     "render": "Draw a saved map along a trajectory, as images or a video.",
     "ablate": "Measure what CB-KNN does, with its parts on and off.",

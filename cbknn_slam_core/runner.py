@@ -17,6 +17,7 @@ import numpy as np
 
 from cbknn_slam_core.alignment.pyramid import working_images
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.evaluation.every_pixel import score_every_pixel, spread
 from cbknn_slam_core.evaluation.image_quality import (
     Example,
     ImageMetric,
@@ -51,6 +52,7 @@ class Run:
         self.states: list[tuple[float, State]] = []
         self.deviations: list[tuple[float, float] | None] = []
         """For each state, the pose's largest standard deviation in metres and in radians."""
+        self._index_by_stamp: dict[float, int] = {}
         self.skipped = 0
         self.first_skip_reason = ""
         self._needs_first_pose = slam.statistics().keyframes == 0
@@ -93,6 +95,7 @@ class Run:
         metrics = {
             **pose_metrics(trajectories[0], self.sequence.ground_truth, self.online),
             **quality.metrics,
+            **self._score_every_pixel(trajectories[0]),
             **self._frame_counts(trajectories),
             **self._costs(),
             "input": self.sequence.name,
@@ -111,6 +114,7 @@ class Run:
             self._start_at(frame)
         result = self.slam.process(frame)
         self._needs_first_pose &= result.state == State.LOST
+        self._index_by_stamp[frame.stamp] = index
         self.states.append((frame.stamp, result.state))
         self.deviations.append(_largest_deviations(result))
         if result.T_world_camera is not None:
@@ -147,6 +151,15 @@ class Run:
         for frame in read_ahead(self.sequence, others):
             if not isinstance(frame, InputError):
                 yield self._working_view(frame)
+
+    def _score_every_pixel(self, trajectory: Trajectory) -> dict[str, float]:
+        chosen = list(spread(len(trajectory)))
+        indices = [self._index_by_stamp[stamp] for stamp in trajectory.stamps[chosen]]
+        views = zip(read_ahead(self.sequence, indices), trajectory.poses[chosen], strict=True)
+        return score_every_pixel(
+            ((frame, pose) for frame, pose in views if isinstance(frame, Frame)),
+            lambda pose: self.slam.render(pose, self.sequence.camera),
+        )
 
     def _frame_counts(self, trajectories: dict[int, Trajectory]) -> dict[str, Any]:
         unjoined = [each for segment, each in trajectories.items() if segment]

@@ -95,6 +95,8 @@ def _figures(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         "map": "{gaussians} Gaussians; keyframes: {keyframes}; loops closed: {loops}",
         "ATE": "{ate_rmse_cm:.2f} cm; {ate_online_rmse_cm:.2f} cm online",
         "views": "PSNR {psnr_db:.1f} dB, SSIM {ssim:.3f}, depth L1 {depth_l1_cm:.1f} cm",
+        "pixels": "over every pixel at full size: PSNR {every_pixel_psnr_db:.1f} dB, SSIM "
+        "{every_pixel_ssim:.3f}, floaters {every_pixel_floaters_percent:.2f} %",
     }
     for label, form in rows.items():
         with suppress(KeyError):  # without ground truth, or without a view to score

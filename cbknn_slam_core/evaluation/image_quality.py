@@ -19,6 +19,8 @@ MAX_VIEWS = 200
 EXAMPLES = 6
 _SSIM_RADIUS = 5
 _SSIM_SIGMA = 1.5
+_SSIM_ROWS = 40
+"""So many are compared at a time, to stay in the cache."""
 _LEAST_SQUARED_ERROR = 1e-10
 _LPIPS_LEAST_SIDE = 31
 
@@ -83,10 +85,22 @@ def psnr(a: np.ndarray, b: np.ndarray) -> float:
     return float(-10 * np.log10(max(cv2.norm(a, b, cv2.NORM_L2SQR) / a.size, _LEAST_SQUARED_ERROR)))
 
 
-def ssim(a: np.ndarray, b: np.ndarray) -> float:
-    """Single-scale, with the 11x11 Gaussian window and the constants of Wang et al. (2004)."""
-    r = min(_SSIM_RADIUS, (min(a.shape[:2]) - 1) // 2)
-    inner = slice(r, a.shape[0] - r), slice(r, a.shape[1] - r)
+def ssim(a: np.ndarray, b: np.ndarray, border: bool = False) -> float:
+    """Single-scale, with the 11x11 Gaussian window and the constants of Wang et al. (2004).
+
+    Only with `border` do the pixels count whose window reaches out of the image.
+    """
+    height, width = a.shape[:2]
+    r = min(_SSIM_RADIUS, (min(height, width) - 1) // 2)
+    edge, total = 0 if border else r, 0.0
+    for top in range(edge, height - edge, _SSIM_ROWS):
+        bottom, first = min(top + _SSIM_ROWS, height - edge), max(top - r, 0)
+        strip = _similarity(a[first : bottom + r], b[first : bottom + r], r)
+        total += sum(cv2.sumElems(strip[top - first : bottom - first, edge : width - edge]))
+    return total / (3 * (height - 2 * edge) * (width - 2 * edge))
+
+
+def _similarity(a: np.ndarray, b: np.ndarray, r: int) -> np.ndarray:
     mean_a, mean_b, mean_product, mean_squares = (
         cv2.GaussianBlur(x, (2 * r + 1, 2 * r + 1), _SSIM_SIGMA)
         for x in (a, b, a * b, a * a + b * b)
@@ -94,7 +108,7 @@ def ssim(a: np.ndarray, b: np.ndarray) -> float:
     product, squares = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
     similarity = (2 * product + 0.01**2) * (2 * (mean_product - product) + 0.03**2)
     similarity /= (squares + 0.01**2) * (mean_squares - squares + 0.03**2)
-    return float(np.mean(cv2.mean(similarity[inner])[:3]))
+    return similarity
 
 
 def load_lpips() -> ImageMetric:

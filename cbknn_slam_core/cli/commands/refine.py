@@ -30,6 +30,7 @@ SUMMARY = (
     "{frames} frames, of which {lost_frames} got no pose",
     "ATE {ate_rmse_cm:.2f} cm",
     "PSNR {psnr_db:.2f} dB, SSIM {ssim:.3f}, depth L1 {depth_l1_cm:.2f} cm",
+    "over every pixel: {every_pixel_psnr_db:.2f} dB, {every_pixel_floaters_percent:.2f} % floaters",
     "on views not trained on: {novel_psnr_db:.2f} dB, {novel_depth_l1_cm:.2f} cm",
     "with the shutter undone: {steadied_psnr_db:.2f} dB, {steadied_depth_l1_cm:.2f} cm",
 )

@@ -6,6 +6,10 @@ const HEADLINE = [
   ["psnr_db", "PSNR", 1, " dB"],
   ["ssim", "SSIM", 3, ""],
   ["depth_l1_cm", "Depth error", 2, " cm"],
+  ["every_pixel_psnr_db", "PSNR, every pixel", 1, " dB"],
+  ["every_pixel_ssim", "SSIM, every pixel", 3, ""],
+  ["every_pixel_depth_l1_cm", "Depth error, full size", 2, " cm"],
+  ["every_pixel_floaters_percent", "Floaters", 2, " %"],
   ["frames", "Frames", 0, ""],
 ];
 const CAPTIONS = ["Camera", "Render", "Camera depth", "Rendered depth"];

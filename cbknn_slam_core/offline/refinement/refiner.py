@@ -7,6 +7,7 @@ import numpy as np
 
 from cbknn_slam_core.alignment.pyramid import working_images
 from cbknn_slam_core.config import Config
+from cbknn_slam_core.evaluation import every_pixel
 from cbknn_slam_core.evaluation.image_quality import (
     MAX_VIEWS,
     ImageMetric,
@@ -63,8 +64,8 @@ class Refinement:
         return trajectory_of(self._frames) if self._frames else self.map.snapshot.trajectory()
 
     def score(self, lpips: ImageMetric | None = None) -> ImageQuality:
-        """On the images as they were taken, with no exposure fitted. Only the scores that start
-        with `steadied_` are on images whose shutter and depth delay have been undone."""
+        """On the images as they were taken, but for `steadied_`, whose scores are on images
+        whose shutter and depth delay have been undone."""
         scored, limits = self._scored(), self._config.depth
         taken = (Frame(each.stamp, *working_images(each.read(), 1, limits)) for each in scored)
         deskewed = (
@@ -75,6 +76,9 @@ class Refinement:
         quality = score_views(taken, trajectory_of(scored), self._render, trained, lpips)
         others = score_views(deskewed, trajectory_of(scored), self._render, trained).metrics
         extra = {f"steadied_{name}": others[name] for name in STEADIED_SCORES if name in others}
+        chosen = (scored[index] for index in evenly(len(scored), every_pixel.VIEWS))
+        views = ((each.read(), each.T_world_camera) for each in chosen)
+        extra |= every_pixel.score_every_pixel(views, self._render)
         return replace(quality, metrics=quality.metrics | extra)
 
     def _render(self, T_world_camera: np.ndarray) -> View:

@@ -124,6 +124,19 @@ class LoopConfig(Section):
     )
 
 
+class GridConfig(Section):
+    resolution: float = setting(0.05, "The side of a cell, in metres.", 0.02, 1.0)
+    min_height: float = setting(0.08, "Lower things are floor, in metres above it.", 0.01, 5.0)
+    max_height: float = setting(1.5, "The robot passes under higher things, in metres.", 0.05, 10.0)
+    max_range: float = setting(4.0, "Farther depth neither marks nor clears, in metres.", 0.5, 10.0)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> "GridConfig":
+        if self.min_height >= self.max_height:
+            raise ValueError("grid.min_height must be less than grid.max_height")
+        return self
+
+
 class RefineConfig(Section):
     steps: int = setting(7000, "Adam steps of the `refine` command.", 1, 10_000_000)
     poses: bool = setting(True, "`refine` adjusts the poses too.")
@@ -154,6 +167,7 @@ class Config(Section):
     tracking: TrackingConfig = Field(default_factory=TrackingConfig)
     mapping: MappingConfig = Field(default_factory=MappingConfig)
     loop: LoopConfig = Field(default_factory=LoopConfig)
+    grid: GridConfig = Field(default_factory=GridConfig)
     refine: RefineConfig = Field(default_factory=RefineConfig)
 
     @classmethod

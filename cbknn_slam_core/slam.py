@@ -13,6 +13,7 @@ from cbknn_slam_core.frame import Frame, Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.map.storage import map_file
 from cbknn_slam_core.map.submap import Submap
 from cbknn_slam_core.mapping.worker import MapWorker, Statistics
@@ -116,6 +117,10 @@ class Slam:
 
     def keyframe_trajectory(self) -> Trajectory:
         return self._mapper.snapshot.trajectory()
+
+    def snapshot(self) -> MapSnapshot:
+        """The keyframes and their poses as of the mapper's last job. It never waits."""
+        return self._mapper.snapshot
 
     def gaussians(self, limit: int | None = None) -> Gaussians:
         """A copy on the CPU, thinned evenly to `limit`."""

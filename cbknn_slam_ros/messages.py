@@ -8,14 +8,16 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Pose, PoseStamped, Transform, TransformStamped
 from nav_msgs.msg import OccupancyGrid, Path
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Imu, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from cbknn_slam_core import Gaussians
 from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.navigation.occupancy import Grid
+from cbknn_slam_core.navigation.grid import Grid
 
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _CLOUD_FIELDS = ("x", "y", "z", "rgb", "opacity", "radius")
 
 

@@ -19,6 +19,7 @@ from cbknn_slam_ros.inputs.robot import Mount, Robot
 from cbknn_slam_ros.inputs.transforms import Transforms
 from cbknn_slam_ros.messages import frame_of
 from cbknn_slam_ros.outputs.pose_output import PoseOutput
+from cbknn_slam_ros.outputs.scan_output import ScanOutput
 from cbknn_slam_ros.runtime.problems import Problems
 
 _DISCOVERY = 0.5
@@ -60,6 +61,7 @@ class Pipeline:
         self._decoder = Decoder(settings, transforms)
         self._robot = Robot(node, settings, transforms)
         self._imu = ImuInput(node, settings.base_frame, transforms, problems)
+        self._scan = ScanOutput(node, settings, slam, problems)
         self._started = False
         self._first_arrival: float | None = None
 
@@ -92,6 +94,7 @@ class Pipeline:
             if self.last is not None:
                 self._problems.report(f"the camera changed to {camera}; the map is kept")
         mount = self._robot.mount(frame_of(pair.color), frame.stamp)
+        self._scan.publish(frame.depth, pair.color.header.stamp, mount)
         T_wheel = self._external_odometry(frame.stamp)
         if not self._started and not self._start(frame, mount, early):
             return

@@ -7,13 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cbknn_slam_core.config import GridConfig
 from cbknn_slam_core.evaluation.image_quality import ImageMetric
 from cbknn_slam_core.evaluation.report import write_report
 from cbknn_slam_core.io.exports.ply import write_splats
 from cbknn_slam_core.io.files.atomic import atomic_write
 from cbknn_slam_core.io.files.trajectory_file import write_trajectory
+from cbknn_slam_core.navigation.grid import Grid, write_grid
 
 if TYPE_CHECKING:
+    from cbknn_slam_core.map.snapshot import MapSnapshot
     from cbknn_slam_core.runner import Run
 
 MAP = "map.cbknn"
@@ -22,15 +25,18 @@ ONLINE_TRAJECTORY = "trajectory_online.txt"
 TRAJECTORY = "trajectory.txt"
 SEGMENT = "trajectory_segment_{}.txt"
 TRACKING = "tracking.csv"
+GRID = "grid.yaml"
+GRID_FILES = (GRID, "grid.pgm")
 METRICS = "metrics.json"
 REPORT = "report.html"
 FAILURE = "failure.txt"
-NAMES = (MAP, PLY, ONLINE_TRAJECTORY, TRAJECTORY, TRACKING, METRICS, REPORT)
+NAMES = (MAP, PLY, ONLINE_TRAJECTORY, TRAJECTORY, TRACKING, *GRID_FILES, METRICS, REPORT)
 
 
 def write_results(folder: Path, run: "Run", lpips: ImageMetric | None = None) -> dict[str, Any]:
     """What cannot be made again comes first. Returns the metrics."""
     _write_poses_and_map(folder, run)
+    grid = write_map_grid(folder, run.slam.snapshot(), run.slam.config.grid)
     score, gaussians = run.score(lpips), run.slam.gaussians()
     write_metrics(folder / METRICS, score.metrics)
     if not run.slam.localization_only:
@@ -45,6 +51,7 @@ def write_results(folder: Path, run: "Run", lpips: ImageMetric | None = None) ->
         examples=score.examples,
         states=run.states,
         stage_seconds=score.metrics["stage_seconds"],
+        grid=grid,
     )
     return score.metrics
 
@@ -66,6 +73,18 @@ def _write_tracking(path: Path, run: "Run") -> None:
         for (stamp, state), sigma in zip(run.states, run.deviations, strict=True):
             sigmas = f"{sigma[0]:.5f},{math.degrees(sigma[1]):.4f}" if sigma else ","
             file.write(f"{stamp:.6f},{state},{sigmas}\n".encode())
+
+
+def write_map_grid(folder: Path, snapshot: "MapSnapshot", config: GridConfig) -> Grid | None:
+    """A map that is not levelled has no grid, and an earlier map's must not pass for its own."""
+    from cbknn_slam_core.navigation.occupancy import OccupancyMapper
+
+    if not snapshot.levelled:
+        for name in GRID_FILES:
+            (folder / name).unlink(missing_ok=True)
+        return None
+    write_grid(folder / GRID, grid := OccupancyMapper(config).update(snapshot))
+    return grid
 
 
 def write_metrics(path: Path, metrics: Mapping[str, Any]) -> None:
@@ -124,7 +143,7 @@ def _notes(run: "Run", metrics: Mapping[str, Any]) -> Iterator[str]:
     if 2 * metrics["degraded_frames"] > metrics["frames"]:
         yield "most frames were degraded: they lacked depth or texture, or lay outside the map"
     if not metrics["levelled"]:
-        yield "the map is not levelled: its first frame showed no floor or table"
+        yield "the map is not levelled, so it has no grid: its first frame showed no floor or table"
     if metrics["over_budget"]:
         yield "the map reached its memory budget, and was thinned"
     if not metrics["complete"]:

@@ -13,6 +13,12 @@ UNITS_PER_METRE = 1000
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95)
 
 
+def millimetres(depth: np.ndarray) -> np.ndarray:
+    limit = np.iinfo(np.uint16).max / UNITS_PER_METRE
+    units = np.where((depth > 0) & (depth < limit), depth, 0) * UNITS_PER_METRE + 0.5
+    return units.astype(np.uint16)
+
+
 @dataclass(frozen=True)
 class CompressedPair:
     camera: Camera
@@ -21,12 +27,8 @@ class CompressedPair:
 
     @classmethod
     def of(cls, camera: Camera, rgb: np.ndarray, depth: np.ndarray) -> "CompressedPair":
-        limit = np.iinfo(np.uint16).max / UNITS_PER_METRE
-        units = np.where((depth > 0) & (depth < limit), depth, 0) * UNITS_PER_METRE + 0.5
         color = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), _JPEG)[1]
-        return cls(
-            camera, color.tobytes(), cv2.imencode(".png", units.astype(np.uint16))[1].tobytes()
-        )
+        return cls(camera, color.tobytes(), cv2.imencode(".png", millimetres(depth))[1].tobytes())
 
     def decoded(self) -> tuple[np.ndarray, np.ndarray]:
         rgb = image_codec.decode_rgb(self.color)

@@ -17,6 +17,7 @@ from cbknn_slam_core.map.gaussian_store import GaussianStore
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.map.submap import Submap
+from cbknn_slam_core.map.survey import Survey
 from cbknn_slam_core.rendering.rasterizer import Rasterizer
 from cbknn_slam_core.rendering.types import MEANS, QUATS, Gaussians, Smoothing
 
@@ -29,6 +30,7 @@ class Map:
         self.rasterizer = Rasterizer(backend)
         self.keyframes: dict[int, Keyframe] = {}
         """Least recently visited first."""
+        self.surveys: dict[int, Survey] = {}
         self.graph = KeyframeGraph()
         self.store = GaussianStore(backend.device)
         self.levelled = False
@@ -38,12 +40,19 @@ class Map:
 
     @property
     def snapshot(self) -> MapSnapshot:
-        return MapSnapshot(dict(self.keyframes), self.graph.poses, self.graph.segments)
+        return MapSnapshot(
+            dict(self.keyframes),
+            self.graph.poses,
+            self.graph.segments,
+            dict(self.surveys),
+            self.levelled,
+        )
 
     @property
     def bytes(self) -> int:
         keyframes = sum(keyframe.bytes for keyframe in self.keyframes.values())
-        return self.store.bytes + keyframes + 1000 * len(self.graph.edges)
+        surveys = sum(survey.bytes for survey in self.surveys.values())
+        return self.store.bytes + keyframes + surveys + 1000 * len(self.graph.edges)
 
     def local(self, anchor: int) -> dict[int, float]:
         """The keyframes around `anchor`, with their travel from it."""
@@ -56,6 +65,7 @@ class Map:
     def forget(self, id: int) -> None:
         """Its node stays in the graph, which keeps the rest of the map connected."""
         del self.keyframes[id]
+        self.surveys.pop(id, None)
         self.store.remove(id)
 
     def pyramid(self, keyframe: Keyframe, known: Pyramid | None = None) -> Pyramid:

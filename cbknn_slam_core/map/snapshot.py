@@ -8,6 +8,7 @@ import numpy as np
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.map.keyframe import OUTLINE_SIZE, Keyframe
+from cbknn_slam_core.map.survey import Survey
 
 MAP_SEGMENT = 0
 MAX_VIEW_ANGLE = np.radians(70)
@@ -28,6 +29,8 @@ class MapSnapshot:
     """(ids, 4, 4) T_world_keyframe. An id keeps its pose after its keyframe is forgotten."""
     segments: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     """(ids,). Each segment has a world frame of its own until a loop joins it to another."""
+    surveys: Mapping[int, Survey] = field(default_factory=dict)
+    levelled: bool = False
 
     def place(
         self, anchor: int, T_world_camera: np.ndarray, T_odom_camera: np.ndarray

@@ -20,6 +20,7 @@ from cbknn_slam_core.map.snapshot import OdomAnchor
 from cbknn_slam_core.mapping.editing.editor import MapEditor
 from cbknn_slam_core.mapping.keyframe_context import KeyframeContext
 from cbknn_slam_core.mapping.merging import merge
+from cbknn_slam_core.mapping.surveying import Surveyor
 from cbknn_slam_core.recognition.loop_closer import LoopCloser, odometry_edge
 from cbknn_slam_core.tracking.handover import KeyframeJob, MapUpdate, TrackingSession
 
@@ -33,6 +34,7 @@ class Mapper:
         self._aligner = Aligner(map.backend, config.tracking)
         self._timing = TimingEstimator(self._aligner, map.snapshot.timing)
         self._closer = LoopCloser(map, self._aligner, config.loop, self._timing)
+        self._surveyor = Surveyor(map)
         self._editor = MapEditor(map, config, stopwatch)
         self._session: TrackingSession | None = None
         self._odom_anchor: OdomAnchor | None = None
@@ -51,6 +53,7 @@ class Mapper:
         with self._timed("loop_closure"):
             if self._adds_coverage(context):
                 self._keep(context, came_from)
+        self._surveyor.note(job, context.anchor, context.T_world_camera)
         return self._conclude(context, self._editor.edit(context, hurried))
 
     def _begin(self, job: KeyframeJob) -> KeyframeContext:

@@ -1,130 +1,102 @@
-"""The occupancy grid. Gaussians and keyframe depth mark obstacles; later rays clear them."""
-
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+"""The grid of a map. Depth marks obstacles; later rays, and the robot's own body, clear them."""
 
 import numpy as np
 
-from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.navigation import floor_plane
-from cbknn_slam_core.navigation.patch import GridConfig, Patch, observe
+from cbknn_slam_core.config import GridConfig
+from cbknn_slam_core.map.snapshot import MapSnapshot
+from cbknn_slam_core.map.survey import Survey
+from cbknn_slam_core.navigation.evidence import Evidence
+from cbknn_slam_core.navigation.fusion import around, fuse, window
+from cbknn_slam_core.navigation.grid import UNKNOWN, Grid
+from cbknn_slam_core.navigation.hand_held import floor_height
+from cbknn_slam_core.navigation.thresholds import BLOCK, MARGIN, STALE_SHIFT
 
-if TYPE_CHECKING:
-    from cbknn_slam_core.map.submap import Submap
-
-FREE, OCCUPIED, UNKNOWN = 0, 100, -1
-BLOCK = 64
-"""The grid grows by this many cells at a time: Nav2 reallocates its costmap whenever it does."""
-_SOLID_OPACITY = 0.5
-_LEAST_FOR_A_SURFACE = 5
-"""Fewer Gaussians than this, in a layer of a cell that their keyframe saw through, are floaters."""
-_STALE_SHIFT = 0.01
-"""A keyframe or the floor may move this many metres before cells are worked out again."""
-
-
-@dataclass(frozen=True)
-class Grid:
-    cells: np.ndarray
-    """(rows along y, columns along x) int8: FREE, OCCUPIED or UNKNOWN."""
-    origin: np.ndarray
-    """The outer corner of the first cell, on the floor, in the map frame."""
-    resolution: float
-
-
-class _Evidence:
-    """What is derived from one submap at one pose, kept until either changes."""
-
-    def __init__(self, submap: "Submap") -> None:
-        self.depth, self.T_world_keyframe = submap.depth.copy(), submap.T_world_keyframe.copy()
-        self.level = floor_plane.lowest_level(self._level_points(submap))
-        self._floor: float | None = None
-        self._revision: int | None = None
-
-    def holds_for(self, submap: "Submap", config: GridConfig) -> bool:
-        moved = se3.inverse(self.T_world_keyframe) @ submap.T_world_keyframe
-        shift = se3.distance(moved) + se3.angle(moved) * config.max_range
-        return shift < _STALE_SHIFT and np.array_equal(self.depth, submap.depth)
-
-    def refresh(self, submap: "Submap", floor: float, config: GridConfig) -> None:
-        if floor != self._floor:
-            points = self._level_points(submap)
-            self._T_floor_camera = floor_plane.straightened(self.T_world_keyframe, points, floor)
-            self.patch: Patch = observe(self.depth, submap.camera, self._T_floor_camera, config)
-        if (floor, submap.revision) != (self._floor, self._revision):
-            means = np.asarray(submap.gaussians.means)
-            solid = np.asarray(submap.gaussians.opacities).ravel() > _SOLID_OPACITY
-            solid &= means[:, 2] <= config.max_range
-            patch, centres = self.patch, se3.transform(self._T_floor_camera, means[solid])
-            self.occupied = patch.occupied | (patch.marks(centres, config) & ~patch.clear)
-            # A surface where the keyframe saw none came later, maybe after every keyframe here.
-            # So no ray clears it: it goes when the mapper carves its Gaussians away.
-            self.arrived = (patch.marks(centres, config, _LEAST_FOR_A_SURFACE) & patch.clear) > 0
-        self._floor, self._revision = floor, submap.revision
-
-    def _level_points(self, submap: "Submap") -> np.ndarray:
-        return floor_plane.level_points(self.depth, submap.camera, self.T_world_keyframe)
+_UNSURVEYED = Survey()
+_NO_BOX = np.array([1, 1, -1, -1]) * 2**30
 
 
 class OccupancyMapper:
-    """Follows one map as it grows and is corrected, redoing only the keyframes that changed."""
+    """Follows one map as it grows and is corrected, redoing only the cells that may change."""
 
     def __init__(self, config: GridConfig) -> None:
-        self._config = config
-        self._evidence: dict[int, _Evidence] = {}
-        self._floor = np.inf
-        self._blocks = np.empty((0, 2), int)
+        self.config = config
+        self._evidence: dict[int, Evidence] = {}
+        self._poses = np.zeros((0, 4, 4))
+        """By id: where each keyframe's cells were last placed; NaN if they must be again."""
+        self._boxes = np.zeros((0, 4), int)
+        self._drops = np.zeros(0)
+        self._level = 0.0
+        self._box, self._cells = _NO_BOX, np.zeros((0, 0), np.int8)
+        self._grow(np.zeros(4, int))
 
-    def update(self, submaps: list["Submap"], base_height: float | None = None) -> Grid:
-        """`base_height` is the z of a ground robot's base: the floor cannot be above it."""
-        self._evidence = {submap.id: self._evidence_of(submap) for submap in submaps}
-        if not submaps:
-            cells = np.full((BLOCK, BLOCK), UNKNOWN, np.int8)
-            return self._grid(cells, np.full(2, -BLOCK // 2), 0.0)
-        floor = self._find_floor(submaps, base_height)
-        if abs(floor - self._floor) > 2 * _STALE_SHIFT:
-            self._floor = floor
-        for submap in submaps:
-            self._evidence[submap.id].refresh(submap, self._floor, self._config)
-        return self._fuse([self._evidence[key] for key in sorted(self._evidence)])
+    def update(self, snapshot: MapSnapshot) -> Grid:
+        ids = snapshot.ids()
+        self._make_room(len(snapshot.poses))
+        before = self._boxes.copy()
+        gone = list(self._evidence.keys() - set(ids))
+        for id in gone:
+            del self._evidence[id]
+        self._boxes[gone], self._drops[gone] = _NO_BOX, np.nan
+        self._take_changes(snapshot, ids)
+        self._find_level(snapshot, ids)
+        moved = self._moved(snapshot, ids)
+        for id in moved:
+            self._evidence[id].place(id, snapshot.poses[id], self._level)
+            self._boxes[id] = around(np.array(list(self._evidence[id].boxes())))
+        self._poses[moved] = snapshot.poses[moved]
+        if changed := gone + moved:
+            self._grow(around(self._boxes))
+            self._fuse(around(np.vstack([before[changed], self._boxes[changed]])))
+        resolution = self.config.resolution
+        return Grid(self._cells.copy(), np.r_[self._box[:2] * resolution, self._level], resolution)
 
-    def _evidence_of(self, submap: "Submap") -> _Evidence:
-        known = self._evidence.get(submap.id)
-        return known if known and known.holds_for(submap, self._config) else _Evidence(submap)
+    def _make_room(self, nodes: int) -> None:
+        if (new := nodes - len(self._poses)) > 0:
+            self._poses = np.concatenate([self._poses, np.full((new, 4, 4), np.nan)])
+            self._boxes = np.vstack([self._boxes, np.tile(_NO_BOX, (new, 1))])
+            self._drops = np.r_[self._drops, np.full(new, np.nan)]
 
-    def _find_floor(self, submaps: list["Submap"], base_height: float | None) -> float:
-        seen = floor_plane.floor_height(each.level for each in self._evidence.values())
-        if base_height is not None:
-            # A level well above the base is a table, seen before any floor.
-            return base_height if seen is None or seen > base_height + 0.25 else seen
-        if seen is None:  # centre the band on the camera
-            middle = (self._config.min_height + self._config.max_height) / 2
-            return float(submaps[0].T_world_keyframe[2, 3]) - middle
-        return seen
+    def _take_changes(self, snapshot: MapSnapshot, ids: list[int]) -> None:
+        for id in ids:
+            keyframe, survey = snapshot.keyframes[id], snapshot.surveys.get(id, _UNSURVEYED)
+            known = self._evidence.get(id)
+            if known is None or known.keyframe is not keyframe or known.survey is not survey:
+                known = self._evidence[id] = known or Evidence(self.config)
+                known.take(keyframe, survey, snapshot.poses[id])
+                self._poses[id], self._drops[id] = np.nan, known.drop
 
-    def _fuse(self, oldest_first: list[_Evidence]) -> Grid:
-        corner, (width, height) = self._grown_bounds([each.patch for each in oldest_first])
-        occupied = np.zeros((height, width), np.uint16)
-        seen, arrived = np.zeros((2, height, width), bool)
-        for evidence in oldest_first:
-            patch = evidence.patch
-            (x, y), (rows, columns) = patch.corner - corner, patch.floor.shape
-            window = slice(y, y + rows), slice(x, x + columns)
-            occupied[window] = (occupied[window] & ~patch.clear) | evidence.occupied
-            seen[window] |= patch.floor | (patch.clear > 0)
-            arrived[window] |= evidence.arrived
-        cells = np.full(seen.shape, UNKNOWN, np.int8)
-        cells[seen], cells[(occupied > 0) | arrived] = FREE, OCCUPIED
-        return self._grid(cells, corner, self._floor)
+    def _find_level(self, snapshot: MapSnapshot, ids: list[int]) -> None:
+        if not ids:
+            return
+        levels = snapshot.poses[ids, 2, 3] - self._drops[ids]
+        level = floor_height(levels[np.isfinite(levels)])
+        if level is None:  # centre the band on the camera
+            middle = (self.config.min_height + self.config.max_height) / 2
+            level = float(snapshot.poses[ids[0], 2, 3]) - middle
+        if abs(level - self._level) > STALE_SHIFT:
+            self._level = level
+            self._poses[[id for id in ids if self._evidence[id].hand_held]] = np.nan
 
-    def _grown_bounds(self, patches: list[Patch]) -> tuple[np.ndarray, np.ndarray]:
-        """First cell and size of whole blocks that hold the patches and every earlier grid."""
-        firsts = np.array([patch.corner for patch in patches])
-        lasts = firsts + [patch.floor.shape[::-1] for patch in patches] - 1
-        blocks = np.vstack([self._blocks, firsts // BLOCK, lasts // BLOCK])
-        self._blocks = np.stack([blocks.min(axis=0), blocks.max(axis=0)])
-        low, high = self._blocks
-        return low * BLOCK, (high - low + 1) * BLOCK
+    def _moved(self, snapshot: MapSnapshot, ids: list[int]) -> list[int]:
+        change = np.abs(snapshot.poses[ids, :3] - self._poses[ids, :3]).max(axis=1)
+        shifts = change[:, 3] + self.config.max_range * change[:, :3].max(axis=1)
+        return np.array(ids, int)[~(shifts < STALE_SHIFT)].tolist()
 
-    def _grid(self, cells: np.ndarray, corner: np.ndarray, floor: float) -> Grid:
-        resolution = self._config.resolution
-        return Grid(cells, np.r_[corner * resolution, floor], resolution)
+    def _grow(self, box: np.ndarray) -> None:
+        """To whole blocks that hold the box, its margin, and every earlier grid."""
+        margin = int(np.ceil(MARGIN / self.config.resolution))
+        blocks = np.r_[(box[:2] - margin) // BLOCK, -(-(box[2:] + margin) // BLOCK)]
+        grown = around(np.array([self._box, BLOCK * blocks]))
+        if (grown != self._box).any():
+            cells = np.full((grown[2:] - grown[:2])[::-1], UNKNOWN, np.int8)
+            if self._cells.size:
+                cells[window(self._box, grown)] = self._cells
+            self._box, self._cells = grown, cells
+
+    def _fuse(self, box: np.ndarray) -> None:
+        """Work the box's cells out again from all the evidence that reaches them."""
+        reaching = (self._boxes[:, :2] < box[2:]).all(1) & (self._boxes[:, 2:] > box[:2]).all(1)
+        evidence = [self._evidence[id] for id in np.flatnonzero(reaching).tolist()]
+        area = around(np.vstack([box, self._boxes[reaching]]))
+        cells = fuse(evidence, area, self.config.resolution)
+        self._cells[window(box, self._box)] = cells[window(box, area)]

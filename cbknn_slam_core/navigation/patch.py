@@ -1,4 +1,4 @@
-"""What one keyframe knows of the grid.
+"""What one depth image knows of the grid, in a frame of its own, so that a loop only moves it.
 
 The height band is cut into layers, and a cell holds one bit for each. A ray that passes over a low
 box therefore clears the layers above it, and not the box.
@@ -8,111 +8,114 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from pydantic import model_validator
 
-from cbknn_slam_core.config import Section, setting
+from cbknn_slam_core.config import GridConfig
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.navigation.obstacles import FloorHeights, Obstacles
+from cbknn_slam_core.navigation.thresholds import CLEARING_MARGIN, LAYERS
 
+FLOOR_BIT = 1 << (LAYERS - 1)
+"""Of `clear`: the floor itself was seen. The bits under it are the layers of the band."""
+_BAND = LAYERS - 1
+_BITS = (1 << np.arange(_BAND)).astype(np.uint16)
 _FAR = np.float32(1e9)
-_LAYERS = 16
-_LAYER_BITS = (1 << np.arange(_LAYERS)).astype(np.uint16)
-
-
-class GridConfig(Section):
-    resolution: float = setting(0.05, "The side of a cell, in metres.", 0.02, 1.0)
-    min_height: float = setting(0.08, "Lower things are floor, in metres above it.", 0.01, 5.0)
-    max_height: float = setting(1.5, "The robot passes under higher things, in metres.", 0.05, 10.0)
-    max_range: float = setting(4.0, "Farther depth neither marks nor clears, in metres.", 0.5, 10.0)
-
-    @model_validator(mode="after")
-    def _ordered(self) -> "GridConfig":
-        if self.min_height >= self.max_height:
-            raise ValueError("grid.min_height must be less than grid.max_height")
-        return self
+_CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 
 
 @dataclass(frozen=True)
 class Patch:
-    """A rectangle of cells. Rows run along y, and columns along x."""
+    """Lengths are in cells. Rows run along y, and columns along x."""
 
     corner: np.ndarray
-    """The x and y index of its first cell; cell (0, 0) starts at the map's origin."""
-    occupied: np.ndarray
-    """Layer bits where the keyframe saw a surface."""
+    """The x and y index of the first cell of `clear`; cell (0, 0) starts at the frame's origin."""
     clear: np.ndarray
-    """Layer bits that its rays passed through."""
-    floor: np.ndarray
-    """Whether it saw the floor."""
+    """Layer bits that rays passed through."""
+    marks: np.ndarray
+    """(N, 2): where there are surfaces."""
+    layers: np.ndarray
+    """(N,): their layer bits."""
 
-    def marks(self, points: np.ndarray, config: GridConfig, least: int = 1) -> np.ndarray:
-        """Layer bits in this patch that hold at least so many of the points (N, 3)."""
-        return _layer_bits(points, self.corner, self.occupied.shape, config, least)
+    def moved(self, T_new_old: np.ndarray) -> "Patch":
+        """In another frame, by a motion (2, 3) in the plane."""
+        R, t = T_new_old[:, :2], T_new_old[:, 2]
+        outline = (self.corner + _CORNERS * self.clear.shape[::-1]) @ R.T + t
+        corner = np.floor(outline.min(0)).astype(int)
+        size = np.floor(outline.max(0)).astype(int) - corner + 1
+        affine = np.column_stack([R, R @ (self.corner + 0.5) + t - corner - 0.5])
+        clear = cv2.warpAffine(self.clear, affine, size.tolist(), flags=cv2.INTER_NEAREST)
+        return Patch(corner, clear, self.marks @ R.T + t, self.layers)
+
+    def occupied(self) -> np.ndarray:
+        """The marks' layer bits, in the shape of `clear`."""
+        bits = np.zeros_like(self.clear)
+        x, y = (self.marks - self.corner).astype(int).T
+        np.bitwise_or.at(bits, (y, x), self.layers)
+        return bits
 
 
 def observe(
-    depth: np.ndarray, camera: Camera, T_floor_camera: np.ndarray, config: GridConfig
-) -> Patch:
-    """`T_floor_camera` gives the map's x and y, and the height above the floor."""
-    rows, columns = np.nonzero(depth > 0)
-    z = depth[rows, columns]
-    ends = camera.backproject(columns, rows, np.minimum(z, config.max_range))
-    ends = se3.transform(T_floor_camera, ends)
-    reach = _cells(np.vstack([ends, T_floor_camera[:3, 3]]), config)
-    corner = reach.min(axis=0)
-    width, height = reach.max(axis=0) - corner + 1
-    surface = ends[z <= config.max_range]
-
-    floor = np.zeros((height, width), bool)
-    x, y = (_cells(surface[np.abs(surface[:, 2]) < config.min_height], config) - corner).T
-    floor[y, x] = True
-    occupied = _layer_bits(surface, corner, floor.shape, config)
-    clear = _seen_through(depth, camera, T_floor_camera, corner, floor.shape, config)
-    return Patch(corner, occupied, clear & ~occupied, floor)
-
-
-def _cells(points: np.ndarray, config: GridConfig) -> np.ndarray:
-    return np.floor(points[:, :2] / config.resolution).astype(int)
-
-
-def _layer_bits(
-    points: np.ndarray,
-    corner: np.ndarray,
-    shape: tuple[int, ...],
+    depth: np.ndarray,
+    camera: Camera,
+    T_floor_camera: np.ndarray,
     config: GridConfig,
-    least: int = 1,
-) -> np.ndarray:
-    x, y = (_cells(points, config) - corner).T
-    share = (points[:, 2] - config.min_height) / (config.max_height - config.min_height)
-    kept = (share >= 0) & (share < 1) & (x >= 0) & (x < shape[1]) & (y >= 0) & (y < shape[0])
-    voxels = (y[kept] * shape[1] + x[kept]) * _LAYERS + (share[kept] * _LAYERS).astype(int)
-    counts = np.bincount(voxels, minlength=shape[0] * shape[1] * _LAYERS)
-    return (counts.reshape(*shape, _LAYERS) >= least) @ _LAYER_BITS
+    tolerance: float,
+) -> Patch:
+    """In the floor's frame. `tolerance` is how far the real floor may be from that frame's."""
+    obstacles = Obstacles.of(depth, camera, T_floor_camera, config, tolerance)
+    reach = np.hstack([obstacles.returns[:2], obstacles.standing[:2]]) / config.resolution
+    corner = np.floor(reach.min(axis=1, initial=0)).astype(int) - 1
+    size = np.floor(reach.max(axis=1, initial=0)).astype(int) - corner + 2
+    x, y = ((corner[n] + 0.5 + np.arange(size[n])) * config.resolution for n in (0, 1))
+    clear = _seen_through(
+        depth, camera, T_floor_camera, np.array(np.meshgrid(x, y)), obstacles.floor, config
+    )
+    floor = obstacles.returns[:2].compress(obstacles.on_floor, axis=1) / config.resolution
+    columns, rows = (floor - corner[:, None]).astype(int)
+    clear[rows, columns] |= np.uint16(FLOOR_BIT)
+    return Patch(corner, clear, *_marks(obstacles.standing, corner, size[0], config))
+
+
+def _marks(
+    points: np.ndarray, corner: np.ndarray, width: int, config: GridConfig
+) -> tuple[np.ndarray, np.ndarray]:
+    """One for each quarter of a cell, so that a wall has no gaps when it is turned."""
+    places = points[:2] / config.resolution
+    x, y = (2 * (places - corner[:, None])).astype(int)
+    quarters = y * 2 * width + x
+    counts = np.bincount(quarters)
+    owners = (np.cumsum(counts > 0) - 1)[quarters]
+    counts = counts[counts > 0]
+    share = (points[2] - config.min_height) / (config.max_height - config.min_height)
+    present = np.zeros((len(counts), _BAND), np.uint16)
+    present[owners, (share * _BAND).astype(int).clip(0, _BAND - 1)] = 1
+    centres = np.stack([np.bincount(owners, row) / counts for row in places], 1)
+    return centres.astype(np.float32), present @ _BITS
 
 
 def _seen_through(
     depth: np.ndarray,
     camera: Camera,
     T_floor_camera: np.ndarray,
-    corner: np.ndarray,
-    shape: tuple[int, ...],
+    places: np.ndarray,
+    floor: FloorHeights,
     config: GridConfig,
 ) -> np.ndarray:
-    """Layer bits whose bottom and top both lie well in front of the measured depth."""
-    x = (corner[0] + 0.5 + np.arange(shape[1])) * config.resolution
-    y = (corner[1] + 0.5 + np.arange(shape[0])) * config.resolution
-    heights = np.linspace(config.min_height, config.max_height, _LAYERS + 1)
-    A = np.linalg.inv(T_floor_camera)[:3]
-    columns = x[None, :, None] * A[:, 0] + y[:, None, None] * A[:, 1] + A[:, 3]
-    points = columns.astype(np.float32) + (heights[:, None, None, None] * A[:, 2]).astype(
-        np.float32
-    )
-    u, v, inside = camera.project(points)
-    z = points[..., 2][inside]
+    """At the places (2, H, W), the layer bits whose bottom and top lie well before the depth."""
     # The nearest of the neighbouring pixels, so that a ray beside an edge does not eat into it.
     nearest = cv2.erode(np.where(depth > 0, depth, _FAR), np.ones((3, 3), np.uint8))
     nearest[nearest == _FAR] = 0
-    measured = nearest[(v[inside] + 0.5).astype(int), (u[inside] + 0.5).astype(int)]
-    passed = np.zeros_like(inside)
-    passed[inside] = (z < config.max_range) & (z + config.resolution + 0.01 * z**2 < measured)
-    return np.bitwise_or.reduce((passed[:-1] & passed[1:]) * _LAYER_BITS[:, None, None], axis=0)
+    near = np.minimum(nearest, config.max_range)
+    free = np.minimum(nearest - config.resolution - CLEARING_MARGIN * near**2, config.max_range)
+
+    P = (camera.matrix @ se3.inverse(T_floor_camera)[:3]).astype(np.float32)
+    feet = np.stack([*places, floor.at(*places), np.ones(places.shape[1:])]).astype(np.float32)
+    heights = np.linspace(config.min_height, config.max_height, _BAND + 1, dtype=np.float32)
+    rise = np.outer(P[:, 2], heights)[..., None, None]
+    u, v, z = np.einsum("ij,jhw->ihw", P, feet)[:, None] + rise
+    ahead = np.maximum(z, 1e-3)
+    passed = np.array(
+        [cv2.remap(free, *uv, cv2.INTER_NEAREST) for uv in zip(u / ahead, v / ahead, strict=True)]
+    )
+    passed = (passed > ahead) & (z > 0)
+    return np.bitwise_or.reduce((passed[:-1] & passed[1:]) * _BITS[:, None, None], axis=0)

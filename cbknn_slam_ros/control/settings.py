@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 from pydantic.fields import FieldInfo
 
 from cbknn_slam_core.config import PRESETS, Config, Section, setting, settings
-from cbknn_slam_core.navigation.patch import GridConfig
 
 CAMERA_LINK = "camera_link"
 CORE_DEFAULTS = {"schedule": "live"}
@@ -51,7 +50,6 @@ class NodeSettings(Section):
 
     map_period: float = setting(1.0, "Seconds between updates of cloud, path and grid.", 0.1, 600.0)
     max_cloud_points: int = setting(200_000, "`slam/gaussians` is thinned to this.", 100, 5_000_000)
-    grid: GridConfig = Field(default_factory=GridConfig)
 
     @field_validator("map_frame", "odom_frame", "base_frame")
     @classmethod

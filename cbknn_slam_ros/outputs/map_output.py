@@ -10,7 +10,6 @@ import numpy as np
 from cv_bridge import CvBridge
 from nav_msgs.msg import OccupancyGrid, Path
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header
 
@@ -24,7 +23,6 @@ from cbknn_slam_ros.outputs.pose_output import PoseOutput
 from cbknn_slam_ros.pipeline import Pipeline, Step
 from cbknn_slam_ros.runtime.clock import ImageClock
 
-_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _MAX_LOAD = 0.2
 """The share of one core that a topic may take; a large map is published less often."""
 
@@ -93,7 +91,9 @@ class MapOutput:
         if product.publisher is not None and (executor := self._node.executor):
             # On the executor's own thread: it must not lose an entity while it waits on it.
             executor.create_task(self._node.destroy_publisher, product.publisher)
-        product.publisher = self._node.create_publisher(product.kind, product.topic, _LATCHED)
+        product.publisher = self._node.create_publisher(
+            product.kind, product.topic, messages.LATCHED
+        )
         product.version, product.due = None, 0.0
 
     def _cloud(self, header: Header) -> PointCloud2:
@@ -108,11 +108,8 @@ class MapOutput:
     def _grid(self, header: Header) -> OccupancyGrid:
         if self._generation != self._store.generation:
             self._generation = self._store.generation
-            self._occupancy = OccupancyMapper(self._settings.grid)
-        step, base_height = self._pipeline.last_located, None
-        if step is not None and step.mount.on_robot and step.result.T_world_camera is not None:
-            base_height = (step.result.T_world_camera @ se3.inverse(step.mount.T_base_camera))[2, 3]
-        grid = self._occupancy.update(self._slam.submaps(), base_height)
+            self._occupancy = OccupancyMapper(self._slam.config.grid)
+        grid = self._occupancy.update(self._slam.snapshot())
         message = messages.grid_message(grid, header)
         if self._slam.config.planar:
             message.info.origin.position.z = 0.0

@@ -13,6 +13,7 @@ from cbknn_slam_core.frame import Frame, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.synthetic.path import through
+from cbknn_slam_core.navigation.grid import FREE, UNKNOWN, Grid
 from cbknn_slam_core.rendering.types import Gaussians
 
 pytestmark = pytest.mark.browser
@@ -98,6 +99,20 @@ def test_every_part_shows_the_run(show):
     ) == [300, 150]
     assert page.eval_on_selector_all("img", "all => all.map(i => i.naturalWidth)") == [32] * 4
     assert page.inner_text("figcaption >> nth=0") == "Camera at 1.0 s"
+
+
+def test_it_says_why_there_is_no_grid(show):
+    assert "no grid" in show().inner_text("#grid")
+
+
+def test_the_path_lies_on_the_grid(show):
+    cells = np.full((60, 80), UNKNOWN, np.int8)
+    cells[10:30, 20:60] = FREE
+    there = Trajectory(np.zeros(1), se3.compose(np.eye(3), np.array([1.0, 0.5, 0]))[None])
+    page = show(grid=Grid(cells, np.array([-2.0, -1, 0]), 0.1), trajectory=there, truth=None)
+    assert page.get_attribute("#grid polyline", "points") == "30,45"
+    assert page.get_attribute("#grid svg", "viewBox") == "15 25 50 30"
+    assert page.inner_text("#grid p").startswith("5.0 m by 3.0 m")
 
 
 def test_it_names_the_size_that_images_were_scored_at(show):

@@ -141,7 +141,7 @@ DAMAGE = {
     "empty": (lambda *_: b"", "not a cbknn map"),
     "foreign": (lambda *_: b"ply\nformat ascii 1.0\n", "not a cbknn map"),
     "one bit": (lambda data, _: data[:20000] + bytes([data[20000] ^ 1]) + data[20001:], "corrupt"),
-    "newer": (edit(lambda m, _: m.update(version=2, extra=1)), "version 2"),
+    "newer": (edit(lambda m, _: m.update(version=3, extra=1)), "version 3"),
     "other format": (edit(lambda m, _: m.update(format="x")), "not a cbknn map"),
     "stray edge": (edit(lambda m, _: m["edges"].append([0, 999])), "does not have"),
     "huge image": (edit(lambda m, _: m["keyframes"][0]["camera"].__setitem__(4, 10**6)), "limit"),

@@ -1,105 +1,130 @@
-"""The rules of the grid, on keyframes of the synthetic room with exact poses."""
+"""The rules of the grid: what marks, what clears, and how it follows the map."""
 
-from dataclasses import replace
-from types import SimpleNamespace
+from pathlib import Path
 
+import cv2
 import numpy as np
+import pytest
+import yaml
+from surveys import Surveyed, area, base_at, cells_at, depth_of, room
 
-from cbknn_slam_core.io.synthetic import rooms
+from cbknn_slam_core import Config
+from cbknn_slam_core.config import GridConfig
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.path import pose
-from cbknn_slam_core.io.synthetic.sequence import CAMERA, with_noise
-from cbknn_slam_core.navigation import occupancy
-from cbknn_slam_core.navigation.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMapper
-from cbknn_slam_core.navigation.patch import GridConfig
+from cbknn_slam_core.map.storage import map_file
+from cbknn_slam_core.map.storage.saved_map import opened
+from cbknn_slam_core.navigation import evidence
+from cbknn_slam_core.navigation.grid import FREE, OCCUPIED, UNKNOWN, write_grid
+from cbknn_slam_core.navigation.occupancy import OccupancyMapper
+from cbknn_slam_core.navigation.thresholds import BLOCK
 
-ROOM = rooms.demo_room()
-SMALL = CAMERA.binned(2)
-BOX = np.mgrid[1.225:1.5:0.05, -1.075:-0.8:0.05].reshape(2, -1).T
+BOX = area(1.225, 1.5, -1.075, -0.8)
 CRATE = Box((0.9, -0.2, 0), (1.3, 0.2, 0.5))
-CRATE_FRONT = np.mgrid[0.85:1:0.05, -0.15:0.16:0.05].reshape(2, -1).T
+CRATE_FRONT = area(0.825, 1, -0.125, 0.15)
+HERE = pose((-1, 0, 0.8), pitch=15)
+MOUNT = pose((0.15, 0, 0.4), pitch=10)
 
 
-def cells_at(grid, points):
-    x, y = np.floor((np.asarray(points)[:, :2] - grid.origin[:2]) / grid.resolution).astype(int).T
-    return grid.cells[y, x]
-
-
-def keyframe(number, T_world_camera, scene=ROOM, means=()):
-    depth = with_noise(scene.view(SMALL, T_world_camera), np.random.default_rng(number)).depth
-    gaussians = SimpleNamespace(means=np.reshape(means, (-1, 3)), opacities=np.ones(len(means)))
-    return SimpleNamespace(
-        id=number,
-        T_world_keyframe=T_world_camera,
-        camera=SMALL,
-        depth=depth,
-        revision=0,
-        gaussians=gaussians,
-    )
-
-
-def grid_of(*submaps):
-    return OccupancyMapper(GridConfig()).update(list(submaps))
+def lane(start, end):
+    return [base_at(x, -0.2) @ MOUNT for x in np.arange(start, end, 0.1)]
 
 
 def test_rays_over_the_box_do_not_clear_it():
-    far = keyframe(0, pose((0, -0.95, 0.5), pitch=15))
-    near = [keyframe(n, pose((0.6 + 0.1 * n, -0.95, 0.5))) for n in range(1, 6)]
-    before = cells_at(grid_of(far), BOX) == OCCUPIED
+    map = Surveyed().look(pose((0, -0.95, 0.5), pitch=15))
+    before = cells_at(map.grid(), BOX) == OCCUPIED
     assert before.mean() > 0.5
-    assert (cells_at(grid_of(far, *near), BOX)[before] == OCCUPIED).all()
+    map.drive([pose((0.6 + 0.1 * n, -0.95, 0.5)) for n in range(1, 6)])
+    assert (cells_at(map.grid(), BOX)[before] == OCCUPIED).all()
 
 
-def test_what_has_gone_is_cleared_and_what_has_come_is_marked():
-    here, crowded = pose((-1, 0, 0.8), pitch=15), ROOM.with_boxes(CRATE)
-    assert OCCUPIED in cells_at(grid_of(keyframe(0, here), keyframe(1, here, crowded)), CRATE_FRONT)
-    gone = grid_of(keyframe(0, here, crowded), keyframe(1, here))
-    assert (cells_at(gone, CRATE_FRONT) == FREE).all()
+@pytest.mark.parametrize("kept", [True, False])
+def test_what_has_come_is_marked_and_what_has_gone_is_cleared(kept):
+    map = Surveyed().look(HERE).look(HERE).look(HERE, room().with_boxes(CRATE), kept=kept)
+    assert OCCUPIED in cells_at(map.grid(), CRATE_FRONT)
+    assert (cells_at(map.look(HERE, kept=kept).grid(), CRATE_FRONT) == FREE).all()
 
 
-def test_a_gaussian_marks_where_depth_has_a_hole_and_a_floater_does_not():
-    submap = keyframe(0, pose((-1, 0, 0.8)), means=[(0, 0, 2.02)])
-    assert cells_at(grid_of(submap), [(1.02, 0.001), (1.02, -0.001)]).max() == FREE
-    submap.depth[50:70, 70:90] = 0
-    assert cells_at(grid_of(submap), [(1.02, 0.001), (1.02, -0.001)]).max() == OCCUPIED
+def test_masked_depth_neither_marks_nor_clears():
+    crowded = depth_of(room().with_boxes(CRATE), HERE)
+    masked = np.where(np.abs(crowded - depth_of(room(), HERE)) > 0.1, -crowded, crowded)
+    for kept in (True, False):
+        empty = Surveyed().look(HERE).look(HERE, depth=masked, kept=kept)
+        assert OCCUPIED not in cells_at(empty.grid(), CRATE_FRONT)
+        full = Surveyed().look(HERE, depth=crowded).look(HERE, depth=-crowded, kept=kept)
+        assert OCCUPIED in cells_at(full.grid(), CRATE_FRONT)
 
 
-def test_gaussians_added_later_outweigh_keyframes_from_before():
-    here, front = pose((-1, 0, 0.8)), [(1.02, 0.001), (1.02, -0.001)]
-    means = [(0, 0.005 * n, 2.02) for n in range(12)]
-    grid = grid_of(keyframe(0, here, means=means), keyframe(1, here))
-    assert cells_at(grid, front).max() == OCCUPIED
+def test_where_the_robot_has_been_is_free_until_something_stands_there():
+    map = Surveyed(MOUNT).drive(lane(-2, 1.3), depth=lambda _: np.zeros((120, 160)))
+    assert (cells_at(map.grid(), area(-2, 1.3, -0.225, -0.15)) == FREE).all()
+    assert cells_at(map.grid(), [(0, 0.1)]) == UNKNOWN
+    map.look(lane(-1, 0)[0], room().with_boxes(Box((0.9, -0.4, 0), (1.3, 0, 0.5))))
+    assert OCCUPIED in cells_at(map.grid(), area(0.875, 1, -0.175, -0.17))
 
 
-def test_a_correction_moves_the_cells_and_only_its_keyframe_is_redone(monkeypatch):
-    still = keyframe(0, pose((-1, 0, 0.8), yaw=180, pitch=15))
-    moved = keyframe(1, pose((-1, 0, 0.8), pitch=15), ROOM.with_boxes(CRATE))
-    mapper, calls, observe = OccupancyMapper(GridConfig()), [], occupancy.observe
-    before = mapper.update([still, moved])
-    monkeypatch.setattr(occupancy, "observe", lambda *args: calls.append(1) or observe(*args))
-    moved.T_world_keyframe = pose((-0.6, 0, 0.8), pitch=15)
-    after = mapper.update([still, moved])
-    assert len(calls) == 1
+def test_a_person_who_walked_ahead_leaves_no_marks():
+    def behind_a_person(T):
+        x = T[0, 3] + 0.5
+        return depth_of(room().with_boxes(Box((x, -0.42, 0), (x + 0.3, 0.02, 1.7))), T)
+
+    map = Surveyed(MOUNT).drive(lane(-2, -0.5), depth=behind_a_person).drive(lane(-0.5, 0.5))
+    assert OCCUPIED not in cells_at(map.grid(), area(-1.5, 0.4, -0.5, 0.1))
+
+
+def test_a_correction_moves_the_cells_without_reading_any_depth_again(monkeypatch):
+    map = Surveyed().look(pose((-1, 0, 0.8), yaw=180, pitch=15))
+    map.look(HERE, room().with_boxes(CRATE))
+    mapper = OccupancyMapper(GridConfig())
+    before = mapper.update(map.map.snapshot)
+    monkeypatch.setattr(evidence, "observe", None)
+    map.map.graph.poses = np.array([map.map.graph.poses[0], pose((-0.6, 0, 0.8), pitch=15)])
+    after = mapper.update(map.map.snapshot)
     assert OCCUPIED in cells_at(before, CRATE_FRONT)
     assert OCCUPIED not in cells_at(after, CRATE_FRONT)
     assert OCCUPIED in cells_at(after, CRATE_FRONT + np.array([0.4, 0]))
-    assert all(side % occupancy.BLOCK == 0 for side in after.cells.shape)
-    assert mapper.update([still]).cells.shape == after.cells.shape
+    assert all(side % BLOCK == 0 for side in after.cells.shape)
+    map.map.forget(1)
+    forgotten = mapper.update(map.map.snapshot)
+    assert forgotten.cells.shape == after.cells.shape
+    assert (cells_at(forgotten, CRATE_FRONT) == UNKNOWN).all()
 
 
-def test_drift_in_height_and_pitch_does_not_raise_the_floor():
-    submaps = [keyframe(n, pose((-2, 0, 0.6), pitch=15)) for n in range(3)]
-    submaps[2].T_world_keyframe = pose((-2, 0, 0.64), pitch=13.5)
-    strip = np.mgrid[-1:1.5:0.05, -0.3:0.3:0.05].reshape(2, -1).T
-    assert (cells_at(grid_of(*submaps), strip) == FREE).all()
+def test_a_grid_kept_up_step_by_step_is_the_one_made_at_once_and_from_the_file(tmp_path):
+    map, mapper = Surveyed(MOUNT), OccupancyMapper(GridConfig())
+    turn = [base_at(0.5, -0.2, yaw=yaw) @ MOUNT for yaw in range(0, 360, 20)]
+    for n, T in enumerate([*lane(-1, 0.5), *turn]):
+        grid = mapper.update(map.look(T, kept=n % 4 == 0).map.snapshot)
+    np.testing.assert_array_equal(grid.cells, map.grid().cells)
+    map_file.write(tmp_path / "map", map_file.contents_of(map.map))
+    with opened(tmp_path / "map", Config(device="cpu")) as loaded:
+        again = OccupancyMapper(GridConfig()).update(loaded.snapshot)
+    assert np.mean(again.cells != grid.cells) < 0.001  # the file rounds depth to millimetres
 
 
-def test_a_table_is_not_the_floor_of_a_robot():
-    top = replace(CRATE, low=(-0.5, -2, 0), high=(2.4, 2, 0.7))
-    submap = keyframe(0, pose((-0.6, 0, 1.2), pitch=40), ROOM.with_boxes(top))
-    grid = OccupancyMapper(GridConfig()).update([submap], base_height=0.0)
-    assert cells_at(grid, [(0.2, 0)]) == OCCUPIED
+@pytest.mark.parametrize("x", [0, 0.9, 2.3, -3.1])
+def test_a_metre_of_unknown_cells_lies_around_all_that_is_known(x):
+    map = Surveyed(MOUNT).look(base_at(x, x) @ MOUNT, depth=np.full((120, 160), 0.8))
+    assert (map.grid().cells[20:-20, 20:-20] != UNKNOWN).sum() == (map.grid().cells >= 0).sum() > 0
 
 
-def test_an_empty_map_is_unknown():
-    assert (grid_of().cells == UNKNOWN).all()
+def test_an_empty_map_is_unknown_around_its_origin():
+    assert (cells_at(Surveyed().grid(), area(-1, 1, -1, 1)) == UNKNOWN).all()
+
+
+def test_a_version_1_map_has_a_grid():
+    with opened(Path(__file__).parents[1] / "map/version_1.cbknn", Config(device="cpu")) as map:
+        grid = OccupancyMapper(GridConfig()).update(map.snapshot)
+    assert grid.origin[2] == pytest.approx(0, abs=0.05)
+    assert np.mean(cells_at(grid, area(-0.6, 0.2, 0.55, 0.85)) == OCCUPIED) > 0.8  # the table
+    assert (grid.cells == FREE).sum() > 300
+
+
+def test_the_files_read_back_by_the_rules_of_the_map_server(tmp_path):
+    write_grid(tmp_path / "grid.yaml", grid := Surveyed().look(HERE).grid())
+    header = yaml.safe_load((tmp_path / "grid.yaml").read_text())
+    darkness = 1 - cv2.imread(str(tmp_path / header["image"]), cv2.IMREAD_UNCHANGED)[::-1] / 255
+    rules = [darkness >= header["occupied_thresh"], darkness <= header["free_thresh"]]
+    np.testing.assert_array_equal(np.select(rules, [OCCUPIED, FREE], UNKNOWN), grid.cells)
+    assert header["origin"] == pytest.approx([*grid.origin[:2], 0])
+    assert (header["resolution"], header["negate"], header["mode"]) == (0.05, 0, "trinary")

@@ -10,7 +10,7 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.path import pose
 from cbknn_slam_core.io.synthetic.sequence import CAMERA
-from cbknn_slam_core.navigation.occupancy import FREE, OCCUPIED, UNKNOWN
+from cbknn_slam_core.navigation.grid import FREE, OCCUPIED, UNKNOWN
 
 START = (-0.3, -0.5)
 # A full turn, then up to the box until it is under the camera's view.

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cbknn_slam_core.cli import results
-from cbknn_slam_core.cli.arguments import bounded, user_path
+from cbknn_slam_core.cli.arguments import add_settings_flags, bounded, chosen_config, user_path
 from cbknn_slam_core.cli.output_folder import add_output_flags, claimed
 from cbknn_slam_core.cli.terminal import show
-from cbknn_slam_core.config import Config
+from cbknn_slam_core.config import Config, GridConfig
 from cbknn_slam_core.io.exports.colmap import PosedImage, write_colmap
 from cbknn_slam_core.io.exports.ply import colored_points, write_cloud, write_splats
 from cbknn_slam_core.io.exports.splat import write_compact_splats
@@ -22,7 +22,7 @@ COLMAP = "colmap"
 SPLAT = "map.splat"
 MESH = "mesh.ply"
 MODEL = "gazebo"
-NAMES = (results.PLY, SPLAT, CLOUD, MESH, MODEL, COLMAP)
+NAMES = (results.PLY, SPLAT, CLOUD, MESH, MODEL, COLMAP, *results.GRID_FILES)
 _MAX_SEED_POINTS = 500_000
 
 
@@ -36,15 +36,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="METRES",
         help="the mesh's resolution; default: %(default)s",
     )
+    add_settings_flags(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    grid = chosen_config(arguments).grid
     with claimed(arguments.out, NAMES, arguments.overwrite):
-        _export(arguments.map, arguments.out, arguments.voxel)
+        _export(arguments.map, arguments.out, arguments.voxel, grid)
     return 0
 
 
-def _export(map_path: Path, folder: Path, voxel: float) -> None:
+def _export(map_path: Path, folder: Path, voxel: float, grid_config: GridConfig) -> None:
     from cbknn_slam_core.map.storage.saved_map import opened
 
     with opened(map_path, Config(device="cpu")) as map:
@@ -55,6 +57,7 @@ def _export(map_path: Path, folder: Path, voxel: float) -> None:
         write_cloud(folder / CLOUD, gaussians)
         seeds = colored_points(map.gaussians(_MAX_SEED_POINTS))
         write_colmap(folder / COLMAP, _posed_images(submaps), *seeds)
+        grid = results.write_map_grid(folder, map.snapshot, grid_config)
     show(
         [
             f"Exported to {folder.absolute()}:",
@@ -62,6 +65,9 @@ def _export(map_path: Path, folder: Path, voxel: float) -> None:
             f"  {SPLAT:<11}the same in an eighth of the size",
             f"  {CLOUD:<11}their centres, as coloured points",
             f"  {COLMAP:<11}{len(submaps)} keyframes with their poses, for other trainers",
+            f"  {results.GRID:<11}the occupancy grid, for Nav2's map server"
+            if grid
+            else "There is no grid, since the map is not levelled.",
         ]
     )
     show(_export_mesh(folder, submaps, voxel))

@@ -129,6 +129,7 @@ def _write_scores(
     )
     results.write_metrics(folder / results.METRICS, metrics)
     write_splats(folder / results.PLY, gaussians)
+    grid = results.write_map_grid(folder, refinement.map.snapshot, refinement.config.grid)
     write_report(
         folder / results.REPORT,
         title=f"{metrics.get('input', 'The map')}, refined",
@@ -137,6 +138,7 @@ def _write_scores(
         truth=truth,
         gaussians=gaussians,
         examples=quality.examples,
+        grid=grid,
     )
     return metrics
 

@@ -21,6 +21,7 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.exports.ply import as_arrays
 from cbknn_slam_core.io.files.atomic import atomic_write
+from cbknn_slam_core.navigation.grid import UNKNOWN, Grid, picture
 
 if TYPE_CHECKING:
     from cbknn_slam_core.rendering.types import Gaussians
@@ -43,6 +44,7 @@ def write_report(
     examples: Sequence[Example] = (),
     states: Sequence[tuple[float, State]] = (),
     stage_seconds: Mapping[str, float] | None = None,
+    grid: Grid | None = None,
 ) -> None:
     """`metrics` is the content of metrics.json, and `states` each frame's stamp and state."""
     first_stamps = [*(stamp for stamp, _ in states[:1]), *trajectory.stamps[:1], 0.0]
@@ -54,6 +56,7 @@ def write_report(
         "states": _spans(states, start),
         "stages": dict(stage_seconds or {}),
         "examples": [_pictures(example, start) for example in examples],
+        "grid": _plan(grid, trajectory) if grid else None,
         "map": _splats(gaussians) | _viewpoints(trajectory),
     }
     with atomic_write(path) as file:
@@ -85,6 +88,23 @@ def _paths(trajectory: Trajectory, truth: Trajectory | None, start: float) -> di
         "estimate": _rounded(se3.transform(comparison.T_truth_world, shown)),
         "truth": _rounded(comparison.truth[kept, :3, 3]),
         "errors": _rounded(np.column_stack([comparison.stamps[kept] - start, 100 * worst])),
+    }
+
+
+def _plan(grid: Grid, trajectory: Trajectory) -> dict[str, Any]:
+    """The grid's picture without its empty border, and the path in that picture's pixels."""
+    grey = picture(grid)
+    left, top, width, height = cv2.boundingRect((grid.cells[::-1] != UNKNOWN).astype(np.uint8))
+    places = trajectory.poses[evenly(len(trajectory), _MAX_POSES), :2, 3]
+    path = (places - grid.origin[:2]) / grid.resolution * (1, -1) + (0, len(grey))
+    border = 0.5 / grid.resolution
+    return {
+        "image": "data:image/png;base64,"
+        + base64.b64encode(cv2.imencode(".png", grey)[1].tobytes()).decode(),
+        "size": grey.shape[::-1],
+        "view": [left - border, top - border, width + 2 * border, height + 2 * border],
+        "path": _rounded(path),
+        "resolution": grid.resolution,
     }
 
 

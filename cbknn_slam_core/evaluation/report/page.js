@@ -37,6 +37,15 @@ function exampleRow({time, psnr, images}) {
     ...CAPTIONS.map((caption, n) => html("figcaption", {}, caption + details[n])));
 }
 
+function gridPlan({image, size: [width, height], view, path, resolution}) {
+  const metres = view.slice(2).map((cells) => (cells * resolution).toFixed(1)).join(" m by ");
+  return [
+    svg("svg", {viewBox: view.join(" "), role: "img"},
+      svg("image", {href: image, width, height}), svg("polyline", {class: "estimate", points: path.join(" ")})),
+    html("p", {}, `${metres} m, with the camera's path. White is free, black occupied and grey unknown.`),
+  ];
+}
+
 function showSection(id, present, content, otherwise) {
   byId(id).append(...(present ? content() : [html("p", {}, otherwise)]));
 }
@@ -55,6 +64,7 @@ if (scoredSize) byId("examples").firstElementChild.append(`, scored at ${scoredS
 for (const [name, value] of flattened(run.metrics)) {
   byId("metrics").lastElementChild.append(entry(name, formatted(value)));
 }
+showSection("grid", run.grid, () => gridPlan(run.grid), "A map that is not levelled has no grid.");
 showSection("trajectory", run.estimate.length, () => trajectoryChart(run.estimate, run.truth), "No frame has a pose.");
 showSection("errors", run.errors.length, () => errorChart(run.errors, timeAxis), "There is no ground truth for these poses.");
 showSection("states", run.states.length, () => stateChart(run.states, timeAxis), "Not recorded.");

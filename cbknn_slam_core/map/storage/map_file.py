@@ -22,6 +22,7 @@ from cbknn_slam_core.map.compressed_pair import CompressedPair
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MapSnapshot
+from cbknn_slam_core.map.storage.entry_reader import EntryReader, camera_of
 from cbknn_slam_core.map.storage.map_manifest import (
     FORMAT,
     VERSION,
@@ -29,6 +30,8 @@ from cbknn_slam_core.map.storage.map_manifest import (
     KeyframeRecord,
     Manifest,
 )
+from cbknn_slam_core.map.storage.survey_entries import read_survey, survey_entries, survey_record
+from cbknn_slam_core.map.survey import Survey
 from cbknn_slam_core.rendering.types import OPACITY
 
 MANIFEST = "map.json"
@@ -36,9 +39,6 @@ MAX_BYTES = 64 * 2**30
 MAX_MANIFEST_BYTES = 256 * 2**20
 MAX_KEYFRAME_PIXELS = 2**31
 _ROUNDING = 1e-3
-_LEAST_VALID_FOCAL_LENGTH = 1e-3
-_LARGEST = 1e18
-"""Its square still fits single precision."""
 _EDGE = np.dtype([("T_a_b", "<f8", (4, 4)), ("information", "<f8", (6, 6)), ("travel", "<f8")])
 
 
@@ -68,7 +68,7 @@ def read(path: Path | str, map: Map) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_sizes(archive, Path(path).stat().st_size)
-            _fill(map, archive, _manifest(archive))
+            _fill(map, EntryReader(archive), _manifest(archive))
     except OSError as error:
         raise InputError(f"cannot read the map {path}: {error.strerror or error}") from None
     except zipfile.BadZipFile as error:
@@ -91,7 +91,9 @@ def _entries(contents: Contents) -> Iterator[tuple[str, bytes]]:
         levelled=contents.levelled,
         segments=snapshot.segments.tolist(),
         edges=[(edge.a, edge.b) for edge in contents.edges],
-        keyframes=[_record(keyframe) for keyframe in snapshot.keyframes.values()],
+        keyframes=[
+            _record(each, snapshot.surveys.get(id)) for id, each in snapshot.keyframes.items()
+        ],
     )
     yield MANIFEST, manifest.model_dump_json().encode()
     yield "poses.f64", snapshot.poses.astype("<f8").tobytes()
@@ -103,13 +105,15 @@ def _entries(contents: Contents) -> Iterator[tuple[str, bytes]]:
         yield f"{id}/points.f32", keyframe.features.points.astype("<f4").tobytes()
         yield f"{id}/color.jpg", keyframe.compressed.color
         yield f"{id}/depth.png", keyframe.compressed.depth
+        if id in snapshot.surveys:
+            yield from survey_entries(id, snapshot.surveys[id])
         if keyframe.original:
             original = keyframe.original.read()
             yield f"{id}/original_color.jpg", original.color
             yield f"{id}/original_depth.png", original.depth
 
 
-def _record(keyframe: Keyframe) -> KeyframeRecord:
+def _record(keyframe: Keyframe, survey: Survey | None) -> KeyframeRecord:
     return KeyframeRecord(
         id=keyframe.id,
         stamp=keyframe.stamp,
@@ -119,6 +123,7 @@ def _record(keyframe: Keyframe) -> KeyframeRecord:
         timing=keyframe.shutter.timing.tolist(),
         depth_lag=keyframe.shutter.depth_lag,
         thinning=keyframe.thinning,
+        survey=survey_record(survey) if survey else None,
     )
 
 
@@ -139,9 +144,9 @@ def _manifest(archive: zipfile.ZipFile) -> Manifest:
     header = Header.model_validate_json(text := archive.read(MANIFEST))
     if header.format != FORMAT:
         raise InputError(f"its format is {header.format[:40]!r}, not a cbknn map")
-    if header.version != VERSION:
+    if not 1 <= header.version <= VERSION:
         raise InputError(
-            f"it has format version {header.version}, and this release reads {VERSION}; "
+            f"it has format version {header.version}, and this release reads up to {VERSION}; "
             "use a newer release"
         )
     manifest = Manifest.model_validate_json(text)
@@ -153,53 +158,46 @@ def _manifest(archive: zipfile.ZipFile) -> Manifest:
     return manifest
 
 
-def _fill(map: Map, archive: zipfile.ZipFile, manifest: Manifest) -> None:
+def _fill(map: Map, entries: EntryReader, manifest: Manifest) -> None:
     map.levelled, graph = manifest.levelled, map.graph
     graph.segments = np.array(manifest.segments, int)
     graph.poses = se3.checked(
-        _array(archive, "poses.f64", "<f8", len(graph.segments), 4, 4), many=True
+        entries.array("poses.f64", "<f8", len(graph.segments), 4, 4), many=True
     )
-    edges = _array(archive, "edges.f64", "<f8", len(manifest.edges), 53).view(_EDGE)[:, 0]
+    edges = entries.array("edges.f64", "<f8", len(manifest.edges), 53).view(_EDGE)[:, 0]
     se3.checked(edges["T_a_b"], many=True)
     if (np.linalg.eigvalsh(edges["information"]) <= 0).any() or (edges["travel"] < 0).any():
         raise ValueError("an edge's weight is not positive")
     for (a, b), edge in zip(manifest.edges, edges, strict=True):
         graph.add_edge(Edge(a, b, edge["T_a_b"], edge["information"], float(edge["travel"])))
     for record in manifest.keyframes:
-        map.keyframes[record.id] = _keyframe(map, archive, record)
-        map.store.put(record.id, _gaussians(archive, f"{record.id}/gaussians.f32"))
+        map.keyframes[record.id] = _keyframe(map, entries, record)
+        map.store.put(record.id, _gaussians(entries, f"{record.id}/gaussians.f32"))
+        if record.survey:
+            map.surveys[record.id] = read_survey(entries, record.id, record.survey)
 
 
-def _gaussians(archive: zipfile.ZipFile, name: str) -> torch.Tensor:
-    parameters = _array(archive, name, "<f4", -1, native.PARAMETERS).T
+def _gaussians(entries: EntryReader, name: str) -> torch.Tensor:
+    parameters = entries.array(name, "<f4", -1, native.PARAMETERS).T
     if np.abs(parameters[OPACITY:] - 0.5).max(initial=0) > 0.5 + _ROUNDING:
         raise ValueError(f"{name} holds an opacity or a colour outside 0 to 1")
     return torch.from_numpy(parameters)
 
 
-def _keyframe(map: Map, archive: zipfile.ZipFile, record: KeyframeRecord) -> Keyframe:
+def _keyframe(map: Map, entries: EntryReader, record: KeyframeRecord) -> Keyframe:
     def pair(camera: Camera, prefix: str) -> CompressedPair:
         return CompressedPair(
-            camera, archive.read(f"{prefix}color.jpg"), archive.read(f"{prefix}depth.png")
+            camera, entries.read(f"{prefix}color.jpg"), entries.read(f"{prefix}depth.png")
         )
 
     id, original = record.id, None
-    stored = pair(Camera(*record.camera), f"{id}/")
-    if min(stored.camera.fx, stored.camera.fy) < _LEAST_VALID_FOCAL_LENGTH:
-        raise ValueError(f"keyframe {id} has next to no focal length")
+    stored = pair(camera_of(record.camera), f"{id}/")
     if record.original_camera:
         original = map.archive.adopt(pair(Camera(*record.original_camera), f"{id}/original_"))
-    points = _array(archive, f"{id}/points.f32", "<f4", -1, 3)
-    features = Features(_array(archive, f"{id}/descriptors.u8", "u1", len(points), 32), points)
+    points = entries.array(f"{id}/points.f32", "<f4", -1, 3)
+    features = Features(entries.array(f"{id}/descriptors.u8", "u1", len(points), 32), points)
     image = Image.of(stored.camera, *stored.decoded(), CPU)
     shutter = ShutterMotion(np.array(record.velocity), np.array(record.timing), record.depth_lag)
     keyframe = Keyframe(id, record.stamp, image, shutter, features, original, record.thinning)
     vars(keyframe)["compressed"] = stored  # so that saving again loses nothing to JPEG
     return keyframe
-
-
-def _array(archive: zipfile.ZipFile, name: str, dtype: str, *shape: int) -> np.ndarray:
-    values = np.frombuffer(archive.read(name), dtype).reshape(shape).copy()
-    if not (np.abs(values) < _LARGEST).all():
-        raise ValueError(f"{name} holds a number that is not finite, or past {_LARGEST:g}")
-    return values

@@ -5,8 +5,9 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from cbknn_slam_core.frame import MAX_DEPTH_LAG
+from cbknn_slam_core.map.survey import MAX_GLANCES
 
-FORMAT, VERSION = "cbknn-map", 1
+FORMAT, VERSION = "cbknn-map", 2
 MAX_NODES = 1_000_000
 
 Index = Annotated[int, Field(ge=0, lt=MAX_NODES)]
@@ -14,6 +15,8 @@ Seconds = Annotated[float, Field(ge=-MAX_DEPTH_LAG, le=MAX_DEPTH_LAG)]
 Speed = Annotated[float, Field(ge=-1e15, le=1e15)]
 Lens = tuple[float, float, float, float, int, int]
 """fx, fy, cx, cy, width, height."""
+Order = Annotated[int, Field(ge=0, lt=2**30)]
+Plane = tuple[float, float, float, Annotated[float, Field(ge=-1e3, le=1e3)]]
 
 
 class Record(BaseModel):
@@ -27,6 +30,19 @@ class Header(BaseModel):
     version: int
 
 
+class GlanceRecord(Record):
+    order: Order
+    floor: Plane | None
+    camera: Lens
+    pose: Annotated[list[float], Field(min_length=16, max_length=16)]
+
+
+class SurveyRecord(Record):
+    order: Order
+    floor: Plane | None
+    glances: Annotated[list[GlanceRecord], Field(max_length=MAX_GLANCES)]
+
+
 class KeyframeRecord(Record):
     id: Index
     stamp: float
@@ -36,6 +52,7 @@ class KeyframeRecord(Record):
     timing: tuple[Seconds, Seconds, Seconds]
     depth_lag: Seconds
     thinning: Annotated[int, Field(ge=0, le=16)]
+    survey: SurveyRecord | None = None
 
 
 class Manifest(Record, Header):

@@ -32,29 +32,29 @@ class Refinement:
     """Trains on the keyframes and on `frames`. Without frames, the keyframes are scored."""
 
     def __init__(self, map: Map, frames: list[Viewpoint], config: Config) -> None:
-        self.map, self._frames, self._config = map, frames, config
+        self.map, self._frames, self.config = map, frames, config
         self.camera = frames[0].camera if frames else full_camera(map)
         self._keyframes = of_keyframes(map.snapshot)
         self._viewpoints = [*self._keyframes.values(), *frames]
 
     def __len__(self) -> int:
-        refine = self._config.refine
+        refine = self.config.refine
         return refine.steps + refine.poses * (len(self._keyframes) + 2 * len(self._frames))
 
     def __iter__(self) -> Iterator[None]:
         """Each item is a step of the work. The map is whole after each, so it may be cut short."""
-        training = Trainer(self.map, self._viewpoints, self._config).train()
-        if not self._config.refine.poses:
+        training = Trainer(self.map, self._viewpoints, self.config).train()
+        if not self.config.refine.poses:
             yield from (None for _ in training)
             return
-        adjuster, frames = PoseAdjuster(self.map, self._keyframes, self._config), set(self._frames)
+        adjuster, frames = PoseAdjuster(self.map, self._keyframes, self.config), set(self._frames)
         yield from adjuster.adjust_keyframes()
         yield from adjuster.adjust_frames(self._frames)
         for step, (viewpoint, image, render) in enumerate(training):
             if step % FOLLOW_EVERY == 0 and viewpoint in frames:
                 adjuster.follow_map(viewpoint, image, render)
             yield
-        for frame, image in deskewed_images(self.map.backend, self._frames, self._config.depth):
+        for frame, image in deskewed_images(self.map.backend, self._frames, self.config.depth):
             render = self.map.render(list(self._keyframes), frame.T_world_camera, image.camera)
             adjuster.follow_map(frame, image, render)
             yield
@@ -66,7 +66,7 @@ class Refinement:
     def score(self, lpips: ImageMetric | None = None) -> ImageQuality:
         """On the images as they were taken, but for `steadied_`, whose scores are on images
         whose shutter and depth delay have been undone."""
-        scored, limits = self._scored(), self._config.depth
+        scored, limits = self._scored(), self.config.depth
         taken = (Frame(each.stamp, *working_images(each.read(), 1, limits)) for each in scored)
         deskewed = (
             Frame(each.stamp, image.rgb, image.depth.cpu().numpy())

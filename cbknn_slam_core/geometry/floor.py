@@ -1,0 +1,126 @@
+"""The floor in one depth image, ramps included, given a plane that it should be near.
+
+A plane is (4,) in the camera's frame: its product with (x, y, z, 1) is the height above it.
+"""
+
+import functools
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+
+MAX_SLOPE = 0.18
+"""Ten degrees: twice a wheelchair ramp's, which leaves room for a robot that rocks."""
+LEVEL_TOLERANCE = 0.04
+"""Metres from its plane within which a flat surface is the floor."""
+INVERSE_DEPTH_NOISE = 0.005
+"""A stereo camera's deviation at one metre; it grows with the square of the depth."""
+_OVERHANG = 0.3
+"""Metres from the camera at which a slope may begin, and still be under the wheels."""
+_WIDTH = 80
+_MAX_DEPTH = 5.0
+
+
+def subsampled(depth: np.ndarray, camera: Camera, width: int) -> tuple[np.ndarray, Camera]:
+    """Every n-th pixel, for about the pixels of a 4:3 image so wide. Unknown depth is zero."""
+    n = max(1, round((depth.size / (0.75 * width**2)) ** 0.5))
+    kept = depth[n // 2 :: n, n // 2 :: n]
+    cx, cy = ((centre - n // 2) / n for centre in (camera.cx, camera.cy))
+    small = Camera(camera.fx / n, camera.fy / n, cx, cy, kept.shape[1], kept.shape[0])
+    return np.where((kept > 0) & (kept < np.inf), kept, 0).astype(np.float32), small
+
+
+def floor_frame(plane: np.ndarray) -> np.ndarray:
+    """T_floor_camera, for the frame on the plane under the camera: x the way it faces, z up."""
+    up = plane[:3]
+    ahead = np.eye(3)[2] if abs(up[2]) < 0.95 else -np.eye(3)[1]
+    ahead = (ahead - up * (up @ ahead)) / np.sqrt(1 - (up @ ahead) ** 2)
+    return se3.compose(np.stack([ahead, np.cross(up, ahead), up]), np.array([0, 0, plane[3]]))
+
+
+def points_of(depth: np.ndarray, camera: Camera, T_floor_camera: np.ndarray) -> np.ndarray:
+    """(3, H, W) float32 in the floor's frame."""
+    T = T_floor_camera.astype(np.float32)
+    return np.einsum("ij,jhw->ihw", T[:3, :3], _rays(camera)) * depth + T[:3, 3, None, None]
+
+
+@dataclass(frozen=True)
+class Surfaces:
+    """The connected stretches of an image that wheels could roll on, in the floor's frame."""
+
+    points: np.ndarray
+    """(N, 3)."""
+    labels: np.ndarray
+    """(N,): each point's surface."""
+    sizes: np.ndarray
+    centres: np.ndarray
+    slopes: np.ndarray
+    """(surfaces, 2): the rise along x and y. A small surface counts as level."""
+
+    @classmethod
+    def of(cls, depth: np.ndarray, camera: Camera, T_floor_camera: np.ndarray) -> "Surfaces":
+        depth, camera = subsampled(depth, camera, _WIDTH)
+        points = points_of(depth, camera, T_floor_camera)
+        flat = _flat(points, depth, float(T_floor_camera[2, 3]))
+        count, image = cv2.connectedComponents(flat.view(np.uint8), connectivity=4)
+        labels, points = image[flat] - 1, points[:, flat].T.astype(float)
+        sizes = np.bincount(labels, minlength=count - 1)
+
+        def means(values: np.ndarray) -> np.ndarray:
+            return np.stack([np.bincount(labels, row, count - 1) / sizes for row in values], 1)
+
+        centres = means(points.T)
+        x, y, z = (points - centres[labels]).T
+        xx, xy, yy, xz, yz = means(np.array([x * x, x * y, y * y, x * z, y * z])).T
+        xx, yy = xx + 0.5 / sizes, yy + 0.5 / sizes
+        slopes = np.stack([yy * xz - xy * yz, xx * yz - xy * xz], 1) / (xx * yy - xy**2)[:, None]
+        return cls(points, labels, sizes, centres, slopes)
+
+    @property
+    def heights_under_camera(self) -> np.ndarray:
+        """Where each surface's plane passes."""
+        return self.centres[:, 2] - (self.slopes * self.centres[:, :2]).sum(1)
+
+    def floor(self, tolerance: float = LEVEL_TOLERANCE) -> np.ndarray:
+        """The points (N, 3) of the surfaces that the robot can reach without a step: those that
+        touch its plane, or that slope toward it and meet it before they come into view."""
+        count, here = len(self.sizes), self.centres[:, 2]
+        touching = np.bincount(self.labels, np.abs(self.points[:, 2]) < tolerance, count)
+        there = self.heights_under_camera
+        meeting = (here * there < 0) | (
+            np.abs(there) < tolerance / 2 + _OVERHANG * np.hypot(*self.slopes.T)
+        )
+        reached = (touching > np.minimum(self.sizes / 4, 20)) | meeting
+        if reached.any():
+            main = np.argmax(self.sizes * reached)
+            beside = here - there[main] - self.centres[:, :2] @ self.slopes[main]
+            reached |= np.abs(beside) < LEVEL_TOLERANCE / 2
+        return self.points[reached[self.labels]]
+
+
+@functools.lru_cache(maxsize=16)
+def _rays(camera: Camera) -> np.ndarray:
+    v, u = np.mgrid[: camera.height, : camera.width]
+    return camera.backproject(u, v, np.ones(u.shape)).transpose(2, 0, 1).astype(np.float32)
+
+
+def _flat(points: np.ndarray, depth: np.ndarray, camera_height: float) -> np.ndarray:
+    """Pixels with no steep step and no depth edge to a neighbour."""
+    known = (depth > 0) & (depth < _MAX_DEPTH)
+    points, inverse = (np.where(known, x, np.nan) for x in (points, 1 / np.maximum(depth, 1e-3)))
+    noise = 2 * INVERSE_DEPTH_NOISE * depth * np.abs(camera_height - points[2])
+    flat = known.copy()
+    for axes in ((0, 1), (1, 0)):
+        ok, w, slack = (image.transpose(axes) for image in (flat, inverse, noise))
+        p = points.transpose(0, axes[0] + 1, axes[1] + 1)
+        for n in (1, 2):
+            x, y, z = p[:, n:] - p[:, :-n]
+            steep = np.abs(z) > MAX_SLOPE * np.sqrt(x * x + y * y) + slack[n:]
+            ok[n:] &= ~steep
+            ok[:-n] &= ~steep
+        ok[1:-1] &= np.abs(w[2:] + w[:-2] - 2 * w[1:-1]) < 5 * INVERSE_DEPTH_NOISE
+        ok[0] = ok[-1] = False
+    return flat

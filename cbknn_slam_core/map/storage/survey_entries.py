@@ -1,0 +1,66 @@
+"""A keyframe's survey in the map file."""
+
+from collections.abc import Iterator
+from dataclasses import astuple
+
+import cv2
+import numpy as np
+
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.io.images import image_codec
+from cbknn_slam_core.map.storage.entry_reader import EntryReader, camera_of
+from cbknn_slam_core.map.storage.map_manifest import GlanceRecord, Plane, SurveyRecord
+from cbknn_slam_core.map.survey import MAX_TRAIL, STEP, Glance, Survey
+
+_FARTHEST_STEP = 100.0
+"""Metres from its keyframe. The grid would have to reach there."""
+
+
+def survey_record(survey: Survey) -> SurveyRecord:
+    glances = [
+        GlanceRecord(
+            order=glance.order,
+            floor=_listed(glance.floor),
+            camera=astuple(glance.camera),
+            pose=glance.T_keyframe_camera.ravel().tolist(),
+        )
+        for glance in survey.glances
+    ]
+    return SurveyRecord(order=survey.order, floor=_listed(survey.floor), glances=glances)
+
+
+def survey_entries(id: int, survey: Survey) -> Iterator[tuple[str, bytes]]:
+    yield f"{id}/trail.f64", survey.trail.tobytes()
+    for n, glance in enumerate(survey.glances):
+        yield f"{id}/glance_{n}.png", cv2.imencode(".png", glance.millimetres)[1].tobytes()
+
+
+def read_survey(entries: EntryReader, id: int, record: SurveyRecord) -> Survey:
+    rows = entries.array(f"{id}/trail.f64", "<f8", -1, 7)
+    glances = tuple(
+        _glance(entries, f"{id}/glance_{n}.png", each) for n, each in enumerate(record.glances)
+    )
+    places = np.vstack([rows[:, :3], rows[:, 3:6], *(g.T_keyframe_camera[:3, 3] for g in glances)])
+    if len(rows) > MAX_TRAIL or np.abs(places).max(initial=0) > _FARTHEST_STEP:
+        raise ValueError(f"the survey of keyframe {id} is too long, or too far from it")
+    if not ((rows[:, 6] >= 0) & (rows[:, 6] < 2**30)).all():
+        raise ValueError(f"the trail of keyframe {id} has an order that is out of range")
+    return Survey(record.order, _plane(record.floor), glances, rows.view(STEP)[:, 0])
+
+
+def _glance(entries: EntryReader, name: str, record: GlanceRecord) -> Glance:
+    camera, depth = camera_of(record.camera), image_codec.decode_unchanged(entries.read(name))
+    if depth.shape != (camera.height, camera.width) or depth.dtype != np.uint16:
+        raise ValueError(f"{name} is not a depth image of its camera's size")
+    pose = se3.checked(np.reshape(record.pose, (4, 4)))
+    return Glance(record.order, depth, camera, pose, _plane(record.floor))
+
+
+def _listed(plane: np.ndarray | None) -> Plane | None:
+    return None if plane is None else (plane[0], plane[1], plane[2], plane[3])
+
+
+def _plane(values: Plane | None) -> np.ndarray | None:
+    if values is not None and abs(np.linalg.norm(values[:3]) - 1) > 1e-3:
+        raise ValueError("a floor's normal is not of unit length")
+    return None if values is None else np.array(values)

@@ -1,0 +1,66 @@
+"""What the grid needs beside a keyframe: the latest depth from near it, and where the robot drove.
+
+All of it is in the keyframe's frame, so it follows every correction of the graph.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+
+GLANCE_WIDTH = 160
+MAX_GLANCES = 2
+MAX_TRAIL = 256
+SAME_PLACE = 0.05
+"""Metres, and radians, within which a glance or a step of the trail replaces an earlier one."""
+STEP = np.dtype([("base", "<f8", 3), ("camera", "<f8", 3), ("order", "<f8")])
+
+
+@dataclass(frozen=True, eq=False)
+class Glance:
+    """The depth of a keyframe that was not kept."""
+
+    order: int
+    """Counts up through the life of a map, whatever its clocks read: later evidence wins."""
+    millimetres: np.ndarray
+    """(H, W) uint16; 0 is unknown."""
+    camera: Camera
+    T_keyframe_camera: np.ndarray
+    floor: np.ndarray | None
+    """The plane that the robot stood on, in the camera's frame. None for a hand-held camera."""
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """It never changes; the mapper replaces it."""
+
+    order: int = 0
+    floor: np.ndarray | None = None
+    """As a glance's, for the keyframe's own image."""
+    glances: tuple[Glance, ...] = ()
+    trail: np.ndarray = field(default_factory=lambda: np.zeros(0, STEP))
+
+    @cached_property
+    def bytes(self) -> int:
+        return self.trail.nbytes + sum(glance.millimetres.nbytes for glance in self.glances)
+
+    @property
+    def latest(self) -> int:
+        orders = self.order, *(glance.order for glance in self.glances)
+        return int(self.trail["order"].max(initial=max(orders)))
+
+    def with_glance(self, new: Glance) -> "Survey":
+        T_camera_keyframe = se3.inverse(new.T_keyframe_camera)
+        moves = (T_camera_keyframe @ old.T_keyframe_camera for old in self.glances)
+        apart = [max(se3.distance(T), se3.angle(T)) > SAME_PLACE for T in moves]
+        others = [old for old, kept in zip(self.glances, apart, strict=True) if kept]
+        return replace(self, glances=(*others, new)[-MAX_GLANCES:])
+
+    def with_step(self, base: np.ndarray, camera: np.ndarray, order: int) -> "Survey":
+        trail = self.trail
+        moved = np.linalg.norm([trail["base"] - base, trail["camera"] - camera], axis=2).max(0)
+        trail = np.append(trail[moved > SAME_PLACE], np.array((base, camera, order), STEP))
+        return replace(self, trail=trail[-MAX_TRAIL:])

@@ -1,0 +1,122 @@
+"""What one keyframe and its survey add to the grid, worked out again only as far as it changes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cbknn_slam_core.config import GridConfig
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.geometry.floor import LEVEL_TOLERANCE, floor_frame, subsampled
+from cbknn_slam_core.map.compressed_pair import UNITS_PER_METRE
+from cbknn_slam_core.map.keyframe import Keyframe
+from cbknn_slam_core.map.survey import Glance, Survey
+from cbknn_slam_core.navigation.hand_held import drop_to_lowest_level
+from cbknn_slam_core.navigation.patch import Patch, observe
+from cbknn_slam_core.navigation.thresholds import (
+    HAND_HELD_TOLERANCE,
+    ROBOT_RADIUS,
+    VIEW_WIDTH,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Stamp:
+    """A patch on the map's own cells."""
+
+    order: tuple[int, int]
+    corner: np.ndarray
+    clear: np.ndarray
+    occupied: np.ndarray
+
+    @cached_property
+    def box(self) -> np.ndarray:
+        """x and y of its first cell, and of the one past its last."""
+        return np.r_[self.corner, self.corner + self.clear.shape[::-1]]
+
+
+class _View:
+    """One depth image: the keyframe's own, or a glance."""
+
+    def __init__(self, source: Keyframe | Glance, survey: Survey) -> None:
+        self.source = source
+        own = survey if isinstance(source, Keyframe) else source
+        self.order, self.floor = own.order, own.floor
+        self.T_keyframe_camera = getattr(source, "T_keyframe_camera", np.eye(4))
+        self.stamp: Stamp | None = None
+        self._plane = np.full(4, np.nan)
+
+    def depth(self) -> tuple[np.ndarray, Camera]:
+        if isinstance(self.source, Glance):
+            return self.source.millimetres / np.float32(UNITS_PER_METRE), self.source.camera
+        return subsampled(self.source.image.depth.numpy(), self.source.image.camera, VIEW_WIDTH)
+
+    def place(
+        self, id: int, T_world_keyframe: np.ndarray, level: float, config: GridConfig
+    ) -> None:
+        T_world_camera = T_world_keyframe @ self.T_keyframe_camera
+        plane, tolerance = self.floor, LEVEL_TOLERANCE
+        if plane is None:
+            plane, tolerance = T_world_camera[2] - [0, 0, 0, level], HAND_HELD_TOLERANCE
+        if not np.abs(plane - self._plane).sum() < HAND_HELD_TOLERANCE / 2:
+            T_floor_camera = floor_frame(plane)
+            self._plane, self._T_camera_floor = plane, se3.inverse(T_floor_camera)
+            self._patch: Patch = observe(*self.depth(), T_floor_camera, config, tolerance)
+        T = T_world_camera @ self._T_camera_floor
+        patch = self._patch.moved(np.column_stack([T[:2, :2], T[:2, 3] / config.resolution]))
+        self.stamp = Stamp((self.order, id), patch.corner, patch.clear, patch.occupied())
+
+
+class Evidence:
+    def __init__(self, config: GridConfig) -> None:
+        self._config = config
+        self._views: list[_View] = []
+        self.keyframe: Keyframe | None = None
+        self.survey = Survey()
+        self.drop: float | None = None
+        """From the camera down to the robot's floor, or else to the lowest level in view."""
+        self.trail = np.zeros((0, 5))
+        """x and y of the base and of the camera in cells, and the order."""
+
+    @property
+    def hand_held(self) -> bool:
+        return any(view.floor is None for view in self._views)
+
+    @property
+    def stamps(self) -> list[Stamp]:
+        return [view.stamp for view in self._views if view.stamp]
+
+    def boxes(self) -> Iterator[np.ndarray]:
+        yield from (stamp.box for stamp in self.stamps)
+        if len(self.trail):
+            places, radius = (
+                self.trail[:, :4].reshape(-1, 2),
+                ROBOT_RADIUS / self._config.resolution,
+            )
+            yield np.floor(np.r_[places.min(0) - radius - 1, places.max(0) + radius + 2]).astype(
+                int
+            )
+
+    def take(self, keyframe: Keyframe, survey: Survey, T_world_keyframe: np.ndarray) -> None:
+        known = {view.source: view for view in self._views}
+        if survey.order != self.survey.order:
+            known.pop(keyframe, None)
+        sources: list[Keyframe | Glance] = [keyframe, *survey.glances]
+        self._views = [known.get(source) or _View(source, survey) for source in sources]
+        if survey.floor is not None:
+            self.drop = float(survey.floor[3])
+        elif keyframe is not self.keyframe:
+            self.drop = drop_to_lowest_level(*self._views[0].depth(), T_world_keyframe[2, :3])
+        self.keyframe, self.survey = keyframe, survey
+
+    def place(self, id: int, T_world_keyframe: np.ndarray, level: float) -> None:
+        """`level` is the height of the map's floor, for the views that have none of their own."""
+        for view in self._views:
+            view.place(id, T_world_keyframe, level, self._config)
+        steps = self.survey.trail
+        places = (se3.transform(T_world_keyframe, steps[key])[:, :2] for key in ("base", "camera"))
+        self.trail = np.column_stack(
+            [np.hstack([*places]) / self._config.resolution, steps["order"]]
+        )

@@ -1,0 +1,40 @@
+"""The limits by which depth becomes obstacles and free space."""
+
+VIEW_WIDTH = 160
+"""Depth is read at about this width: a chair's leg is still a pixel wide at 3 m."""
+LAYERS = 16
+"""The height band is cut into these, one bit of a cell each."""
+FLOOR_CELL = 0.1
+"""Metres: the side of a cell in a view's map of floor heights."""
+BEARING_STEP = 0.0125
+"""Radians: two pixels, and a cell of the default grid at 4 m."""
+LEAST_SUPPORT = 2.5
+"""Pixels at about one bearing and range. Fewer are speckle, or a flying pixel at an edge."""
+CLEARING_MARGIN = 0.01
+"""Metres for each square metre of depth by which a ray stops short: two deviations of noise."""
+ROBOT_RADIUS = 0.1
+"""Metres around the base that were free when it stood there. No wheeled robot is narrower."""
+LARGEST_MOVER = 0.8
+"""Metres across. A thing this small has gone altogether, once the robot has driven through it."""
+BODY_LAYERS = 0b11
+"""The layers that any robot's body fills. It may pass under the others."""
+MARGIN = 1.0
+"""Metres of unknown cells around all that is known: Nav2 refuses a start or goal off the grid."""
+BLOCK = 64
+"""The grid grows by this many cells at a time: Nav2 reallocates its costmap whenever it does."""
+STALE_SHIFT = 0.02
+"""Metres that a keyframe's farthest cell may move before its cells are placed again."""
+HAND_HELD_TOLERANCE = 0.08
+"""Metres by which drift may have moved a hand-held view's floor from the map's."""
+DEEPEST_FLOOR = 2.3
+"""Metres under a hand-held camera. A level farther down is the ceiling, in a polished floor."""
+LEAST_FOR_A_LEVEL = 40
+"""Samples of an 80 x 60 image that make a level surface worth a vote."""
+BEAMS = 360
+"""Of a scan, all the way round: a cell of Nav2's default costmap apart at its marking range."""
+LEAST_RETURNS = 10
+"""Pixels with depth, in a beam that found no obstacle, for it to count as clear."""
+SCAN_HEIGHT = 0.2
+"""Metres over the base. Nav2's costmaps drop points under z = 0, and its voxels end at 0.8."""
+FLOOR_PERIOD = 5
+"""Scans between two measurements of the floor under the base, which changes slowly if at all."""

@@ -9,6 +9,8 @@ from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.backend.resources import ThreadBudget, binning_for, choose_device
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
+from cbknn_slam_core.estimation.frame_clock import FrameClock
+from cbknn_slam_core.estimation.kalman import checked_covariance, diagonal
 from cbknn_slam_core.frame import Frame, Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
@@ -22,6 +24,7 @@ from cbknn_slam_core.tracking.frames import PreprocessedFrame
 from cbknn_slam_core.tracking.front_end import FrontEnd
 from cbknn_slam_core.tracking.handover import MapUpdate
 from cbknn_slam_core.tracking.history import History
+from cbknn_slam_core.tracking.thresholds import HINT_DEVIATION
 
 
 class Slam:
@@ -42,6 +45,7 @@ class Slam:
             Backend(self.device, self._threads.mapper), self.config, self._timed
         )
         self._front_end = FrontEnd(self._backend, self.config, self._mapper)
+        self._clock = FrameClock()
         self._history = History() if record else None
 
     def process(self, frame: Frame) -> Result:
@@ -52,16 +56,16 @@ class Slam:
                 self._apply(update)
         with self._timed("tracking"), self._backend.running():
             current = self._preprocess(frame)
-            prior = front_end.predict(current)
-            alignment = front_end.align(current, prior)
-            tracked = front_end.fuse(current, alignment)
-            tracked = front_end.relocalise(current, tracked)
+            prediction = front_end.predict(current)
+            alignment = front_end.align(current, prediction)
+            tracked = front_end.fuse(current, prediction, alignment)
+            tracked = front_end.relocalise(current, prediction, tracked)
             if tracked is None:
                 return Result(frame.stamp, State.LOST)
             front_end.insert_keyframe(tracked, self.camera)
         if self._history and front_end.session:
             self._history.add_frame(front_end.session, frame.stamp, tracked.motion.T_odom_camera)
-        return front_end.result(tracked)
+        return front_end.result(tracked, frame.stamp)
 
     def finish(self) -> None:
         """End a run: wait for the mapper, and optimise the map once more."""
@@ -78,7 +82,8 @@ class Slam:
 
     def hint(self, T_world_camera: np.ndarray, covariance: np.ndarray | None = None) -> None:
         """The camera is about here at the next frame. `covariance` is as in a Result."""
-        self._front_end.hint(se3.checked(T_world_camera))
+        spread = diagonal(*HINT_DEVIATION) if covariance is None else checked_covariance(covariance)
+        self._front_end.hint(se3.checked(T_world_camera), spread)
 
     def set_camera(self, camera: Camera) -> None:
         """The frames that follow have other intrinsics or another size. The map stays."""
@@ -102,7 +107,7 @@ class Slam:
         return self._mapper.statistics
 
     def sensors(self) -> SensorReport:
-        return SensorReport()
+        return self._front_end.sensors()
 
     def trajectories(self) -> dict[int, Trajectory]:
         """Every tracked frame after all corrections so far, by segment; 0 is the map frame."""
@@ -165,7 +170,9 @@ class Slam:
     def _preprocess(self, frame: Frame) -> PreprocessedFrame:
         rgb, depth = working_images(frame, self.binning, self.config.depth)
         image = Image.of(self.working_camera, rgb, depth, self.device)
-        return PreprocessedFrame(frame, image, Pyramid.of_image(self._backend, image))
+        return PreprocessedFrame(
+            self._clock.timed(frame), image, Pyramid.of_image(self._backend, image)
+        )
 
     def _apply(self, update: MapUpdate) -> None:
         self._front_end.apply(update)

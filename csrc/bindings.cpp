@@ -55,7 +55,7 @@ py::tuple align(Backend& backend, const Pyramid& image, const std::vector<Pyrami
                 const std::vector<std::tuple<int, int, std::vector<float>>>& plan,
                 std::array<int, 2> band, const Noise& noise, const Doubles& T_camera_world,
                 const Doubles& T_prior, const std::array<double, 6>& prior_information,
-                std::vector<std::array<float, 2>> exposures) {
+                std::vector<std::array<float, 2>> exposures, bool with_uncertainty) {
   require(exposures.size() == pyramids.size(), "each reference needs a gain and an offset");
   require(0 <= band[0] && band[0] < band[1] && band[1] <= 64, "no such band");
   require(pyramids.size() <= kMaxReferences, "too many references");
@@ -72,6 +72,7 @@ py::tuple align(Backend& backend, const Pyramid& image, const std::vector<Pyrami
     std::copy(weights.begin(), weights.end(), stages.back().weights);
   }
   Alignment result{};
+  result.with_uncertainty = with_uncertainty;
   read_pose(T_camera_world, 0, result.T_camera_world);
   read_pose(T_prior, 0, result.T_prior);
   std::copy(prior_information.begin(), prior_information.end(), result.prior_information);
@@ -84,9 +85,10 @@ py::tuple align(Backend& backend, const Pyramid& image, const std::vector<Pyrami
   for (size_t k = 0; k < exposures.size(); ++k) exposures[k] = {result.gain[k], result.offset[k]};
   double pose[4][4] = {{}, {}, {}, {0, 0, 0, 1}};
   std::memcpy(pose, result.T_camera_world, sizeof result.T_camera_world);
-  return py::make_tuple(
-      Doubles({4, 4}, pose[0]), Doubles({6, 6}, result.information[0]), Doubles(6, result.gradient),
-      Doubles({int(pyramids.size()), int(kStats)}, result.stats[0]), exposures, result.iterations);
+  return py::make_tuple(Doubles({4, 4}, pose[0]), Doubles({6, 6}, result.information[0]),
+                        Doubles(6, result.gradient),
+                        Doubles({int(pyramids.size()), int(kStats)}, result.stats[0]), exposures,
+                        Doubles({int(pyramids.size()), 2, kTriangle}, result.uncertainty[0][0]));
 }
 
 void bind_values(py::module_& module) {

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from cbknn_slam_core.alignment.observability import Observability
 from cbknn_slam_core.alignment.pyramid import Pyramid
-from cbknn_slam_core.alignment.quality import AlignmentStats, Observability, Sense
+from cbknn_slam_core.alignment.quality import AlignmentStats
 from cbknn_slam_core.alignment.thresholds import DEPTH_GATE, NOISE_GRADIENT
 from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.config import TrackingConfig
@@ -38,11 +39,13 @@ class AlignmentResult:
     stats: list[AlignmentStats]
     exposures: list[tuple[float, float]]
     depth: float
-    look_again: Callable[[Sense], np.ndarray]
+    uncertainty: Callable[[], np.ndarray]
+    """Gives (2, 6, 6): the noise in `information`, and the scatter of the residuals' pulls."""
 
     @cached_property
     def observability(self) -> Observability:
-        return Observability.of(self.information, self.depth, self.look_again)
+        noise, scatter = self.uncertainty()
+        return Observability.of(self.information, noise, scatter, self.depth)
 
     def held_to(self, T_world_prior: np.ndarray) -> np.ndarray:
         """The fitted pose, with the prior's in the directions that the scene leaves free."""
@@ -113,18 +116,23 @@ class Aligner:
         T_start_world = se3.inverse(start)
         shifts = [reference.pyramid.levels - image.levels for reference in references]
         weights = [reference.weight for reference in references]
-        T_camera_start, information, gradient, sums, exposures, _ = self.backend.kernels.align(
+        align = partial(
+            self.backend.kernels.align,
             image.native,
             [reference.pyramid.native for reference in references],
             T_start_world @ [reference.T_world_reference for reference in references],
             shifts,
+        )
+        noise = noise or self.noise()
+        T_camera_start, information, gradient, sums, exposures, _ = align(
             [(level, iterations, weights) for level, iterations in stages],
             band,
-            noise or self.noise(),
+            noise,
             _IDENTITY,
             se3.inverse(T_start_world @ prior.T_world_camera) if prior else _IDENTITY,
-            prior.information if prior else (0.0,) * 6,
+            prior.information if prior else _NO_PRIOR,
             exposures or [(1.0, 0.0)] * len(references),
+            False,
         )
         if not np.isfinite(information.sum() + gradient.sum() + sums.sum()):
             # Sums that overflowed show nothing, like images that do not overlap.
@@ -139,15 +147,16 @@ class Aligner:
         ]
         pose = start @ se3.inverse(T_camera_start)
 
-        def look_again(sense: Sense) -> np.ndarray:
-            texture = sense == "texture"
-            if texture and not any(stats.shares_texture for stats in stats):
-                return np.zeros((6, 6))
-            look = [(stages[-1][0] if texture else image.levels - 1, 0)]
-            noise = self.noise(color=texture, depth=not texture)
-            return self.solve(
-                image, references, pose, look, None, noise, exposures=exposures
-            ).information
+        def uncertainty(_keeps_the_images: object = (image, references)) -> np.ndarray:
+            if not information.any():
+                return np.zeros((2, 6, 6))
+            last = [(stages[-1][0], 0, [0.0] * len(weights))]
+            *_, sums = align(
+                last, band, noise, T_camera_start, _IDENTITY, _NO_PRIOR, exposures, True
+            )
+            # Several references meet the same image, whose errors they share.
+            total = np.nan_to_num(np.einsum("k,kij->ij", weights, sums), posinf=0, neginf=0)
+            return (total * [[1], [sum(weights)]])[:, _TRIANGLE]
 
         return AlignmentResult(
             pose,
@@ -156,8 +165,11 @@ class Aligner:
             stats,
             exposures,
             image.typical_depth,
-            look_again,
+            uncertainty,
         )
 
 
 _IDENTITY = np.eye(4)
+_NO_PRIOR = (0.0,) * 6
+_TRIANGLE = np.zeros((6, 6), int)
+_TRIANGLE[np.triu_indices(6)] = _TRIANGLE.T[np.triu_indices(6)] = np.arange(21)

@@ -29,6 +29,7 @@ class Features:
     def of(cls, pyramid: Pyramid) -> "Features":
         level = int(np.argmin([abs(np.log(c.fx / FOCAL_LENGTH)) for c in pyramid.cameras]))
         intensity, depth = cv2.split(pyramid.texels(level))
+        cv2.patchNaNs(intensity, 0.5)  # masked
         grey = cv2.normalize(intensity, intensity, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
         nearest = cv2.erode(np.where(depth > 0, depth, np.inf), np.ones((3, 3)))
         detector = cv2.ORB.create(MAX_FEATURES, 1.3, 4, _PATCH, fastThreshold=10)

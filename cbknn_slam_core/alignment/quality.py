@@ -1,15 +1,9 @@
-"""Whether an alignment can be believed, and in which directions."""
+"""Whether an alignment can be believed."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
-
-import numpy as np
 
 from cbknn_slam_core.alignment import thresholds
-
-Sense = Literal["texture", "coarse shape"]
 
 
 @dataclass(frozen=True)
@@ -103,47 +97,14 @@ class AlignmentStats:
             and (self.seen_through < thresholds.MAX_SEEN_THROUGH * self.compared)
         )
 
-
-@dataclass(frozen=True)
-class Observability:
-    """Degeneracy analysis: the eigenvectors of an alignment's information, split into those
-    that the scene determines and those that it does not."""
-
-    covariance: np.ndarray
-    """(6, 6) within the determined directions."""
-    free: np.ndarray
-    """(6, k) the other directions, each about a metre of apparent motion long."""
-    keep: np.ndarray
-    """(6, 6) projects a twist onto the determined directions."""
-
-    @classmethod
-    def of(
-        cls, information: np.ndarray, depth: float, look_again: Callable[[Sense], np.ndarray]
-    ) -> "Observability":
-        """`look_again` gives the information from one sense alone."""
-        # A turn moves the scene by its angle times its depth, which makes the units comparable.
-        scale = np.array([1, 1, 1, 1 / depth, 1 / depth, 1 / depth])
-        values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
-        directions = scale[:, None] * vectors
-        firm = values > thresholds.FIRM * values[-1]
-        if not firm.all():
-            texture = np.sum(directions * (look_again("texture") @ directions), axis=0)
-            firm |= texture > thresholds.SHARED_TEXTURE * values[-1]
-        if not firm.all():
-            shape = np.sum(directions * (look_again("coarse shape") @ directions), axis=0)
-            firm |= shape > thresholds.COARSE_SHAPE * shape.max()
-        firm &= values > thresholds.CORRELATED_PIXELS / thresholds.UNOBSERVED_DEVIATION**2
-        covariance = (
-            directions[:, firm] * (thresholds.CORRELATED_PIXELS / values[firm])
-        ) @ directions[:, firm].T
-        return cls(
-            covariance, directions[:, ~firm], directions[:, firm] @ (vectors[:, firm].T / scale)
-        )
+    @property
+    def is_informative(self) -> bool:
+        """So much is compared that a right pose would have been confirmed."""
+        return self.compared > thresholds.INFORMATIVE_SHARE * self.pixels
 
     @property
-    def complete(self) -> bool:
-        return self.free.shape[1] == 0
-
-    @property
-    def total_covariance(self) -> np.ndarray:
-        return self.covariance + thresholds.UNOBSERVED_DEVIATION**2 * self.free @ self.free.T
+    def refuted(self) -> bool:
+        """This is another place."""
+        inliers, correlation = thresholds.REFUTED
+        other_look = self.has_texture and self.correlation < correlation
+        return self.is_informative and (self.inlier_share < inliers or other_look)

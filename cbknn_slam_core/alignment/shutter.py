@@ -4,6 +4,7 @@ Both bend a moving camera's images by several pixels, which limits accuracy more
 A timing is (colour readout, depth readout, depth delay) in seconds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +15,7 @@ from cbknn_slam_core.alignment.pyramid import Image, Pyramid
 from cbknn_slam_core.alignment.thresholds import CORRELATED_PIXELS
 from cbknn_slam_core.backend.kernels import Backend, native_camera
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
 
 NEGLIGIBLE_PIXELS = 0.15
 MAX_SECONDS = 0.05
@@ -52,18 +54,27 @@ def deskew(backend: Backend, image: Image, shutter: ShutterMotion) -> Image:
     return result
 
 
-class TimingEstimator:
+class ShutterCalibration:
     """Least squares over aligned pairs of images.
 
     If the timing is off, each band of rows asks for its own pose, and depth for another than
     colour, in proportion to how differently the camera moved during the two images.
     """
 
-    def __init__(self, aligner: Aligner, timing: np.ndarray) -> None:
+    def __init__(self, aligner: Aligner) -> None:
         self._aligner = aligner
+        self._camera: Camera | None = None
+        self._start_from(np.zeros(3))
+
+    def use(self, camera: Camera, known: Callable[[Camera], np.ndarray]) -> None:
+        """A timing belongs to one camera. Another starts from what is `known` of it."""
+        if camera != self._camera and self._aligner.config.rolling_shutter:
+            self._camera = camera
+            self._start_from(known(camera))
+
+    def _start_from(self, timing: np.ndarray) -> None:
         self._information = np.eye(3) / PRIOR_SECONDS**2
-        self._evidence = self._information @ timing
-        self.timing = timing
+        self._evidence, self.timing = self._information @ timing, timing
 
     def observe(
         self,
@@ -76,7 +87,7 @@ class TimingEstimator:
         """`fit` aligns `image` with `other`, placed at the origin."""
         own = shutter.velocity
         theirs = se3.adjoint(se3.inverse(fit.T_world_camera)) @ other_shutter.velocity
-        if np.linalg.norm(own - theirs) < 0.1:
+        if np.linalg.norm(own - theirs) < 0.1 or not self._aligner.config.rolling_shutter:
             return
         # The unknowns are a correction of the pose, then the timing.
         hessian, gradient = np.zeros((9, 9)), np.zeros(9)

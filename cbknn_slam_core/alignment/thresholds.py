@@ -33,12 +33,18 @@ MIN_CONFIRMED_SHARE = 0.1
 MAX_SEEN_THROUGH = 0.15
 """Share of the compared pixels. In the same place, few surfaces have vanished."""
 
-# Degeneracy analysis: a direction's information, as a share of the best direction's.
-FIRM = 2e-2
-"""Noise in the normals gives even a blank wall some. Below this, other evidence is needed:"""
-COARSE_SHAPE = 1.5e-3
-"""shape that survives on the coarsest level,"""
-SHARED_TEXTURE = 5e-5
-"""or texture that both images have."""
+INFORMATIVE_SHARE = 0.25
+"""Of a reference's pixels. With fewer depths to compare, failing to align proves nothing."""
+REFUTED = 0.35, 0.2
+"""Below either, the image is of another place."""
+
+# Degeneracy analysis
+MIN_SIGNAL_SHARE = 0.3
+"""Of a direction's information. With less, the alignment there follows noise, or its start."""
+SYSTEMATIC_SHARE = 2e-4
+"""Of the best direction's information. Vignetting and a sensor's fixed pattern give as much, and
+look like signal, since both images have them."""
+LEAST_SCATTER = 0.02
+"""Variance of the residuals, as a share of that in the settings, however well they fit."""
 UNOBSERVED_DEVIATION = 1.0
 """Metres, along a direction that the scene leaves free."""

@@ -1,27 +1,51 @@
-"""The keyframes' poses and the edges between them."""
+"""The keyframes' poses, the factors between them, and how well each pose is known.
+
+A pose's covariance is that of a twist in the world frame, so that those along a path add up.
+"""
 
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from cbknn_slam_core.estimation import pose_graph
+from cbknn_slam_core.estimation import thresholds as limits
+from cbknn_slam_core.estimation.attitude import Attitude, levelled
+from cbknn_slam_core.estimation.kalman import Belief, diagonal
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
 
 METRES_PER_RADIAN = 0.5
-DRIFT_PER_METRE = 0.02
 LOCAL_TRAVEL = 4.0
 """Keyframes within this much travel have not drifted apart."""
 LINE_OF_SIGHT = 6.0
 """Nor have those up to this much farther along a line of sight, which see the same far wall."""
+_SHARP = 0.02
+"""Metres. An edge with a smaller deviation counts for its length alone."""
+_LEAST_COVARIANCE = diagonal(2e-4, 1e-4)
 
 
 def travel(T: np.ndarray) -> float:
     """A motion's length, as a measure of the drift that it may bring."""
     return float(se3.distance(T) + METRES_PER_RADIAN * se3.angle(T))
+
+
+def systematic_drift(T_world_camera: np.ndarray, length: float) -> np.ndarray:
+    """What so much travel adds here, beyond the noise that alignments can measure."""
+    drift = length * diagonal(limits.DRIFT_POSITION, limits.DRIFT_ANGLE)
+    return se3.moved_covariance(T_world_camera, drift)
+
+
+def measured_edge(a: int, b: int, T_a_b: np.ndarray, covariance: np.ndarray) -> Edge:
+    """`covariance` is of a twist in b's frame."""
+    values, vectors = np.linalg.eigh(covariance)
+    covariance = (vectors * values.clip(0)) @ vectors.T + _LEAST_COVARIANCE
+    information = np.linalg.inv(covariance)
+    deviation = math.sqrt(max(values[-1], 0))
+    length = travel(T_a_b) + max(deviation - _SHARP, 0) / limits.DRIFT_PER_METRE
+    return Edge(a, b, T_a_b, (information + information.T) / 2, length)
 
 
 class KeyframeGraph:
@@ -31,60 +55,155 @@ class KeyframeGraph:
         self.poses = np.zeros((0, 4, 4))
         self.segments = np.zeros(0, int)
         self.edges: list[Edge] = []
+        self.attitudes: dict[int, Attitude] = {}
         self._incident: dict[int, list[int]] = defaultdict(list)
+        self._provisional: set[int] = set()
+        self.covariances: dict[int, np.ndarray] = {}
 
     def add_node(self, T_world_keyframe: np.ndarray, segment: int) -> int:
         self.poses = np.concatenate([self.poses, T_world_keyframe[None]])
         self.segments = np.append(self.segments, segment)
         return len(self.poses) - 1
 
-    def add_edge(self, edge: Edge) -> None:
+    def add_edge(self, edge: Edge, provisional: bool = False) -> None:
+        """A provisional edge corrects the poses, but makes no neighbours of its ends."""
+        if provisional:
+            self._provisional.add(len(self.edges))
         for node in (edge.a, edge.b):
             self._incident[node].append(len(self.edges))
         self.edges.append(edge)
 
+    def keep_provisional(self) -> None:
+        self._provisional = set()
+
+    def drop_provisional(self) -> None:
+        kept = [edge for index, edge in enumerate(self.edges) if index not in self._provisional]
+        self.edges, self._incident, self._provisional = [], defaultdict(list), set()
+        for edge in kept:
+            self.add_edge(edge)
+        self.covariances = {}
+
     def distances(self, source: int, limit: float = math.inf) -> dict[int, float]:
-        """Dijkstra: the least travel to each node within `limit`, nearest first. SciPy's would
-        need the whole graph rebuilt for every keyframe; this only visits the neighbourhood."""
-        found: dict[int, float] = {}
-        frontier = [(0.0, source)]
-        while frontier and frontier[0][0] <= limit:
-            distance, node = heapq.heappop(frontier)
-            if node in found:
-                continue
-            found[node] = distance
-            for edge in map(self.edges.__getitem__, self._incident[node]):
-                if (other := edge.a + edge.b - node) not in found:
-                    heapq.heappush(frontier, (distance + edge.travel, other))
-        return found
+        """The least travel to each node within `limit`, nearest first."""
+        return {node: distance for node, distance, _ in self._paths(source, limit)}
 
     def neighbourhood(self, source: int) -> dict[int, float]:
         """The nodes whose Gaussians are rendered with this one's, and their travel from it. The
         rest of the map costs nothing, and cannot mislead before a loop is closed."""
-        distances = self.distances(source, LOCAL_TRAVEL + LINE_OF_SIGHT)
+        paths = self._paths(source, LOCAL_TRAVEL + LINE_OF_SIGHT, self._provisional)
+        distances = {node: distance for node, distance, _ in paths}
         poses = self.poses[list(distances)]
         lines = poses[:, :3, 3] - poses[0, :3, 3]
         lengths = np.linalg.norm(lines, axis=1)
         ahead = np.maximum(lines @ poses[0, :3, 2], -np.sum(lines * poses[:, :3, 2], axis=1))
-        limits = LOCAL_TRAVEL + np.where(ahead > 0.3 * lengths, lengths, 0)
+        reaches = LOCAL_TRAVEL + np.where(ahead > 0.3 * lengths, lengths, 0)
+        same = self.segments[list(distances)] == self.segments[source]
         return {
             node: travel
-            for (node, travel), limit in zip(distances.items(), limits, strict=True)
-            if travel <= limit
+            for (node, travel), reach, inside in zip(distances.items(), reaches, same, strict=True)
+            if inside and travel <= reach
         }
 
+    def covariance(self, node: int) -> np.ndarray:
+        """Relative to its segment's origin, along the shortest path. Parallel edges share their
+        errors, so they are not counted as evidence."""
+        if node in self.covariances:
+            return self.covariances[node]
+        inside = (self.edges[index] for index in self._incident[node])
+        known = [e for e in inside if self._other(e, node) in self.covariances]
+        if known and (self.segments[[(e.a, e.b) for e in known]] == self.segments[node]).all():
+            options = [self._propagated(edge, node) for edge in known]
+            here = se3.inverse(self.poses[node])
+            spreads = [se3.moved_covariance(here, option)[:3, :3].trace() for option in options]
+            self.covariances[node] = options[int(np.argmin(spreads))]
+        else:
+            for other, _, edge in self._paths(int(np.argmax(self.segments == self.segments[node]))):
+                self.covariances[other] = self._propagated(edge, other)
+            for other in np.flatnonzero(self.segments != self.segments[node]).tolist():
+                self.covariances.pop(other, None)
+        return self.covariances.setdefault(node, np.zeros((6, 6)))
+
+    def covariance_between(self, source: int, target: int) -> np.ndarray | None:
+        """Along the shortest path, if there is one."""
+        arrivals = {}
+        for node, _, edge in self._paths(source):
+            arrivals[node] = edge
+            if node == target:
+                total = np.zeros((6, 6))
+                while edge := arrivals[node]:
+                    total, node = total + self._edge_covariance(edge), self._other(edge, node)
+                return total
+        return None
+
     def optimize(self, nodes: Iterable[int], iterations: int, robust: bool = True) -> None:
-        """Optimise these poses. The oldest of each segment defines its frame, and stays."""
-        free = set(nodes) - set(np.unique(self.segments, return_index=True)[1].tolist())
+        """Optimise these poses. The oldest of each segment defines its frame: it stays, but for
+        the tilt that gravity or the floor asks of it."""
+        roots = set(np.unique(self.segments, return_index=True)[1].tolist())
+        free = set(nodes) - (roots - self.attitudes.keys())
         touching = sorted({index for node in free for index in self._incident[node]})
         edges = [self.edges[index] for index in touching]
-        self.poses = pose_graph.optimize(self.poses, edges, free, iterations, robust)
+        edges = [edge for edge in edges if self.segments[edge.a] == self.segments[edge.b]]
+        self.poses = pose_graph.optimize(
+            self.poses, edges, free, iterations, robust, self.attitudes, roots
+        )
+        if not robust:
+            self.covariances = {}
 
-    def join(self, edge: Edge) -> None:
-        """Move the younger of the edge's two segments into the older one's frame."""
+    def join(self, edge: Edge) -> tuple[np.ndarray, int]:
+        """Move the younger of the edge's two segments into the older one's frame. Returns its
+        nodes and its number."""
         T_a_world_b_world = self.poses[edge.a] @ edge.T_a_b @ se3.inverse(self.poses[edge.b])
-        a, b = self.segments[[edge.a, edge.b]]
-        moved = self.segments == max(a, b)
-        T_old_young = T_a_world_b_world if a < b else se3.inverse(T_a_world_b_world)
-        self.poses = np.where(moved[:, None, None], T_old_young @ self.poses, self.poses)
-        self.segments = np.where(moved, min(a, b), self.segments)
+        a, b = self.segments[[edge.a, edge.b]].tolist()
+        moved = np.flatnonzero(self.segments == max(a, b))
+        self._move(moved, min(a, b), T_a_world_b_world if a < b else se3.inverse(T_a_world_b_world))
+        return moved, max(a, b)
+
+    def split(self, nodes: np.ndarray, segment: int, T_joined_own: np.ndarray) -> None:
+        """Undo a join. What no edge holds to the older segment leaves with these nodes."""
+        newest = len(self.poses) - 1
+        later = [node for node in self.neighbourhood(newest) if node > nodes.max()]
+        follows = later if nodes.max() in self.distances(newest, 3 * LOCAL_TRAVEL) else []
+        self._move(np.r_[nodes, follows].astype(int), segment, se3.inverse(T_joined_own))
+
+    def _move(self, nodes: np.ndarray, segment: int, T_new_old: np.ndarray) -> None:
+        self.poses, self.segments = self.poses.copy(), self.segments.copy()
+        self.poses[nodes], self.segments[nodes] = T_new_old @ self.poses[nodes], segment
+        self.covariances = {}
+
+    def _paths(
+        self, source: int, limit: float = math.inf, closed: Iterable[int] = ()
+    ) -> Iterator[tuple[int, float, Edge | None]]:
+        """Dijkstra: each node, its travel and the edge that leads to it. SciPy's would need the
+        whole graph rebuilt for every keyframe; this only visits the neighbourhood."""
+        found, frontier = set(), [(0.0, source, -1)]
+        while frontier and frontier[0][0] <= limit:
+            distance, node, arrival = heapq.heappop(frontier)
+            if node in found:
+                continue
+            found.add(node)
+            yield node, distance, self.edges[arrival] if arrival >= 0 else None
+            for index in self._incident[node]:
+                edge = self.edges[index]
+                if (other := edge.a + edge.b - node) not in found and index not in closed:
+                    heapq.heappush(frontier, (distance + edge.travel, other, index))
+
+    def _propagated(self, edge: Edge | None, node: int) -> np.ndarray:
+        if edge is None:
+            return np.zeros((6, 6))
+        total = self.covariances[self._other(edge, node)] + self._edge_covariance(edge)
+        if (attitude := self.attitudes.get(node)) is None:
+            return total
+        pose = self.poses[node]
+        belief = Belief(np.zeros(6), se3.moved_covariance(se3.inverse(pose), total))
+        height = None if attitude.floor in (None, node) else 0.0
+        belief, _ = belief.given(levelled(pose, attitude, height))
+        return se3.moved_covariance(pose, belief.covariance)
+
+    def _edge_covariance(self, edge: Edge) -> np.ndarray:
+        pose = self.poses[edge.b]
+        measured = se3.moved_covariance(pose, np.linalg.inv(edge.information))
+        return measured + systematic_drift(pose, travel(edge.T_a_b))
+
+    @staticmethod
+    def _other(edge: Edge, node: int) -> int:
+        return edge.a + edge.b - node

@@ -62,6 +62,12 @@ def adjoint(T: np.ndarray) -> np.ndarray:
     return A
 
 
+def moved_covariance(T_a_b: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """The (6, 6) covariance of a twist in the frame b, as that of the same twist in a."""
+    A = adjoint(T_a_b)
+    return A @ covariance @ A.T
+
+
 def distance(T: np.ndarray) -> np.ndarray:
     return np.linalg.norm(T[..., :3, 3], axis=-1)
 

@@ -46,6 +46,7 @@ class Map:
             self.graph.segments,
             dict(self.surveys),
             self.levelled,
+            dict(self.graph.covariances),
         )
 
     @property

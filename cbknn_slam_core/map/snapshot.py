@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.map.keyframe import OUTLINE_SIZE, Keyframe
 from cbknn_slam_core.map.survey import Survey
@@ -31,6 +32,8 @@ class MapSnapshot:
     """(ids,). Each segment has a world frame of its own until a loop joins it to another."""
     surveys: Mapping[int, Survey] = field(default_factory=dict)
     levelled: bool = False
+    covariances: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """Of the poses, as twists in the world frame; those that the graph has worked out."""
 
     def place(
         self, anchor: int, T_world_camera: np.ndarray, T_odom_camera: np.ndarray
@@ -41,10 +44,10 @@ class MapSnapshot:
     def T_world_odom(self, odom_anchor: OdomAnchor) -> np.ndarray:
         return self.poses[odom_anchor.anchor] @ odom_anchor.T_anchor_odom
 
-    @property
-    def timing(self) -> np.ndarray:
-        """The shutter timing that the newest keyframe was given."""
-        return self.keyframes[max(self.keyframes)].shutter.timing if self.keyframes else np.zeros(3)
+    def timing_of(self, camera: Camera) -> np.ndarray:
+        """The shutter timing that this camera's newest keyframe was given."""
+        own = [id for id, keyframe in self.keyframes.items() if keyframe.image.camera == camera]
+        return self.keyframes[max(own)].shutter.timing if own else np.zeros(3)
 
     def ids(self, segment: int = MAP_SEGMENT) -> list[int]:
         return [

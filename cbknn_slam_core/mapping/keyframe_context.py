@@ -1,23 +1,47 @@
-"""Placing a keyframe in the map, against the map's CB-KNN render."""
+"""Aligning a keyframe with the map's CB-KNN render, and with the keyframes most like it."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 import torch
 
-from cbknn_slam_core.alignment.aligner import Aligner, Reference
+from cbknn_slam_core.alignment.aligner import Aligner, AlignmentResult, Reference
+from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.config import Config
+from cbknn_slam_core.estimation.attitude import Attitude, levelled
+from cbknn_slam_core.estimation.kalman import Belief, Measurement, diagonal
+from cbknn_slam_core.estimation.thresholds import CONFLICT
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.map.snapshot import MAP_SEGMENT
 from cbknn_slam_core.mapping.gradient_pose import descend
-from cbknn_slam_core.recognition.matching import relocalise
+from cbknn_slam_core.recognition.matching import nearby
 from cbknn_slam_core.rendering.types import Smoothing
 from cbknn_slam_core.tracking.handover import KeyframeJob
 
 PARTNERS = 2
 STALE_PIXELS = 2.0
+BASIN = 0.03, 0.02
+"""Metres and radians. A pose that is less sure is first aligned on the coarse levels."""
+WIDE_TURN = 0.1
+"""Radians between the headings from which that starts."""
+VISIBLE_RANGE = 8.0
+"""Metres. Off its mapped route, a camera in a fixed map is shown all keyframes this near."""
+_RENDER_BIAS = diagonal(0.01, 0.004)
+"""Of a render that no keyframe backs: it shows surfaces from where they were not trained."""
+
+
+class Evidence(Enum):
+    """What the map says of a pose."""
+
+    FIXED = auto()
+    """It fits, in all six directions."""
+    CONSISTENT = auto()
+    NOTHING = auto()
+    WEAK = auto()
+    """The map is in view, and fits poorly."""
+    CONTRADICTED = auto()
 
 
 @dataclass(frozen=True)
@@ -35,14 +59,27 @@ class KeyframeContext:
     """A job under way, and the best knowledge so far of where it was taken."""
 
     def __init__(
-        self, map: Map, config: Config, job: KeyframeJob, anchor: int, pose: np.ndarray
+        self,
+        map: Map,
+        config: Config,
+        job: KeyframeJob,
+        anchor: int,
+        pose: np.ndarray,
+        far_sighted: bool = False,
     ) -> None:
         self._map, self._config, self.job = map, config, job
         self.smoothing = Smoothing.of(config.smoothing, job.motion)
         self.anchor, self.T_world_camera, self.local = anchor, pose, map.local(anchor)
-        self.confirmed_by: int | None = None
-        """The id of the oldest keyframe that has fixed the pose."""
+        if far_sighted:
+            near = nearby(map.snapshot, map.snapshot.ids(), pose, VISIBLE_RANGE)
+            self.local = dict.fromkeys(near, VISIBLE_RANGE) | self.local
+        self._features: Features | None = None
         self.look()
+
+    @property
+    def features(self) -> Features:
+        self._features = self._features or Features.of(self.job.deskewed.pyramid)
+        return self._features
 
     def look(self) -> None:
         map, pose, camera = self._map, self.T_world_camera, self.job.deskewed.image.camera
@@ -52,31 +89,37 @@ class KeyframeContext:
             pose, render, surface, map.snapshot.covisible(self.local, pose, surface.points)
         )
 
-    def refine(self, aligner: Aligner) -> None:
-        """The pose, and with it the anchor: the keyframe that is most alike."""
-        deskewed, start = self.job.deskewed, self.T_world_camera
-        likeness = self._map.snapshot.likeness(
-            self.view.overlaps, start, deskewed.pyramid.typical_depth
-        )
-        partners = list(likeness)[:PARTNERS]
+    def refine(
+        self,
+        aligner: Aligner,
+        covariance: np.ndarray,
+        attitude: Attitude | None,
+        floor_height: float | None,
+        doubtful: bool,
+    ) -> tuple[Evidence, np.ndarray]:
+        """Fuse the tracker's pose, which has this covariance in the world, with the map's. The
+        anchor becomes the keyframe that is most alike. Returns the new covariance too."""
+        start, image = self.T_world_camera, self.job.deskewed.pyramid
+        if self.job.still and not doubtful:
+            stages = [(image.check_level, 0)]
+            return _evidence(aligner.solve(image, self._references([]), start, stages)), covariance
         if self._config.mapping.pose_solver == "gradient_descent":
-            self.T_world_camera = descend(
-                self._map, list(self.local), deskewed.image, start, self.smoothing, self._config
-            )
-        elif not self._align(aligner, partners):
-            return
-        if partners:
-            self.anchor, self.confirmed_by = partners[0], min(partners)
-
-    def relocalise(self, aligner: Aligner) -> None:
-        """A map that may not change cannot close a loop: we find our place in it again."""
-        snapshot = self._map.snapshot
-        if self.confirmed_by is not None and snapshot.segments[self.anchor] == MAP_SEGMENT:
-            return
-        image, hint = self.job.deskewed.pyramid, self.T_world_camera
-        if match := relocalise(aligner, snapshot, snapshot.ids(), image, hint):
-            self.move(match.keyframe, match.T_world_camera(snapshot), map_changed=True)
-            self.confirmed_by = match.keyframe
+            return self._descend(), covariance
+        belief = Belief(np.zeros(6), se3.moved_covariance(se3.inverse(start), covariance))
+        if (np.diag(belief.covariance) > np.diag(diagonal(*BASIN))).any():
+            self._search_widely(aligner, belief.covariance)
+        partners = self._partners()
+        fit = aligner.fine(image, self._references(partners), self.T_world_camera)
+        if (evidence := _evidence(fit)) is Evidence.CONSISTENT:
+            evidence, belief = _fused(belief, start, fit)
+        if attitude is not None:
+            belief, _ = belief.given(levelled(start, attitude, floor_height))
+        self.T_world_camera = se3.orthonormalized(start @ se3.exp(belief.mean))
+        if self.view.T_world_camera is not start and evidence is not Evidence.FIXED:
+            self.look()
+        if evidence is Evidence.FIXED and partners:
+            self.anchor = partners[0]
+        return evidence, se3.moved_covariance(start, belief.covariance)
 
     def move(self, anchor: int, pose: np.ndarray, map_changed: bool) -> None:
         """Take a better pose, and render again if the view is no longer the same."""
@@ -86,17 +129,64 @@ class KeyframeContext:
         if map_changed or radians * deskewed.image.camera.fx > STALE_PIXELS:
             self.look()
 
-    def _align(self, aligner: Aligner, partners: list[int]) -> bool:
-        """Returns whether every direction of the pose is now fixed."""
+    def _partners(self) -> list[int]:
+        depth = self.job.deskewed.pyramid.typical_depth
+        likeness = self._map.snapshot.likeness(self.view.overlaps, self.T_world_camera, depth)
+        return list(likeness)[:PARTNERS]
+
+    def _references(self, partners: list[int]) -> list[Reference]:
         map, view = self._map, self.view
-        references = [
-            Reference(view.surface, view.T_world_camera, self._config.tracking.map_weight)
+        return [
+            Reference(view.surface, view.T_world_camera, self._config.tracking.map_weight),
+            *(Reference(map.pyramid(map.keyframes[id]), map.graph.poses[id]) for id in partners),
         ]
-        references += [
-            Reference(map.pyramid(map.keyframes[id]), map.graph.poses[id]) for id in partners
-        ]
-        fit = aligner.fine(self.job.deskewed.pyramid, references, self.T_world_camera)
-        if not any(stats.confirmed for stats in fit.stats):
-            return False
-        self.T_world_camera = fit.held_to(self.T_world_camera)
-        return fit.observability.complete
+
+    def _descend(self) -> Evidence:
+        partners, image = self._partners(), self.job.deskewed.image
+        self.T_world_camera = descend(
+            self._map, list(self.local), image, self.T_world_camera, self.smoothing, self._config
+        )
+        self.anchor = partners[0] if partners else self.anchor
+        return Evidence.FIXED if partners else Evidence.NOTHING
+
+    def _search_widely(self, aligner: Aligner, covariance: np.ndarray) -> None:
+        start, image = self.T_world_camera, self.job.deskewed.pyramid
+        vertical, references, fits = start[2, :3], self._references([]), []
+        turns = min(int(2 * np.sqrt(vertical @ covariance[3:, 3:] @ vertical) / WIDE_TURN), 3)
+        for turn in range(-turns, turns + 1):
+            pose = start @ se3.exp(np.r_[0, 0, 0, turn * WIDE_TURN * vertical])
+            for widen in (4, 1):
+                fit = aligner.coarse(image, references, pose, noise=aligner.noise(widen=widen))
+                pose = fit.T_world_camera
+            fits.append(fit)
+        best = max(fits, key=lambda fit: fit.stats[0].score)
+        if best.stats[0].tracked:
+            self.T_world_camera = best.held_to(start)
+            self.look()
+
+
+def _evidence(fit: AlignmentResult) -> Evidence:
+    if any(stats.confirmed for stats in fit.stats):
+        return Evidence.CONSISTENT
+    if not fit.stats[0].is_informative:
+        return Evidence.NOTHING
+    refuted = fit.stats[0].refuted and not any(stats.tracked for stats in fit.stats)
+    return Evidence.CONTRADICTED if refuted else Evidence.WEAK
+
+
+def _fused(belief: Belief, start: np.ndarray, fit: AlignmentResult) -> tuple[Evidence, Belief]:
+    rows, noise = fit.observability.rows, fit.observability.row_covariance
+    backed = any(stats.confirmed for stats in fit.stats[1:])
+    noise = noise if backed else noise + rows @ _RENDER_BIAS @ rows.T
+    change = se3.log(se3.inverse(start) @ fit.T_world_camera)
+    measurement = Measurement(rows, rows @ change, noise)
+    posterior, distance = belief.given(measurement)
+    evidence = Evidence.FIXED if fit.observability.complete else Evidence.CONSISTENT
+    if distance < CONFLICT:
+        return evidence, posterior
+    if evidence is Evidence.CONSISTENT or not any(stats.recognised for stats in fit.stats):
+        return Evidence.WEAK, belief
+    # The place is recognised, so it is the tracker that was surer than it should have been.
+    return evidence, Belief(belief.mean, belief.covariance + np.outer(change, change)).given(
+        measurement
+    )[0]

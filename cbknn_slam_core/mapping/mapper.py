@@ -1,4 +1,4 @@
-"""What happens to a keyframe."""
+"""What happens to a keyframe: it is placed, perhaps kept, and edits the map if its pose is sure."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ import torch
 from cbknn_slam_core.alignment.aligner import Aligner, Reference
 from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Pyramid
-from cbknn_slam_core.alignment.shutter import TimingEstimator
+from cbknn_slam_core.alignment.shutter import ShutterCalibration
 from cbknn_slam_core.backend.kernels import CPU, native
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
@@ -16,13 +16,15 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.compressed_pair import CompressedPair
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.map.snapshot import OdomAnchor
+from cbknn_slam_core.map.snapshot import MAP_SEGMENT
 from cbknn_slam_core.mapping.editing.editor import MapEditor
 from cbknn_slam_core.mapping.keyframe_context import KeyframeContext
 from cbknn_slam_core.mapping.merging import merge
+from cbknn_slam_core.mapping.placement import Placement
 from cbknn_slam_core.mapping.surveying import Surveyor
-from cbknn_slam_core.recognition.loop_closer import LoopCloser, odometry_edge
-from cbknn_slam_core.tracking.handover import KeyframeJob, MapUpdate, TrackingSession
+from cbknn_slam_core.recognition.loop_closer import LoopCloser
+from cbknn_slam_core.recognition.matching import Match
+from cbknn_slam_core.tracking.handover import KeyframeJob, MapUpdate, Standing
 
 NEIGHBOUR_TRAVEL = 1.5
 """A view that only a keyframe farther along the graph covers is kept, for the edge it brings."""
@@ -32,78 +34,121 @@ class Mapper:
     def __init__(self, map: Map, config: Config, stopwatch: Stopwatch) -> None:
         self.map, self._config, self._timed = map, config, stopwatch
         self._aligner = Aligner(map.backend, config.tracking)
-        self._timing = TimingEstimator(self._aligner, map.snapshot.timing)
-        self._closer = LoopCloser(map, self._aligner, config.loop, self._timing)
+        self._shutter = ShutterCalibration(self._aligner)
+        self._closer = LoopCloser(map, self._aligner, config.loop, self._shutter)
         self._surveyor = Surveyor(map)
         self._editor = MapEditor(map, config, stopwatch)
-        self._session: TrackingSession | None = None
-        self._odom_anchor: OdomAnchor | None = None
-        self._blind, self._first_id = 0.0, 0
+        self._placement: Placement | None = None
+        if map.keyframes:
+            map.graph.covariance(0)
 
     def process(self, job: KeyframeJob, hurried: Callable[[], bool]) -> MapUpdate:
         with self._timed("keyframe_pose"):
-            context = self._begin(job)
-            came_from = context.anchor
-            if not job.still:
-                context.refine(self._aligner)
-        if job.read_only:
-            with self._timed("loop_closure"):
-                context.relocalise(self._aligner)
-            return self._conclude(context, None)
+            placement, context = self._begin(job)
+            standing = placement.place(context, self._aligner)
+        edits = not job.read_only and standing in (Standing.CONFIRMED, Standing.UNSEEN)
         with self._timed("loop_closure"):
-            if self._adds_coverage(context):
-                self._keep(context, came_from)
-        self._surveyor.note(job, context.anchor, context.T_world_camera)
-        return self._conclude(context, self._editor.edit(context, hurried))
+            if edits:
+                self._extend_graph(placement, context)
+            elif self._relocalise(placement, context, standing):
+                standing = Standing.CONFIRMED
+        render = None
+        if edits:
+            self._surveyor.note(job, context.anchor, context.T_world_camera)
+            render = self._editor.edit(context, hurried)
+        return self._conclude(placement, context, standing, render, edits)
 
-    def _begin(self, job: KeyframeJob) -> KeyframeContext:
-        if job.session is not self._session:
-            self._session, self._odom_anchor, self._blind = (
-                job.session,
-                job.session.odom_anchor,
-                0.0,
-            )
-            self._first_id = len(self.map.graph.poses)
-        self._blind += job.blind
-        if self._odom_anchor is None:
-            self.map.levelled |= job.session.levelled
-            pose = job.session.T_world_odom @ job.deskewed.T_odom_camera
-            anchor = self._add_keyframe(job, pose, job.session.segment).id
+    def finish(self) -> None:
+        if settled := self._closer.settle(now=True):
+            merge(self.map, *settled)
+
+    def _begin(self, job: KeyframeJob) -> tuple[Placement, KeyframeContext]:
+        session, placement = job.session, self._placement
+        self._shutter.use(job.deskewed.image.camera, self.map.snapshot.timing_of)
+        if first := placement is None or placement.session is not session:
+            placement = self._placement = Placement(self.map, session)
+        assert placement is not None
+        pose = placement.predict(job)
+        if first and session.founds:
+            self.map.levelled |= session.levelled
+            features = Features.of(job.deskewed.pyramid)
+            anchor = self._add_keyframe(placement, job, pose, session.segment, features).id
         else:
-            pose = self.map.snapshot.T_world_odom(self._odom_anchor) @ job.deskewed.T_odom_camera
-            anchor = self._odom_anchor.anchor
-        return KeyframeContext(self.map, self._config, job, anchor, pose)
+            anchor = placement.anchor
+        far_sighted = job.read_only and placement.off_map
+        return placement, KeyframeContext(self.map, self._config, job, anchor, pose, far_sighted)
+
+    def _relocalise(
+        self, placement: Placement, context: KeyframeContext, standing: Standing
+    ) -> bool:
+        """A pose that may not edit the map cannot close a loop: its place is found again."""
+        snapshot = self.map.snapshot
+        detached = snapshot.segments[context.anchor] != MAP_SEGMENT
+        adrift = context.job.read_only and (detached or standing is not Standing.CONFIRMED)
+        if not (adrift or placement.in_doubt):
+            return False
+        belief, image = placement.belief(context, lost=detached), context.job.deskewed.pyramid
+        if match := self._closer.find(snapshot.ids(), belief, image, context.features):
+            placement.relocalised(context, match)
+        return match is not None
+
+    def _extend_graph(self, placement: Placement, context: KeyframeContext) -> None:
+        closer, graph, image = self._closer, self.map.graph, context.job.deskewed.pyramid
+        keep, match = self._adds_coverage(context), None
+        if closer.on_probation and not context.job.still:
+            match = closer.review(context.T_world_camera, image, placement.step)
+        elif self._config.loop.enabled and (keep or closer.awaits_confirmation()):
+            match = self._find_loop(placement, context)
+            keep |= match is not None
+        if keep:
+            self._keep(placement, context, match)
+        T_anchor_camera = se3.inverse(graph.poses[context.anchor]) @ context.T_world_camera
+        if settled := closer.settle():
+            merge(self.map, *settled)
+        if settled or closer.take_back_if_refuted():
+            pose = graph.poses[context.anchor] @ T_anchor_camera
+            context.move(context.anchor, pose, map_changed=True)
 
     def _adds_coverage(self, context: KeyframeContext) -> bool:
         snapshot, image = self.map.snapshot, context.job.deskewed.pyramid
-        if (
-            context.anchor not in snapshot.keyframes
-        ):  # forgotten since the tracker relocalised by it
+        if context.anchor not in snapshot.keyframes:  # forgotten since the tracker found it
             return True
         neighbours = [id for id, travel in context.local.items() if travel <= NEIGHBOUR_TRAVEL]
         overlaps = snapshot.covisible(neighbours, context.T_world_camera, image.points)
         likeness = snapshot.likeness(overlaps, context.T_world_camera, image.typical_depth)
         return max(likeness.values(), default=0) < self._config.mapping.keep_overlap
 
-    def _keep(self, context: KeyframeContext, came_from: int) -> None:
-        graph, before = self.map.graph, context.local
+    def _find_loop(self, placement: Placement, context: KeyframeContext) -> Match | None:
+        distant = [id for id in self.map.keyframes if id not in context.local]
+        if not distant or self._closer.on_probation:
+            return None
+        belief = placement.belief(context, self.map.graph.segments[context.anchor] != MAP_SEGMENT)
+        return self._closer.find(distant, belief, context.job.deskewed.pyramid, context.features)
+
+    def _keep(self, placement: Placement, context: KeyframeContext, loop: Match | None) -> None:
+        graph, job, before = self.map.graph, context.job, context.local
+        segment = graph.segments[context.anchor]
         keyframe = self._add_keyframe(
-            context.job, context.T_world_camera, graph.segments[came_from]
+            placement, job, context.T_world_camera, segment, context.features
         )
-        step = se3.inverse(graph.poses[came_from]) @ context.T_world_camera
-        graph.add_edge(odometry_edge(came_from, keyframe.id, step, self._blind))
-        self._blind = 0.0
-        if closed := self._closer.link(keyframe, context.job.deskewed.pyramid):
+        closed = loop is not None and self._closer.close(keyframe.id, loop)
+        self._closer.link(keyframe, job.deskewed.pyramid)
+        if closed and not self._closer.on_probation:
             merge(self.map, before, self.map.local(keyframe.id).keys() - before.keys())
         context.move(keyframe.id, graph.poses[keyframe.id], map_changed=closed)
-        if closed:
-            context.confirmed_by = min(context.view.overlaps, default=None)
 
-    def _add_keyframe(self, job: KeyframeJob, pose: np.ndarray, segment: int) -> Keyframe:
+    def _add_keyframe(
+        self,
+        placement: Placement,
+        job: KeyframeJob,
+        pose: np.ndarray,
+        segment: int,
+        features: Features,
+    ) -> Keyframe:
         deskewed, archive, original = job.deskewed, self.map.archive, None
         if not archive.full:
             original = archive.append(CompressedPair.of(job.camera, job.frame.rgb, job.frame.depth))
-        features, id = Features.of(deskewed.pyramid), self.map.graph.add_node(pose, segment)
+        id = placement.add_node(job, pose, segment)
         image = deskewed.image.to(CPU)
         keyframe = Keyframe(id, deskewed.stamp, image, deskewed.shutter, features, original)
         self.map.store.put(id, torch.zeros(native.PARAMETERS, 0))
@@ -111,34 +156,33 @@ class Mapper:
         self.map.pyramid(keyframe, known=deskewed.pyramid)
         return keyframe
 
-    def _conclude(self, context: KeyframeContext, render: torch.Tensor | None) -> MapUpdate:
-        job, snapshot, deskewed, view = context.job, self.map.snapshot, context.job.deskewed, None
-        self._odom_anchor = snapshot.place(
-            context.anchor, context.T_world_camera, deskewed.T_odom_camera
-        )
-        if context.confirmed_by is not None:
-            self._blind = 0.0
+    def _conclude(
+        self,
+        placement: Placement,
+        context: KeyframeContext,
+        standing: Standing,
+        render: torch.Tensor | None,
+        trained: bool,
+    ) -> MapUpdate:
+        job, deskewed, view = context.job, context.job.deskewed, None
         with self._timed("reference_render"):
-            if not job.still:
+            if not job.still and (trained or standing is Standing.CONFIRMED):
                 camera = deskewed.image.camera
                 if render is None:
                     render = self.map.render(list(context.local), context.T_world_camera, camera)
                 pyramid = Pyramid.of_render(self.map.backend, render, camera)
                 view = Reference(pyramid, deskewed.T_odom_camera, self._config.tracking.map_weight)
             self.map.store.rest_all_but(context.local)
+        self.map.graph.covariance(context.anchor)
         return MapUpdate(
             session=job.session,
             stamp=deskewed.stamp,
-            snapshot=snapshot,
-            odom_anchor=self._odom_anchor,
+            estimate=job.estimate,
+            snapshot=self.map.snapshot,
+            odom_anchor=placement.conclude(context),
+            standing=standing,
+            covariance=placement.total_covariance(context.T_world_camera),
             view=view,
-            timing=self._timing.timing,
-            confirmed_by=self._time_of(context.confirmed_by),
-            trained=not job.read_only,
+            timing=self._shutter.timing,
+            trained=trained,
         )
-
-    def _time_of(self, id: int | None) -> float | None:
-        """An earlier session's keyframe is older than this one's, whatever its clock read."""
-        if id is None or id not in self.map.keyframes:
-            return None
-        return self.map.keyframes[id].stamp if id >= self._first_id else -np.inf

@@ -83,6 +83,7 @@ class MapWorker:
 
     def finish(self) -> None:
         def last_pass(map: Map) -> None:
+            self._mapper.finish()
             polish(map, self._config, self._stopwatch)
             self._publish()
 

@@ -1,128 +1,197 @@
-"""Ties each kept keyframe to the earlier ones that see the same place, however long ago."""
+"""Ties each kept keyframe to the earlier ones that see the same place, and takes false loops back.
 
-import math
+The verifier says whether a match is a loop. This applies it, and goes on watching it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from cbknn_slam_core.alignment.aligner import Aligner
+from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Pyramid
-from cbknn_slam_core.alignment.shutter import TimingEstimator
+from cbknn_slam_core.alignment.shutter import ShutterCalibration
 from cbknn_slam_core.config import LoopConfig
-from cbknn_slam_core.estimation.keyframe_graph import DRIFT_PER_METRE, LOCAL_TRAVEL, travel
-from cbknn_slam_core.estimation.pose_graph import Edge
+from cbknn_slam_core.estimation.kalman import diagonal
+from cbknn_slam_core.estimation.keyframe_graph import LOCAL_TRAVEL
+from cbknn_slam_core.estimation.pose_graph import Edge, strains
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.recognition.matching import Match, align_with, recognise, unambiguous
-from cbknn_slam_core.recognition.thresholds import (
-    LINK_OVERLAP,
-    ODOMETRY_DEVIATION,
-    SHORT_LOOP,
-    WINDOW,
-)
+from cbknn_slam_core.recognition import thresholds
+from cbknn_slam_core.recognition.matching import Match, align_with, match_at, recognise
+from cbknn_slam_core.recognition.verifier import PoseBelief, Verifier, is_jump
 
 
-def odometry_edge(a: int, b: int, T_a_b: np.ndarray, blind: float) -> Edge:
-    """What the tracker said. `blind` is how far it may have moved unseen, in metres."""
-    information = np.eye(6) / (ODOMETRY_DEVIATION**2 + blind**2)
-    return Edge(a, b, T_a_b, information, travel(T_a_b) + blind / DRIFT_PER_METRE)
+@dataclass
+class _Probation:
+    """A jump that later keyframes may yet contradict."""
 
-
-def plausible(correction: np.ndarray, distance: float) -> bool:
-    """Whether drift over this much travel could explain it; if not, the place is a look-alike."""
-    metres = 0.1 + 0.15 * math.sqrt(distance) + DRIFT_PER_METRE * distance
-    return bool(se3.distance(correction) < metres and se3.angle(correction) < 0.1 + 0.25 * metres)
+    young: int
+    old: list[int]
+    """The keyframes on the other side."""
+    T_measured_believed: np.ndarray
+    joined: tuple[np.ndarray, int] | None
+    """The nodes of the segment that it joined, and that segment."""
+    travel: float = 0.0
+    strikes: int = 0
 
 
 class LoopCloser:
     def __init__(
-        self, map: Map, aligner: Aligner, config: LoopConfig, timing: TimingEstimator
+        self, map: Map, aligner: Aligner, config: LoopConfig, shutter: ShutterCalibration
     ) -> None:
-        self._map, self._aligner, self._config, self._timing = map, aligner, config, timing
+        self._map, self._aligner, self._config, self._shutter = map, aligner, config, shutter
+        self._verifier = Verifier()
+        self._probation: _Probation | None = None
 
-    def link(self, keyframe: Keyframe, image: Pyramid) -> bool:
-        """Add the keyframe's edges and optimise. Returns whether that closed a loop."""
+    @property
+    def on_probation(self) -> bool:
+        return self._probation is not None
+
+    def awaits_confirmation(self) -> bool:
+        return self._verifier.expected(np.eye(4)) is not None
+
+    def find(
+        self, ids: list[int], belief: PoseBelief, image: Pyramid, features: Features
+    ) -> Match | None:
+        """A verified match with one of these keyframes."""
+        snapshot, pose = self._map.snapshot, belief.T_world_camera
+        expected, matches = self._verifier.expected(pose), []
+        if expected is not None:
+            matches = match_at(self._aligner, snapshot, ids, image, expected)
+        if not matches or belief.covariance is None:
+            matches += recognise(self._aligner, snapshot, ids, image, features)
+        if not matches and belief.covariance is not None:
+            matches = match_at(self._aligner, snapshot, ids, image, pose)
+        return self._verifier.judge(snapshot, belief, matches)
+
+    def close(self, id: int, match: Match) -> bool:
+        """Add the loop's edge and solve. False, with nothing changed, if that tears the graph."""
+        graph, edge = self._map.graph, match.edge_to(id)
+        if self._probation:
+            graph.add_edge(edge, provisional=True)
+            return True
+        before = graph.poses, graph.segments
+        believed, measured = graph.poses[id], match.T_world_camera(self._map.snapshot)
+        young, correction = self._map.local(id), measured @ se3.inverse(believed)
+        old = [other for other in self._map.local(match.keyframe) if other not in young]
+        distances = graph.distances(id, thresholds.SHORT_LOOP)
+        distances = distances if match.keyframe in distances else graph.distances(id)
+        joined = graph.join(edge) if graph.segments[id] != graph.segments[match.keyframe] else None
+        jump = joined is not None or is_jump(believed, measured)
+        graph.add_edge(edge, provisional=jump)
+        if not joined:
+            # Robust weights would take the new edge, which alone disagrees, for the outlier.
+            graph.optimize(distances, iterations=5, robust=False)
+            if jump and self._is_torn(before[0], edge):
+                graph.drop_provisional()
+                graph.poses, graph.segments = before
+                self._verifier.refute(correction)
+                return False
+        self._link_late(id, old, provisional=jump)
+        if jump:
+            self._probation = _Probation(id, old, correction, joined)
+        self._map.loops += jump or distances[match.keyframe] > LOCAL_TRAVEL + edge.travel
+        return True
+
+    def review(self, pose: np.ndarray, image: Pyramid, travel: float) -> Match | None:
+        """Hold a keyframe against the other side of the loop on probation."""
+        probation, snapshot = self._probation, self._map.snapshot
+        assert probation is not None
+        probation.travel += travel
+        old = [id for id in probation.old if id in snapshot.keyframes]
+        overlaps = snapshot.covisible(old, pose, image.points)
+        for id, likeness in list(snapshot.likeness(overlaps, pose, image.typical_depth).items())[
+            :1
+        ]:
+            if likeness < thresholds.REVIEW_LIKENESS:
+                break
+            reference, start = self._map.pyramid(snapshot.keyframes[id]), snapshot.poses[id]
+            fit = align_with(self._aligner, image, reference, se3.inverse(start) @ pose)
+            agrees = fit.stats[0].tracked and not is_jump(pose, start @ fit.T_world_camera)
+            probation.strikes = 0 if agrees else probation.strikes + 1
+            return Match(id, fit) if agrees and fit.stats[0].confirmed else None
+        return None
+
+    def take_back_if_refuted(self) -> bool:
+        probation, graph = self._probation, self._map.graph
+        if probation is None or probation.strikes < thresholds.STRIKES:
+            return False
+        graph.drop_provisional()
+        if probation.joined:
+            graph.split(*probation.joined, probation.T_measured_believed)
+        graph.optimize(range(len(graph.poses)), iterations=10, robust=False)
+        self._verifier.refute(probation.T_measured_believed)
+        self._probation, self._map.loops = None, self._map.loops - 1
+        return True
+
+    def settle(self, now: bool = False) -> tuple[list[int], list[int]] | None:
+        """End a probation that has run its course. Returns the young and the old keyframes."""
+        probation = self._probation
+        if probation is None or not (now or probation.travel > thresholds.PROBATION_TRAVEL):
+            return None
+        keyframes, graph = self._map.keyframes, self._map.graph
+        newest = len(graph.poses) - 1
+        young = self._map.local(probation.young).keys() | self._map.local(newest).keys()
+        graph.keep_provisional()
+        self._probation = None
+        return sorted(young), [id for id in probation.old if id in keyframes and id not in young]
+
+    def link(self, keyframe: Keyframe, image: Pyramid) -> None:
+        """Add edges to the neighbours that see the same, and optimise around the keyframe."""
         graph = self._map.graph
-        local = graph.neighbourhood(keyframe.id)
-        closed = self._config.enabled and self._close_by_appearance(keyframe, image, local)
-        if closed:
-            local = graph.neighbourhood(keyframe.id)
-        for other in self._partners(keyframe, image, local):
-            if (match := self._measure(keyframe, image, other)) is None:
+        for match in self._links(keyframe, image, self._map.local(keyframe.id), self._config.links):
+            graph.add_edge(match.edge_to(keyframe.id))
+        graph.optimize(list(graph.neighbourhood(keyframe.id))[: thresholds.WINDOW], iterations=2)
+
+    def _link_late(self, id: int, old: list[int], provisional: bool) -> None:
+        map = self._map
+        for young in range(id - 1, id - 1 - thresholds.LATE_LINKS, -1):
+            if (keyframe := map.keyframes.get(young)) is None:
                 continue
-            if other in local:
-                if self._is_plausible(keyframe, match, local[other]):
-                    graph.add_edge(dense_edge(keyframe.id, match))
-            elif match.fit.stats[0].recognised and self._close(keyframe, match):
-                closed, local = True, graph.neighbourhood(keyframe.id)
-        window = graph.distances(keyframe.id, SHORT_LOOP) if closed else list(local)[:WINDOW]
-        graph.optimize(window, iterations=2)
-        return closed
+            image = map.pyramid(keyframe)
+            linked = map.graph.distances(young, 1.0)
+            others = {other: 1.0 for other in old if other not in linked}
+            for match in self._links(keyframe, image, others, 2):
+                map.graph.add_edge(match.edge_to(young), provisional)
 
-    def _close_by_appearance(
-        self, keyframe: Keyframe, image: Pyramid, local: dict[int, float]
-    ) -> bool:
-        snapshot = self._map.snapshot
-        distant = [other for id, other in snapshot.keyframes.items() if id not in local]
-        foreign = []
-        for match in recognise(self._aligner, distant, image, keyframe.features):
-            if snapshot.segments[match.keyframe] != snapshot.segments[keyframe.id]:
-                foreign.append(match)
-            elif self._close(keyframe, match):
-                return True
-        if (joint := unambiguous(snapshot, foreign)) is None:
-            return False
-        self._map.graph.join(edge := dense_edge(keyframe.id, joint))
-        self._map.graph.add_edge(edge)
-        self._map.loops += 1
-        return True
-
-    def _close(self, keyframe: Keyframe, match: Match) -> bool:
+    def _links(
+        self, keyframe: Keyframe, image: Pyramid, travels: dict[int, float], most: int
+    ) -> Iterator[Match]:
         graph = self._map.graph
-        distances = graph.distances(keyframe.id, SHORT_LOOP)
-        if match.keyframe not in distances:
-            distances = graph.distances(keyframe.id)
-        if not self._is_plausible(keyframe, match, distance := distances.get(match.keyframe, 0.0)):
-            return False
-        graph.add_edge(edge := dense_edge(keyframe.id, match))
-        self._map.loops += distance > LOCAL_TRAVEL + edge.travel
-        # Robust weights would take the new edge, which alone disagrees, for the outlier.
-        graph.optimize(distances, iterations=5, robust=False)
-        return True
+        for other in self._partners(keyframe, image, travels)[:most]:
+            if match := self._measure(keyframe, image, other):
+                path = graph.covariance_between(keyframe.id, other)
+                belief = PoseBelief(keyframe.stamp, graph.poses[keyframe.id], path)
+                if belief.allows(other, graph.poses[other] @ match.fit.T_world_camera):
+                    yield match
 
-    def _is_plausible(self, keyframe: Keyframe, match: Match, distance: float) -> bool:
-        believed, measured = (
-            self._map.graph.poses[keyframe.id],
-            match.T_world_camera(self._map.snapshot),
-        )
-        return plausible(se3.inverse(believed) @ measured, distance)
+    def _is_torn(self, before: np.ndarray, loop: Edge) -> bool:
+        graph, slack = self._map.graph, diagonal(*thresholds.TORN_DEVIATION)
+        old, new = (strains(poses, graph.edges, slack) for poses in (before, graph.poses))
+        old[[edge is loop for edge in graph.edges]] = 0
+        return bool((new - old).max() > thresholds.MAX_DEVIATIONS)
 
     def _partners(self, keyframe: Keyframe, image: Pyramid, local: dict[int, float]) -> list[int]:
         """By turns the keyframe most alike, and the one that an edge would bring nearest."""
         snapshot = self._map.snapshot
-        ids = snapshot.ids(snapshot.segments[keyframe.id])
-        ids = [id for id in ids if id != keyframe.id and (self._config.enabled or id in local)]
-        overlaps = snapshot.covisible(ids, snapshot.poses[keyframe.id], image.points)
-        left = {id: share for id, share in overlaps.items() if share > LINK_OVERLAP}
-        alike = snapshot.likeness(left, snapshot.poses[keyframe.id], image.typical_depth)
-        useful = sorted(left, key=lambda id: -(left[id] ** 2) * local.get(id, 2 * LOCAL_TRAVEL))
+        ids, pose = sorted(local.keys() - {keyframe.id}), snapshot.poses[keyframe.id]
+        overlaps = snapshot.covisible(ids, pose, image.points)
+        left = {id: share for id, share in overlaps.items() if share > thresholds.LINK_OVERLAP}
+        alike = snapshot.likeness(left, pose, image.typical_depth)
+        useful = sorted(left, key=lambda id: -(left[id] ** 2) * local[id])
         by_turns = dict.fromkeys(id for pair in zip(alike, useful, strict=True) for id in pair)
-        return list(by_turns)[: self._config.links]
+        return list(by_turns)
 
     def _measure(self, keyframe: Keyframe, image: Pyramid, id: int) -> Match | None:
         poses, other = self._map.graph.poses, self._map.keyframes[id]
         reference = self._map.pyramid(other)
-        fit = align_with(
-            self._aligner, image, reference, se3.inverse(poses[id]) @ poses[keyframe.id]
-        )
+        start = se3.inverse(poses[id]) @ poses[keyframe.id]
+        fit = align_with(self._aligner, image, reference, start)
         if not fit.stats[0].confirmed:
             return None
-        if self._aligner.config.rolling_shutter and other.image.camera == keyframe.image.camera:
-            self._timing.observe(image, keyframe.shutter, reference, other.shutter, fit)
+        if other.image.camera == keyframe.image.camera:
+            self._shutter.observe(image, keyframe.shutter, reference, other.shutter, fit)
         return Match(id, fit)
-
-
-def dense_edge(id: int, match: Match) -> Edge:
-    T, observability = match.fit.T_world_camera, match.fit.observability
-    length = travel(T) if observability.complete else 1 / DRIFT_PER_METRE
-    return Edge(match.keyframe, id, T, np.linalg.inv(observability.total_covariance), length)

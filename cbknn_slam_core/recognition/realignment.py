@@ -15,7 +15,6 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT
 from cbknn_slam_core.map.viewpoints import Viewpoint, deskewed_images
-from cbknn_slam_core.recognition.loop_closer import dense_edge
 from cbknn_slam_core.recognition.matching import Match
 from cbknn_slam_core.recognition.thresholds import LINK_OVERLAP
 
@@ -45,7 +44,9 @@ class PoseAdjuster:
             edges += self._edges_to(id)
             yield
         free = np.flatnonzero(graph.segments == MAP_SEGMENT)[1:].tolist()
-        move_keyframes(self._map, pose_graph.optimize(graph.poses, edges, free, 10, robust=True))
+        move_keyframes(
+            self._map, pose_graph.optimize(graph.poses, edges, free, 10, True, graph.attitudes)
+        )
         for id, viewpoint in self._keyframes.items():
             viewpoint.T_world_camera = graph.poses[id]
 
@@ -81,7 +82,7 @@ class PoseAdjuster:
             start = se3.inverse(poses[other]) @ poses[id]
             fit = self._fit(image, [Reference(self._pyramid(other))], start)
             if fit.stats[0].confirmed:
-                yield dense_edge(id, Match(other, fit))
+                yield Match(other, fit).edge_to(id)
 
     def _overlapping(self, ids: list[int], T_world_camera: np.ndarray, image: Pyramid) -> list[int]:
         overlaps = self._map.snapshot.covisible(ids, T_world_camera, image.points)

@@ -1,16 +1,45 @@
 """What decides that a place has been seen before."""
 
+import math
+
+# Candidates
 CANDIDATES = 4
 """Keyframes that a query returns for geometric verification, which is the costly part."""
-SAME_PLACE = 0.3
-"""Metres within which two matches are one hypothesis."""
-HINT_RADIUS = 2.0
-"""Metres around a hint in which keyframes are tried first."""
+GUESSES = 3
+"""Keyframes that are tried from a believed pose, without features."""
+SEARCH_RADIUS = 2.0
+"""Metres around a believed pose in which keyframes are tried first."""
 LINK_OVERLAP = 0.25
 """Share of a keyframe's view. With less in common, dense alignment is not worth trying."""
+
+# The verifier
+JUMP = 0.12, math.radians(4)
+"""Metres and radians. A smaller correction cannot lead to another place, and is taken at once."""
+MAX_DEVIATIONS = 4.5
+"""Mahalanobis distance of a jump that the estimator's uncertainty allows."""
+LEAST_DEVIATION = 0.06, 0.03
+"""Metres and radians added to that uncertainty, for errors that the estimator cannot know of."""
+SAME_PLACE = 0.3
+"""Metres, and radians, within which two matches are one hypothesis."""
+CONFIRMATIONS = 3
+"""Keyframes that must agree on a jump."""
+MAX_MISSES = 2
+"""Keyframes in a row without a match, which end a hypothesis."""
+OVERRULING_SECONDS = 30.0
+"""Unbroken agreement that outweighs the uncertainty, after a loss of tracking."""
+
+# After a loop
+TORN_DEVIATION = 0.03, 0.025
+"""Metres and radians by which solving may strain any edge, beside the edge's own deviation."""
+PROBATION_TRAVEL = 4.0
+"""Metres in which a jump can be taken back. Until then neither side's Gaussians are merged."""
+REVIEW_LIKENESS = 0.4
+"""A keyframe this much alike must align, if the loop is true."""
+STRIKES = 3
+"""Keyframes in a row that fail to, which refute it."""
+LATE_LINKS = 4
+"""Keyframes before a loop that are tied to its other side too: they saw the place first."""
 WINDOW = 20
 """Without a loop, this many keyframes around the new one are optimised."""
 SHORT_LOOP = 10.0
 """Metres of travel. A shorter loop moves only the keyframes within this much."""
-ODOMETRY_DEVIATION = 0.02
-"""Metres and radians, of the tracker's motion between two kept keyframes."""

@@ -2,97 +2,154 @@
 
 import numpy as np
 
-from cbknn_slam_core.alignment.aligner import Prior
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import Config
-from cbknn_slam_core.estimation.motion import Motion
-from cbknn_slam_core.frame import Result, State
+from cbknn_slam_core.estimation.estimator import Estimator, Prediction, Sighting
+from cbknn_slam_core.frame import Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT, MapSnapshot
-from cbknn_slam_core.tracking.drift import Drift
-from cbknn_slam_core.tracking.frames import PreprocessedFrame, TrackedFrame
-from cbknn_slam_core.tracking.handover import JobQueue, MapUpdate, TrackingSession
+from cbknn_slam_core.recognition.relocalizer import Relocalizer, nearest_keyframe
+from cbknn_slam_core.recognition.verifier import PoseBelief
+from cbknn_slam_core.tracking import thresholds
+from cbknn_slam_core.tracking.frames import Motion, PreprocessedFrame, TrackedFrame
+from cbknn_slam_core.tracking.handover import (
+    Estimate,
+    JobQueue,
+    MapUpdate,
+    Standing,
+    TrackingSession,
+)
 from cbknn_slam_core.tracking.keyframe_inserter import KeyframeInserter
-from cbknn_slam_core.tracking.relocalizer import Relocalizer
-from cbknn_slam_core.tracking.state import Event, Phase, after
-from cbknn_slam_core.tracking.thresholds import RECENT_LOSS_SECONDS, SEGMENT_PATIENCE
+from cbknn_slam_core.tracking.keyframe_policy import Role, choose_role
+from cbknn_slam_core.tracking.map_link import MapLink
+from cbknn_slam_core.tracking.state import Event, Phase, after, has_map_pose
 from cbknn_slam_core.tracking.tracker import Alignment, Tracker
+
+_EXACT = np.zeros((6, 6))
+_EVENTS = {Standing.CONFIRMED: Event.CONFIRMED, Standing.UNSEEN: Event.UNCONFIRMED}
 
 
 class FrontEnd:
     def __init__(self, backend: Backend, config: Config, mapper: JobQueue) -> None:
         self.read_only = False
         self.phase = Phase.EMPTY
-        self._tracker, self._mapper = Tracker(backend, config.tracking), mapper
+        self._config, self._mapper = config, mapper
+        self._tracker, self._estimator = Tracker(backend, config.tracking), Estimator(config.planar)
         self._motion: Motion | None = None
+        self._link: MapLink | None = None
+        self._gaps, self._last_seen = 0, -np.inf
         self.change_map(MapSnapshot(), levelled=False)
 
     def change_map(self, snapshot: MapSnapshot, levelled: bool) -> None:
-        self._tracker.stop()
         self._on(Event.MAP_LOADED if snapshot.keyframes else Event.MAP_CLEARED)
         self._snapshot, self.levelled = snapshot, levelled
         self._origin: np.ndarray | None = None
-        self.session: TrackingSession | None = None
+        self._hint: tuple[np.ndarray, np.ndarray] | None = None
         self._submitted: TrackingSession | None = None
         self._relocalizer, self._inserter = Relocalizer(self._tracker.aligner), KeyframeInserter()
-        self._drift, self._T_world_odom, self._failures = Drift(), np.eye(4), 0
         self._newest_segment = int(snapshot.segments.max(initial=MAP_SEGMENT))
+        self._lose_place()
 
     def start_at(self, T_world_camera: np.ndarray, levelled: bool) -> None:
         if not self._mapped:
             self._origin, self.levelled = T_world_camera, levelled
 
-    def hint(self, T_world_camera: np.ndarray) -> None:
-        self._relocalizer.hint(T_world_camera)
+    def hint(self, T_world_camera: np.ndarray, covariance: np.ndarray) -> None:
+        if self._snapshot.ids():
+            self._hint = T_world_camera, se3.moved_covariance(T_world_camera, covariance)
+
+    def sensors(self) -> SensorReport:
+        return self._estimator.report()
 
     def apply(self, update: MapUpdate) -> None:
         self._snapshot = update.snapshot
         self._tracker.set_timing(update.timing)
         if update.session is not self.session:
             return
-        self._T_world_odom = self._snapshot.T_world_odom(update.odom_anchor)
-        segment = self._snapshot.segments[update.odom_anchor.anchor]
-        if self.phase is Phase.DETACHED and segment == MAP_SEGMENT:
-            self._on(Event.PLACED_IN_MAP)
-        if update.view is not None:
-            self._tracker.set_map_view(update.view)
-            self._on(Event.UNCONFIRMED if update.confirmed_by is None else Event.CONFIRMED)
-        if update.confirmed_by is not None:
-            self._drift.confirm(update.confirmed_by)
+        if update.standing is Standing.LOST:
+            return self._lose_place()
+        self._link = MapLink.of_update(update)
+        in_map = self._snapshot.segments[update.odom_anchor.anchor] == MAP_SEGMENT
+        if in_map != has_map_pose(self.phase):
+            self._on(Event.PLACED_IN_MAP if in_map else Event.PLACED_IN_SEGMENT)
+        if update.estimate.gaps == self._gaps:
+            self._on(_EVENTS.get(update.standing, Event.DOUBTED))
+            if update.view or update.standing is not Standing.CONFIRMED:
+                self._tracker.set_map_view(update.view)
 
-    def predict(self, current: PreprocessedFrame) -> Prior | None:
-        return self._tracker.predict(current)
-
-    def align(self, current: PreprocessedFrame, prior: Prior | None) -> Alignment | None:
-        return self._tracker.align(current, prior) if prior else None
-
-    def fuse(self, current: PreprocessedFrame, alignment: Alignment | None) -> TrackedFrame | None:
-        if alignment is None:
+    def predict(self, current: PreprocessedFrame) -> Prediction | None:
+        """None if the last pose says nothing of this one."""
+        if self._link is None or self._motion is None:
             return None
-        idle = 0.0 if self.read_only else current.frame.stamp - self._inserter.last_chosen
-        tracked = self._tracker.fuse(current, alignment, idle)
+        if (seconds := current.frame.stamp - self._motion.stamp) <= 0:
+            return None
+        return self._estimator.predict(current.frame, seconds)
+
+    def align(self, current: PreprocessedFrame, prediction: Prediction | None) -> Alignment | None:
+        if prediction is None or self._motion is None:
+            return None
+        return self._tracker.align(current, self._motion, prediction)
+
+    def fuse(
+        self, current: PreprocessedFrame, prediction: Prediction | None, alignment: Alignment | None
+    ) -> TrackedFrame | None:
+        """None if neither the camera nor odometry gives a pose."""
+        if prediction is None or self._motion is None:
+            return None
+        if alignment is None:
+            return self._dead_reckon(current, prediction) if prediction.dead_reckoned else None
+        fit, stamp = alignment.fit, current.frame.stamp
+        sighting = Sighting(fit.T_world_camera, fit.observability, alignment.convincing)
+        believed = self._estimator.fuse(prediction, sighting)
+        pose = self._estimator.T_odom_camera
+        self._gaps += (
+            prediction.dead_reckoned and stamp - self._last_seen > thresholds.BLIND_SECONDS
+        )
+        resting = self.read_only and self.phase is not Phase.UNVERIFIED
+        role = choose_role(
+            se3.inverse(alignment.keyframe.T_odom_camera) @ pose,
+            fit.stats[0].overlap,
+            0.0 if resting else stamp - self._inserter.last_chosen,
+            alignment.current.pyramid.has_depth,
+            self._config.tracking,
+        )
+        motion = Motion(stamp, pose, self._motion.velocity_to(stamp, pose))
+        firm = believed and sighting.convincing and sighting.observability.complete
+        tracked = TrackedFrame(alignment.current, motion, role, firm)
+        self._tracker.advance(tracked, alignment)
+        if tracked.keyframe:
+            self._estimator.start_keyframe()
+        self._last_seen, self._failures = stamp, 0
         self.submit_keyframe(tracked)
         return tracked
 
     def relocalise(
-        self, current: PreprocessedFrame, tracked: TrackedFrame | None
+        self,
+        current: PreprocessedFrame,
+        prediction: Prediction | None,
+        tracked: TrackedFrame | None,
     ) -> TrackedFrame | None:
-        """Accept the tracker's answer, or find another where it has none or a hint overrules it."""
-        if current.pyramid.has_depth and (tracked is None or self._relocalizer.has_hint):
-            tracked = self._search(current, tracked) or tracked
-            if tracked is None and not self.read_only:
-                tracked = self._found_segment(current)
+        """Accept the pose so far, or find one in the map where there is none or a hint overrules
+        it. None if the camera is lost."""
+        if self._hint is not None:
+            tracked = self._follow_hint(current, tracked, *self._hint)
+        elif current.pyramid.has_depth and (tracked is None or self.session is None):
+            belief = self._belief(current, prediction, tracked)
+            tracked = self._search(current, tracked, belief) or tracked
+            tracked = tracked or self._start_afresh(current, belief)
         if tracked is not None:
-            if self._motion is not None:
-                seconds = max(tracked.motion.stamp - self._motion.stamp, 0)
-                self._drift.add(tracked, seconds, off_map=self._outside_fixed_map)
-            self._motion, self._failures = tracked.motion, 0
-        return tracked
+            self._motion = tracked.motion
+        return tracked if self.session else None
 
     def insert_keyframe(self, tracked: TrackedFrame, camera: Camera) -> None:
         assert self.session is not None
-        self._inserter.offer(tracked, self.session, camera)
+        estimator = self._estimator
+        estimate = None
+        if tracked.role is not Role.ORDINARY:
+            ground = estimator.attitude(), estimator.T_ground_camera
+            estimate = Estimate(estimator.drift, self._gaps, estimator.ramps, *ground)
+        self._inserter.offer(tracked, self.session, camera, estimate)
 
     def submit_keyframe(self, following: TrackedFrame | None = None) -> None:
         """Hand the pending keyframe to the mapper, deskewed by the motion to the next frame."""
@@ -101,26 +158,26 @@ class FrontEnd:
         first = pending.session is not self._submitted
         if self._mapper.saturated and not first:
             return
-        if self.read_only and first and pending.session.odom_anchor is None:
+        if self.read_only and first and pending.session.founds:
             return
-        deskewed = self._tracker.deskewed(pending.tracked, following)
         self._submitted = pending.session
-        self._mapper.submit(
-            pending.job(deskewed, self._drift.take_blind_distance(), self.read_only)
-        )
+        deskewed = self._tracker.deskewed(pending.tracked, following)
+        self._mapper.submit(pending.job(deskewed, self.read_only))
 
-    def result(self, tracked: TrackedFrame) -> Result:
-        motion, in_map = tracked.motion, self.phase is not Phase.DETACHED
-        seen = tracked.convincing and tracked.observability.complete
-        firm = seen and tracked.current.pyramid.has_depth and not self._outside_fixed_map
+    def result(self, tracked: TrackedFrame, stamp: float) -> Result:
+        assert self._link is not None
+        motion = tracked.motion
+        placed = self.phase is Phase.IN_MAP or (self.phase is Phase.OFF_MAP and not self.read_only)
+        firm = tracked.firm and tracked.current.pyramid.has_depth
         return Result(
-            motion.stamp,
-            State.TRACKING if firm and in_map else State.DEGRADED,
-            self._T_world_odom @ motion.T_odom_camera if in_map else None,
+            stamp,
+            State.TRACKING if firm and placed else State.DEGRADED,
+            self._link.T_world_odom @ motion.T_odom_camera if has_map_pose(self.phase) else None,
             motion.T_odom_camera.copy(),
-            self._drift.covariance(tracked),
+            self._link.pose_covariance(self._estimator),
             motion.velocity.copy(),
             tracked.keyframe,
+            self._estimator.velocity_covariance,
         )
 
     @property
@@ -128,48 +185,133 @@ class FrontEnd:
         """Whether the map has a keyframe, or will once the mapper is done."""
         return bool(self._snapshot.keyframes) or self._submitted is not None
 
-    @property
-    def _outside_fixed_map(self) -> bool:
-        return self.read_only and self.phase is Phase.OFF_MAP
-
     def _on(self, event: Event) -> None:
         self.phase = after(self.phase, event)
 
-    def _search(
-        self, current: PreprocessedFrame, tracked: TrackedFrame | None
-    ) -> TrackedFrame | None:
-        snapshot, motion, predicted = self._snapshot, self._motion, None
-        if self.session and motion and 0 < current.frame.stamp - motion.stamp < RECENT_LOSS_SECONDS:
-            predicted = self._T_world_odom @ motion.predict(current.frame)
-        ids = sorted(snapshot.keyframes) if self.phase is Phase.DETACHED else snapshot.ids()
-        if not (match := self._relocalizer.search(snapshot, ids, current.pyramid, predicted)):
-            return None
-        odom = self._odometry(tracked)
-        anchor = snapshot.place(match.keyframe, match.T_world_camera(snapshot), odom)
-        segment = int(snapshot.segments[match.keyframe])
-        self._begin(TrackingSession(anchor, segment, snapshot.T_world_odom(anchor)))
-        return self._tracker.start(current, odom, match.fit.observability)
+    def _lose_place(self) -> None:
+        self._tracker.stop()
+        self.session: TrackingSession | None = None
+        self._link = None
+        self._failures = 0
 
-    def _found_segment(self, current: PreprocessedFrame) -> TrackedFrame | None:
+    def _dead_reckon(self, current: PreprocessedFrame, prediction: Prediction) -> TrackedFrame:
+        """If the camera sees, but not its references, it starts again from the wheels' pose."""
+        assert self._motion is not None
+        self._estimator.fuse(prediction, None)
+        stamp, pose = current.frame.stamp, self._estimator.T_odom_camera
+        motion = Motion(stamp, pose, self._motion.velocity_to(stamp, pose))
+        self._failures = self._failures + 1 if current.pyramid.has_depth else 0
+        if self._failures < thresholds.RESTART_PATIENCE:
+            return TrackedFrame(current, motion, Role.ORDINARY, firm=False)
+        self._estimator.start_keyframe()
+        self._on(Event.DOUBTED)
+        self._gaps, self._last_seen, self._failures = self._gaps + 1, stamp, 0
+        return self._tracker.start(current, motion)
+
+    def _belief(
+        self,
+        current: PreprocessedFrame,
+        prediction: Prediction | None,
+        tracked: TrackedFrame | None,
+    ) -> PoseBelief:
+        link, estimator, stamp = self._link, self._estimator, current.frame.stamp
+        if link is None or self._motion is None:
+            return PoseBelief(stamp, np.eye(4), None)
+        pose = link.T_world_odom @ estimator.T_odom_camera
+        if prediction is None or link.anchor is None:
+            return PoseBelief(stamp, pose, None)
+        since = estimator.covariance
+        if tracked is None:
+            pose, since = link.T_world_odom @ prediction.best.T_odom_camera, prediction.covariance
+        covariance = link.at_keyframe(estimator) + se3.moved_covariance(pose, since)
+        return PoseBelief(stamp, pose, covariance, lost=True)
+
+    def _search(
+        self, current: PreprocessedFrame, tracked: TrackedFrame | None, belief: PoseBelief
+    ) -> TrackedFrame | None:
+        snapshot = self._snapshot
+        ids = sorted(snapshot.keyframes) if self.phase is Phase.DETACHED else snapshot.ids()
+        if not (match := self._relocalizer.search(snapshot, ids, current.pyramid, belief)):
+            return None
+        pose = match.T_world_camera(snapshot)
+        covariance = se3.moved_covariance(pose, match.fit.observability.covariance)
+        return self._begin(current, tracked, match.keyframe, pose, covariance)
+
+    def _follow_hint(
+        self,
+        current: PreprocessedFrame,
+        tracked: TrackedFrame | None,
+        pose: np.ndarray,
+        covariance: np.ndarray,
+    ) -> TrackedFrame:
+        self._hint = None
+        self._on(Event.PLACED_BY_HINT)
+        belief = PoseBelief(current.frame.stamp, pose, covariance)
+        found = self._search(current, tracked, belief) if current.pyramid.has_depth else None
+        anchor = nearest_keyframe(self._snapshot, pose)
+        return found or self._begin(current, tracked, anchor, pose, covariance, verified=False)
+
+    def _start_afresh(self, current: PreprocessedFrame, belief: PoseBelief) -> TrackedFrame | None:
         """The first frame founds the map. Later segments wait, in case relocalisation succeeds."""
         self._failures += 1
-        if self._mapped and self._failures < SEGMENT_PATIENCE:
+        if not self._mapped and not self.read_only:
+            return self._found_map(current)
+        if self._failures < thresholds.SEGMENT_PATIENCE:
             return None
-        odom = self._odometry(None)
-        pose = self._T_world_odom @ (self._motion.predict(current.frame) if self._motion else odom)
-        if self._mapped:
+        anchor = self._link.anchor if self._link and belief.covariance is not None else None
+        covariance = _EXACT if belief.covariance is None else belief.covariance
+        if not self.read_only:
             self._newest_segment += 1
-        elif self._origin is not None:
-            pose, odom = self._origin, odom if self._motion else self._origin
-        segment = self._newest_segment if self._mapped else MAP_SEGMENT
-        self._begin(TrackingSession(None, segment, pose @ se3.inverse(odom), self.levelled))
-        return self._tracker.start(current, odom)
+            pose, segment = belief.T_world_camera, self._newest_segment
+            return self._begin(current, None, anchor, pose, covariance, founds=segment)
+        if anchor is None:
+            return None
+        # Odometry goes on unpublished, so that the doubt about the place stops growing.
+        tracked = self._begin(current, None, anchor, belief.T_world_camera, covariance)
+        self.session = None
+        self._on(Event.GAVE_UP)
+        return tracked
 
-    def _odometry(self, tracked: TrackedFrame | None) -> np.ndarray:
-        """After a loss, odometry goes on from where it stopped."""
-        motion = tracked.motion if tracked else self._motion
-        return motion.T_odom_camera if motion else np.eye(4)
+    def _found_map(self, current: PreprocessedFrame) -> TrackedFrame:
+        mount = current.frame.T_base_camera
+        if self._origin is None and mount is not None:
+            self._origin, self.levelled = np.array(mount, dtype=float), True
+        pose = self._motion.T_odom_camera if self._motion else np.eye(4)
+        pose = pose if self._origin is None else self._origin
+        self._motion = self._motion or Motion(current.frame.stamp, pose, np.zeros(6))
+        return self._begin(current, None, None, pose, _EXACT, founds=MAP_SEGMENT)
 
-    def _begin(self, session: TrackingSession) -> None:
-        self.session, self._T_world_odom, self._drift = session, session.T_world_odom, Drift()
-        self._on(Event.PLACED_IN_MAP if session.segment == MAP_SEGMENT else Event.PLACED_IN_SEGMENT)
+    def _begin(
+        self,
+        current: PreprocessedFrame,
+        tracked: TrackedFrame | None,
+        anchor: int | None,
+        pose: np.ndarray,
+        covariance: np.ndarray,
+        founds: int | None = None,
+        verified: bool = True,
+    ) -> TrackedFrame:
+        """A session. After a loss, odometry goes on from where it stopped."""
+        estimator, last = self._estimator, tracked.motion if tracked else self._motion
+        odom = last.T_odom_camera if last else np.eye(4)
+        if self._config.planar and self.levelled and estimator.sensors.assumed_mount is None:
+            estimator.sensors.assume_mount(pose)
+        if tracked is None:
+            estimator.restart(current.frame, odom)
+        estimator.start_keyframe()
+        segment = int(self._snapshot.segments[anchor]) if founds is None else founds
+        self.session = TrackingSession(
+            odom_anchor=None if anchor is None else self._snapshot.place(anchor, pose, odom),
+            founds=founds is not None,
+            segment=segment,
+            T_world_odom=pose @ se3.inverse(odom),
+            covariance=covariance,
+            drift=estimator.drift,
+            levelled=self.levelled,
+            verified=verified,
+        )
+        self._link, self._failures = MapLink.of_session(self.session, self._snapshot), 0
+        self._last_seen = current.frame.stamp
+        if verified:
+            self._on(Event.PLACED_IN_MAP if segment == MAP_SEGMENT else Event.PLACED_IN_SEGMENT)
+        return self._tracker.start(current, Motion(current.frame.stamp, odom, np.zeros(6)))

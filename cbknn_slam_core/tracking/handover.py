@@ -1,11 +1,13 @@
 """What the tracker asks of the mapper, and what it gets back."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Protocol
 
 import numpy as np
 
 from cbknn_slam_core.alignment.aligner import Reference
+from cbknn_slam_core.estimation.attitude import Attitude
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.snapshot import MapSnapshot, OdomAnchor
@@ -14,12 +16,32 @@ from cbknn_slam_core.tracking.frames import DeskewedFrame
 
 @dataclass(frozen=True, eq=False)
 class TrackingSession:
-    """A stretch of unbroken tracking. It starts at a known place, or founds a segment."""
+    """A stretch of unbroken odometry. It starts at a known place, or founds a segment."""
 
     odom_anchor: OdomAnchor | None
+    """Where it starts, or is thought to if it founds a segment. None if nothing is known."""
+    founds: bool
     segment: int
     T_world_odom: np.ndarray
+    covariance: np.ndarray
+    """Of its first pose relative to the anchor, as a twist in the world frame."""
+    drift: np.ndarray
+    """The estimator's, at its first pose."""
     levelled: bool = False
+    verified: bool = True
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What the estimator knew at a frame, beside the pose."""
+
+    drift: np.ndarray
+    gaps: int
+    """How often the camera has seen again after dead reckoning."""
+    ramps: int
+    """Changes while the base is off the level."""
+    attitude: Attitude | None
+    T_ground_camera: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -31,26 +53,42 @@ class KeyframeJob:
     camera: Camera
     motion: float
     """CB-KNN's gamma."""
-    blind: float
-    """Metres that the camera may have moved unseen since the last job."""
+    estimate: Estimate
     still: bool
     """The camera has not moved to a new keyframe; this only keeps the map up to date."""
     read_only: bool
-    T_ground_camera: np.ndarray | None
-    """The mount, if the base is a wheeled one that stands on the floor."""
+
+    @property
+    def T_ground_camera(self) -> np.ndarray | None:
+        """The mount, if the base is a wheeled one that stands on the floor."""
+        return self.estimate.T_ground_camera
+
+
+class Standing(Enum):
+    """What the map says of a job's pose."""
+
+    CONFIRMED = auto()
+    UNSEEN = auto()
+    """Nothing for or against: the pose rests on the tracker, which can be trusted."""
+    UNVERIFIED = auto()
+    """The pose may be wrong, and must not edit the map."""
+    LOST = auto()
+    """The map has contradicted it for so long that it is given up."""
 
 
 @dataclass(frozen=True)
 class MapUpdate:
     session: TrackingSession
     stamp: float
+    estimate: Estimate
     snapshot: MapSnapshot
     odom_anchor: OdomAnchor
+    standing: Standing
+    covariance: np.ndarray
+    """Of the pose relative to the anchor, as a twist in the world frame."""
     view: Reference | None
     """The map's render, placed in the odometry frame."""
     timing: np.ndarray
-    confirmed_by: float | None
-    """The stamp of the oldest keyframe that fixed this pose; None if none could."""
     trained: bool
 
 

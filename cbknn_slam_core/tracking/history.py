@@ -8,7 +8,7 @@ import numpy as np
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT, MapSnapshot, OdomAnchor
-from cbknn_slam_core.tracking.handover import MapUpdate, TrackingSession
+from cbknn_slam_core.tracking.handover import MapUpdate, Standing, TrackingSession
 
 
 class History:
@@ -23,7 +23,8 @@ class History:
         self._frames[session].extend([stamp, *T_odom_camera[:3].flat])
 
     def add_update(self, update: MapUpdate) -> None:
-        self._odom_anchors[update.session].extend(_row(update.stamp, update.odom_anchor))
+        if update.standing in (Standing.CONFIRMED, Standing.UNSEEN):
+            self._odom_anchors[update.session].extend(_row(update.stamp, update.odom_anchor))
         if update.trained:
             self.trained.append(update.stamp)
 
@@ -47,7 +48,7 @@ class History:
     ) -> tuple[int, np.ndarray]:
         """Between two keyframes, a frame takes a share of each one's correction."""
         known = self._odom_anchors.get(session) or (
-            _row(0, session.odom_anchor) if session.odom_anchor else []
+            _row(0, session.odom_anchor) if session.odom_anchor and not session.founds else []
         )
         if not known:
             return session.segment, session.T_world_odom @ T_odom_cameras

@@ -8,8 +8,7 @@ import numpy as np
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.tracking.frames import DeskewedFrame, TrackedFrame
-from cbknn_slam_core.tracking.handover import KeyframeJob, TrackingSession
-from cbknn_slam_core.tracking.keyframe_policy import Role
+from cbknn_slam_core.tracking.handover import Estimate, KeyframeJob, TrackingSession
 from cbknn_slam_core.tracking.thresholds import FULL_MOTION_METRES, FULL_MOTION_RADIANS
 
 
@@ -20,19 +19,12 @@ class PendingKeyframe:
     frame: Frame
     camera: Camera
     motion: float
+    estimate: Estimate
 
-    def job(self, deskewed: DeskewedFrame, blind: float, read_only: bool) -> KeyframeJob:
-        still = not self.tracked.keyframe
+    def job(self, deskewed: DeskewedFrame, read_only: bool) -> KeyframeJob:
+        session, still = self.session, not self.tracked.keyframe
         return KeyframeJob(
-            self.session,
-            deskewed,
-            self.frame,
-            self.camera,
-            self.motion,
-            blind,
-            still,
-            read_only,
-            self.frame.T_base_camera,
+            session, deskewed, self.frame, self.camera, self.motion, self.estimate, still, read_only
         )
 
 
@@ -43,11 +35,18 @@ class KeyframeInserter:
         self._pending: PendingKeyframe | None = None
         self.last_chosen = self._last_stamp = -math.inf
 
-    def offer(self, tracked: TrackedFrame, session: TrackingSession, camera: Camera) -> None:
+    def offer(
+        self,
+        tracked: TrackedFrame,
+        session: TrackingSession,
+        camera: Camera,
+        estimate: Estimate | None,
+    ) -> None:
+        """Call it for every frame; those that are not chosen have no `estimate`."""
         stamp = tracked.motion.stamp
         step = tracked.motion.velocity * np.clip(stamp - self._last_stamp, 0, 1)
         self._last_stamp = stamp
-        if tracked.role is Role.ORDINARY:
+        if estimate is None:
             return
         motion = max(
             np.linalg.norm(step[:3]) / FULL_MOTION_METRES,
@@ -56,7 +55,9 @@ class KeyframeInserter:
         # The caller may reuse its buffers.
         frame = tracked.current.frame
         frame = replace(frame, rgb=frame.rgb.copy(), depth=frame.depth.copy())
-        self._pending = PendingKeyframe(tracked, session, frame, camera, min(float(motion), 1.0))
+        self._pending = PendingKeyframe(
+            tracked, session, frame, camera, min(float(motion), 1.0), estimate
+        )
         self.last_chosen = stamp
 
     def take(self, session: TrackingSession | None) -> PendingKeyframe | None:

@@ -11,6 +11,8 @@ class Phase(Enum):
     IN_MAP = auto()
     OFF_MAP = auto()
     """Placed in the map, but nothing there confirms the pose."""
+    UNVERIFIED = auto()
+    """The pose is from odometry or the user, and the mapper has yet to accept it."""
     DETACHED = auto()
     """Tracking in a segment that no loop has joined to the map: odometry only."""
 
@@ -21,22 +23,35 @@ class Event(Enum):
     PLACED_IN_MAP = auto()
     """By founding it, by relocalisation, or by a loop that joins the segment."""
     PLACED_IN_SEGMENT = auto()
+    PLACED_BY_HINT = auto()
+    GAVE_UP = auto()
+    """Lost in a map that may not grow."""
+    DOUBTED = auto()
+    """The camera sees again after dead reckoning, or the map contradicts it."""
     CONFIRMED = auto()
     """The mapper has aligned a keyframe with the map."""
     UNCONFIRMED = auto()
+    """The map has nothing to say of a keyframe."""
 
 
 _FROM_ANY = {
     Event.MAP_CLEARED: Phase.EMPTY,
     Event.MAP_LOADED: Phase.SEARCHING,
+    Event.GAVE_UP: Phase.SEARCHING,
     Event.PLACED_IN_MAP: Phase.IN_MAP,
     Event.PLACED_IN_SEGMENT: Phase.DETACHED,
+    Event.PLACED_BY_HINT: Phase.UNVERIFIED,
 }
-_FROM_ONE = {
-    (Phase.IN_MAP, Event.UNCONFIRMED): Phase.OFF_MAP,
-    (Phase.OFF_MAP, Event.CONFIRMED): Phase.IN_MAP,
+_WITH_A_MAP_POSE = {
+    Event.DOUBTED: Phase.UNVERIFIED,
+    Event.CONFIRMED: Phase.IN_MAP,
+    Event.UNCONFIRMED: Phase.OFF_MAP,
 }
+
+
+def has_map_pose(phase: Phase) -> bool:
+    return phase in _WITH_A_MAP_POSE.values()
 
 
 def after(phase: Phase, event: Event) -> Phase:
-    return _FROM_ANY.get(event) or _FROM_ONE.get((phase, event), phase)
+    return _FROM_ANY.get(event) or (_WITH_A_MAP_POSE[event] if has_map_pose(phase) else phase)

@@ -9,10 +9,12 @@ MAX_MISSES = 15
 """Frames. After so many failures, and the gap above, the old references are not tried again."""
 SEGMENT_PATIENCE = 15
 """Usable frames that fail to relocalise before a new segment starts."""
-RECENT_LOSS_SECONDS = 5.0
-"""For this long after a loss, the last pose is a hint."""
-HINT_FRAMES = 150
-"""A hint from the user is tried on this many frames."""
+RESTART_PATIENCE = 2
+"""Usable frames that fail to align before the camera starts again from the wheels' pose."""
+BLIND_SECONDS = 0.3
+"""After longer on odometry alone, the robot may have been carried off."""
+HINT_DEVIATION = 0.5, math.radians(15)
+"""Metres and radians, of a hint that comes without a covariance."""
 
 # Keyframes; distance and angle are settings.
 KEYFRAME_OVERLAP = 0.5
@@ -25,5 +27,3 @@ FULL_MOTION_METRES, FULL_MOTION_RADIANS = 0.05, math.radians(5)
 # The motion prior
 PRIOR_INFORMATION = (1e4,) * 6
 """1/m² and 1/rad²: weak beside any image, but it keeps a degenerate system solvable."""
-BLIND_DECAY_SECONDS = 2.0
-"""Time constant of the velocity along directions that the scene leaves free."""

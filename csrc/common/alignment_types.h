@@ -6,6 +6,7 @@
 namespace cbknn {
 
 constexpr int kMaxReferences = 4;
+constexpr int kTriangle = 21;  // the upper triangle of a 6x6 matrix
 
 struct Reference {
   Pyramid pyramid;
@@ -50,6 +51,9 @@ struct Alignment {
   double stats[kMaxReferences][kStats];
   float gain[kMaxReferences], offset[kMaxReferences];
   int iterations;
+  // If asked for, at the last stage: noise's share of J'WJ, then the scatter J'W r r'WJ.
+  bool with_uncertainty;
+  double uncertainty[kMaxReferences][2][kTriangle];
 };
 
 }  // namespace cbknn

@@ -13,6 +13,7 @@
 #include "common/carving.h"
 #include "common/gauss_newton.h"
 #include "common/loss.h"
+#include "common/normal_equations.h"
 #include "common/pyramid.h"
 #include "common/shutter.h"
 
@@ -96,6 +97,12 @@ class Kernels final : public Backend {
     executor_->upload(state_.data(), &start, 1);
     for (size_t index = 0; index < stages.size(); ++index)
       run_stage(image, references, stages[index], int(index), noise);
+    if (alignment.with_uncertainty && !stages.empty())
+      for (int k = 0; k < int(references.size()); ++k) {
+        const Residuals pixels = residuals(image, references[k], k, stages.back(), noise);
+        executor_->sum(pixels.end - pixels.begin, UncertaintyOp{pixels},
+                       state_.data()->alignment.uncertainty[k][0]);
+      }
     executor_->download(&alignment, &state_.data()->alignment, 1);
   }
 
@@ -117,23 +124,26 @@ class Kernels final : public Backend {
       executor_->for_each(level.halved().camera.pixels(), HalveOp{level, level.halved()});
   }
 
+  Residuals residuals(const Pyramid& image, const Reference& reference, int index,
+                      const Stage& stage, Noise noise) {
+    // A coarse level starts farther from the answer.
+    noise.gate *= 1 + 0.5f * stage.level;
+    const Pyramid level = reference.pyramid.level(stage.level + reference.level_shift);
+    const int begin = band_start(level.camera, stage.band, stage.bands);
+    const int end = band_start(level.camera, stage.band + 1, stage.bands);
+    return {image.level(stage.level), level, noise, state_.data(), index, begin, end};
+  }
+
   void run_stage(const Pyramid& image, const std::vector<Reference>& references, const Stage& stage,
-                 int index, Noise noise) {
+                 int index, const Noise& noise) {
     AlignmentState* state = state_.data();
     const Pyramid level = image.level(stage.level);
     const int count = int(references.size());
-    // A coarse level starts farther from the answer.
-    noise.gate *= 1 + 0.5f * stage.level;
     for (int iteration = 0; iteration < std::max(stage.iterations, 1); ++iteration) {
       for (int k = 0; k < count; ++k) {
         if (!(stage.weights[k] > 0)) continue;
-        const Pyramid reference =
-            references[k].pyramid.level(stage.level + references[k].level_shift);
-        const int begin = band_start(reference.camera, stage.band, stage.bands);
-        const int end = band_start(reference.camera, stage.band + 1, stage.bands);
-        executor_->sum(end - begin,
-                       ResidualsOp{level, reference, noise, state, k, index, begin, end},
-                       state->sums[k]);
+        const Residuals pixels = residuals(image, references[k], k, stage, noise);
+        executor_->sum(pixels.end - pixels.begin, NormalEquationsOp{pixels, index}, state->sums[k]);
       }
       executor_->once(GaussNewtonOp{state, stage, index, count, level.camera.fx});
       if (Executor::kSharesHostMemory && state->finished_stages > index) return;

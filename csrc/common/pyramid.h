@@ -57,8 +57,10 @@ struct ImageTexelsOp {
     const uint8_t* red = image.color + first;
     const F grey =
         luma(load(red, inside), load(red + pixels, inside), load(red + 2 * pixels, inside));
-    store_pairs(level.texels + 2 * first, grey * (1 / 255.0f), load(image.depth + first, inside),
-                inside);
+    const F z = load(image.depth + first, inside);
+    const M masked = z < 0.0f;
+    store_pairs(level.texels + 2 * first, select(masked, NAN, grey * (1 / 255.0f)),
+                where(!masked, z), inside);
   }
 };
 

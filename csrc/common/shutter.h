@@ -37,9 +37,8 @@ struct DeskewOp {
     const F range =
         select(high < low * (1 + kSameSurface), ranged.blend(corners), ranged.nearest(corners));
     const F moved = range + p.z - q.z;
-    store(depth + first,
-          where(seen.inside & ranged.inside & (range > 0.0f) & (moved > 0.0f), moved),
-          pixels.inside);
+    const M known = seen.inside & ranged.inside & (range > 0.0f) & (moved > 0.0f);
+    store(depth + first, select(low < 0.0f, low, where(known, moved)), pixels.inside);
   }
 
  private:

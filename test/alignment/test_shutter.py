@@ -9,7 +9,7 @@ from small_views import CAMERA, ROOM, START, picture
 from cbknn_slam_core import Camera, Config
 from cbknn_slam_core.alignment.aligner import Aligner, Reference
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid
-from cbknn_slam_core.alignment.shutter import ShutterMotion, TimingEstimator, deskew
+from cbknn_slam_core.alignment.shutter import ShutterCalibration, ShutterMotion, deskew
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.geometry import se3
 
@@ -34,7 +34,7 @@ def test_shutter_timing_is_found(timing):
     camera, rng = Camera(130.0, 130.0, 79.5, 59.5, 160, 120), np.random.default_rng(0)
     backend = Backend(torch.device("cpu"))
     aligner = Aligner(backend, Config().tracking)
-    estimator = TimingEstimator(aligner, np.zeros(3))
+    estimator = ShutterCalibration(aligner)
 
     def rolling(velocity):
         rgb, depth = np.zeros((120, 160, 3), np.uint8), np.zeros((120, 160), np.float32)

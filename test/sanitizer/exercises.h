@@ -136,6 +136,7 @@ inline Alignment start_of_alignment(Inputs& inputs) {
     std::copy_n(prior.m[row], 4, alignment.T_prior[row]);
   }
   std::fill_n(alignment.prior_information, 6, 100.0);
+  alignment.with_uncertainty = true;
   std::fill_n(alignment.gain, kMaxReferences, 1.0f);
   return alignment;
 }

@@ -68,6 +68,4 @@ class Manifest(Record, Header):
             raise ValueError("it refers to a keyframe that it does not have")
         if len(set(ids)) < len(ids) or any(a == b for a, b in self.edges):
             raise ValueError("it names a keyframe twice")
-        if any(self.segments[a] != self.segments[b] for a, b in self.edges):
-            raise ValueError("an edge joins two segments")
         return self

@@ -1,0 +1,296 @@
+"""Each frame's pose from all sensors: an error-state Kalman filter in the odometry frame.
+
+It also estimates the sensors' own errors. Where they conflict, the largest set of them that agrees
+with the camera is believed.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbknn_slam_core.alignment.observability import Observability
+from cbknn_slam_core.estimation import thresholds as limits
+from cbknn_slam_core.estimation.attitude import Attitude
+from cbknn_slam_core.estimation.kalman import Belief, Measurement
+from cbknn_slam_core.estimation.sensors import models
+from cbknn_slam_core.estimation.sensors.models import POSE, SIZE, SPIN, UP, VELOCITY, Step
+from cbknn_slam_core.estimation.sensors.suite import (
+    GRAVITY,
+    GROUND,
+    GYRO,
+    ODOMETRY,
+    Sensors,
+    is_gravity,
+)
+from cbknn_slam_core.frame import Frame, SensorReport
+from cbknn_slam_core.geometry import se3
+
+_UNKNOWN_UP = 0.2
+"""Radians, until a measurement says more."""
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """Where the camera is if these sensors are right."""
+
+    sensors: tuple[str, ...]
+    T_odom_camera: np.ndarray
+    belief: Belief
+
+
+@dataclass(frozen=True)
+class Prediction:
+    frame: Frame
+    step: Step
+    coasting: Belief
+    """The state at the last frame, with the velocity that the motion model expects."""
+    measurements: dict[str, Measurement]
+    best: Hypothesis
+
+    @property
+    def dead_reckoned(self) -> bool:
+        """Odometry carries the pose, even if the camera sees nothing."""
+        return ODOMETRY in self.measurements
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self.best.belief.covariance[POSE, POSE]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The camera's own measurement of its pose."""
+
+    T_odom_camera: np.ndarray
+    observability: Observability
+    convincing: bool
+
+
+class Estimator:
+    def __init__(self, planar: bool) -> None:
+        self.sensors = Sensors(planar)
+        self.T_odom_camera = self._last_seen = np.eye(4)
+        self.drift = np.zeros((6, 6))
+        """The sum of the covariances from each keyframe to the next, as twists in the odometry
+        frame. The difference of two is the covariance of the motion between them."""
+        self.level, self.ramps = False, 0
+        """`ramps` counts the frames on which the base was off the level."""
+        self._belief = Belief(np.zeros(SIZE), np.diag(models.FIRST_DEVIATIONS**2))
+        self._seen_fully, self._blind_seconds = False, 0.0
+
+    @property
+    def velocity_covariance(self) -> np.ndarray:
+        return self._belief.covariance[VELOCITY, VELOCITY].copy()
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """Of the pose relative to the keyframe, in the camera frame."""
+        return self._belief.covariance[POSE, POSE].copy()
+
+    @property
+    def T_ground_camera(self) -> np.ndarray | None:
+        """The corrected mount of a wheeled base."""
+        mount = self.sensors.mount
+        if mount is None or not self.sensors.wheeled:
+            return None
+        return models.corrected_mount(self._belief.mean, mount)
+
+    def attitude(self) -> Attitude | None:
+        if not self._belief.mean[UP].any():
+            return None
+        mount = self.T_ground_camera
+        foot = se3.inverse(mount)[:3, 3] if mount is not None and self.level else None
+        return Attitude(self._belief.mean[UP].copy(), self._belief.covariance[UP, UP].copy(), foot)
+
+    def report(self) -> SensorReport:
+        belief = self._belief
+        return self.sensors.report(belief.mean, np.sqrt(np.abs(np.diag(belief.covariance))))
+
+    def restart(self, frame: Frame, T_odom_camera: np.ndarray) -> None:
+        """After a motion that nothing measured. The sensors' errors stay known."""
+        self._forget(slice(POSE.start, UP.stop))
+        self.T_odom_camera = self._last_seen = T_odom_camera
+        self._seen_fully, self._blind_seconds = False, 0.0
+        self.sensors.move_to(frame)
+        self._belief = self._oriented(self._belief, frame)
+
+    def start_keyframe(self) -> None:
+        """Later poses are relative to this one."""
+        self.drift = self.drift + se3.moved_covariance(self.T_odom_camera, self.covariance)
+        self._last_seen = self.T_odom_camera
+        self._forget(POSE)
+
+    def predict(self, frame: Frame, seconds: float) -> Prediction:
+        step = self.sensors.step_to(frame, seconds)
+        coasting = self._coasting(seconds)
+        measurements = self.sensors.measurements(coasting.mean, step)
+        monitors = self.sensors.monitors
+        trusted = [n for n in measurements if n not in monitors or not monitors[n].benched]
+        best = self._hypothesis(coasting, measurements, trusted, seconds)
+        return Prediction(frame, step, coasting, measurements, best)
+
+    def disagreement(self, prediction: Prediction, sighting: Sighting) -> float:
+        """Squared Mahalanobis distance of the camera from the other sensors."""
+        return _seen(prediction.best, sighting)[1]
+
+    def fuse(self, prediction: Prediction, sighting: Sighting | None) -> bool:
+        """Move to the frame. Returns whether the sighting was believed."""
+        chosen, belief = prediction.best, None
+        if sighting is None:  # a sensor that was outvoted is still better than none
+            everything = list(prediction.measurements)
+            chosen = self._hypothesis(
+                prediction.coasting, prediction.measurements, everything, prediction.step.seconds
+            )
+        for hypothesis in self._hypotheses(prediction, sighting) if sighting else ():
+            assert sighting is not None
+            posterior, distance = _seen(hypothesis, sighting)
+            if distance < limits.CONFLICT or hypothesis.sensors == ("jolt",):
+                chosen, belief = hypothesis, posterior
+                break
+        seen = sighting if belief is not None else None
+        self._blame(prediction, chosen)
+        belief = self._oriented(belief or chosen.belief, prediction.frame)
+        self.T_odom_camera = se3.orthonormalized(chosen.T_odom_camera @ se3.exp(belief.mean[POSE]))
+        belief.mean[POSE] = 0
+        self._belief = belief
+        self._record(prediction.step, sighting)
+        self._add_blind_drift(prediction, seen, chosen)
+        self.sensors.move_to(prediction.frame)
+        return seen is not None
+
+    def _coasting(self, seconds: float) -> Belief:
+        mean, covariance = self._belief.mean.copy(), self._belief.covariance.copy()
+        kept = math.exp(-seconds / limits.VELOCITY_SECONDS) * min(1, limits.COAST_SECONDS / seconds)
+        mean[VELOCITY] *= kept
+        covariance[VELOCITY] *= kept
+        covariance[:, VELOCITY] *= kept
+        travel = seconds * np.linalg.norm(mean[VELOCITY])
+        noise = np.zeros(SIZE)
+        # The camera's errors are mostly its keyframe's, so smoothing its poses would only add lag.
+        renewed = 1.0 if self._seen_fully else 1 - kept**2
+        noise[VELOCITY] = renewed * models.FIRST_DEVIATIONS[VELOCITY] ** 2
+        noise[models.WHEELS] = (
+            travel * (limits.WHEEL_WANDER * models.FIRST_DEVIATIONS[models.WHEELS]) ** 2
+        )
+        noise[models.GYRO_BIAS] = seconds * limits.GYRO_BIAS_WANDER**2
+        noise[UP] = travel * limits.DRIFT_ANGLE**2
+        return Belief(mean, covariance + np.diag(noise))
+
+    def _hypothesis(
+        self, belief: Belief, measurements: dict[str, Measurement], names: list[str], seconds: float
+    ) -> Hypothesis:
+        """Without those of `names` that conflict with the ones before them."""
+        believed: list[str] = []
+        for name in names:
+            posterior, distance = belief.given(measurements[name])
+            if distance < limits.IMPOSSIBLE_MOTION:
+                belief = posterior
+                believed.append(name)
+        step = se3.exp(seconds * belief.mean[VELOCITY])
+        mean, transition = belief.mean.copy(), np.eye(SIZE)
+        correction, mean[POSE], mean[UP] = belief.mean[POSE], 0, step[:3, :3].T @ mean[UP]
+        transition[POSE, POSE] = se3.adjoint(se3.inverse(step))
+        transition[POSE, VELOCITY] = seconds * np.eye(6)
+        transition[UP, UP], transition[UP, SPIN] = step[:3, :3].T, seconds * se3.skew(mean[UP])
+        mean[POSE] = transition[POSE, POSE] @ correction
+        moved = Belief(mean, transition @ belief.covariance @ transition.T)
+        return Hypothesis(tuple(believed), self.T_odom_camera @ step, moved)
+
+    def _hypotheses(self, prediction: Prediction, sighting: Sighting) -> Iterator[Hypothesis]:
+        """Ever fewer sensors. A weak sighting outvotes none that measures motion."""
+        yield prediction.best
+        believed, seconds = prediction.best.sensors, prediction.step.seconds
+        if not sighting.convincing and ODOMETRY in believed:
+            return
+        tried = {believed}
+        for dropped in ({ODOMETRY}, {GYRO}, {ODOMETRY, GROUND}, {ODOMETRY, GYRO}):
+            names = [name for name in prediction.measurements if name not in dropped]
+            if tuple(names) not in tried:
+                tried.add(tuple(names))
+                yield self._hypothesis(prediction.coasting, prediction.measurements, names, seconds)
+        covariance = prediction.coasting.covariance.copy()
+        covariance[VELOCITY, VELOCITY] += (
+            np.diag(limits.JOLT * models.FIRST_DEVIATIONS[VELOCITY]) ** 2
+        )
+        jolted = self._hypothesis(Belief(prediction.coasting.mean, covariance), {}, [], seconds)
+        yield Hypothesis(("jolt",), jolted.T_odom_camera, jolted.belief)
+
+    def _blame(self, prediction: Prediction, chosen: Hypothesis) -> None:
+        for name, measurement in prediction.measurements.items():
+            monitor = self.sensors.monitors.get(name)
+            if name in chosen.sensors:
+                self.sensors.used[name] = None
+            elif monitor and not monitor.benched:
+                jumped = prediction.coasting.given(measurement)[1] > limits.IMPOSSIBLE_MOTION
+                self.sensors.outvote(name, jumped)
+
+    def _oriented(self, belief: Belief, frame: Frame) -> Belief:
+        """With what gravity and a level floor say about up."""
+        sensors, acceleration = self.sensors, frame.acceleration
+        mount = sensors.mount if frame.T_base_camera is None else frame.T_base_camera
+        mount = mount if sensors.wheeled else None
+        if sensors.monitors[GYRO].broken:
+            acceleration = None
+        usable = acceleration is not None and is_gravity(acceleration)
+        belief = Belief(belief.mean.copy(), belief.covariance.copy())
+        if not belief.mean[UP].any() and (mount is not None or usable):
+            up = np.array(acceleration if mount is None else mount[2, :3], dtype=float)
+            belief.mean[UP] = up = up / np.linalg.norm(up)
+            belief.covariance[UP, UP] = _UNKNOWN_UP**2 * (np.eye(3) - np.outer(up, up))
+        floor = None if mount is None else models.level_floor(belief, mount)
+        if floor is not None:
+            belief = belief.given(floor)[0]
+        self.level = floor is not None
+        self.ramps += mount is not None and floor is None
+        if acceleration is not None:
+            posterior, distance = belief.given(models.gravity(belief.mean, acceleration))
+            if usable := usable and distance < limits.CONFLICT / 4:
+                belief, sensors.used[GRAVITY] = posterior, None
+            sensors.judge_gravity(acceleration, usable)
+        belief.mean[UP] /= np.linalg.norm(belief.mean[UP]) or 1
+        return belief
+
+    def _record(self, step: Step, sighting: Sighting | None) -> None:
+        full = sighting is not None and sighting.convincing and sighting.observability.complete
+        seen = None
+        if sighting and full and self._seen_fully:
+            seen = se3.log(se3.inverse(self._last_seen) @ sighting.T_odom_camera)
+        self._seen_fully = full
+        self._last_seen = sighting.T_odom_camera if sighting else self.T_odom_camera
+        was_broken = [monitor.broken for monitor in self.sensors.monitors.values()]
+        self.sensors.record(step, seen)
+        if was_broken != [monitor.broken for monitor in self.sensors.monitors.values()]:
+            self._forget(slice(UP.start, SIZE))
+
+    def _add_blind_drift(
+        self, prediction: Prediction, seen: Sighting | None, chosen: Hypothesis
+    ) -> None:
+        """A guessed velocity stays wrong from one keyframe to the next, which the sum of their
+        covariances would miss."""
+        if seen is None or seen.observability.complete or ODOMETRY in chosen.sensors:
+            self._blind_seconds = 0.0
+            return
+        seconds = prediction.step.seconds
+        self._blind_seconds = min(self._blind_seconds + seconds, limits.VELOCITY_SECONDS)
+        unseen = np.eye(6) - seen.observability.keep
+        guessed = unseen @ self._belief.covariance[VELOCITY, VELOCITY] @ unseen.T
+        growth = self._blind_seconds * seconds * guessed
+        self.drift = self.drift + se3.moved_covariance(self.T_odom_camera, growth)
+
+    def _forget(self, part: slice) -> None:
+        mean, covariance = self._belief.mean.copy(), self._belief.covariance.copy()
+        mean[part] = covariance[part] = covariance[:, part] = 0
+        covariance[part, part] = np.diag(models.FIRST_DEVIATIONS[part] ** 2)
+        self._belief = Belief(mean, covariance)
+
+
+def _seen(hypothesis: Hypothesis, sighting: Sighting) -> tuple[Belief, float]:
+    change = se3.log(se3.inverse(hypothesis.T_odom_camera) @ sighting.T_odom_camera)
+    rows = sighting.observability.rows
+    jacobian = np.zeros((len(rows), SIZE))
+    jacobian[:, POSE] = rows
+    return hypothesis.belief.given(
+        Measurement(jacobian, rows @ change, sighting.observability.row_covariance)
+    )

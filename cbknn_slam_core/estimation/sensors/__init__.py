@@ -1,0 +1,1 @@
+"""Odometry, the IMU and the ground: their measurement models, and their faults."""

@@ -1,0 +1,100 @@
+"""Whether a sensor may be used, and if not, why: its steps are compared with the camera's."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from cbknn_slam_core.estimation import thresholds as limits
+
+_WINDOW = 450
+"""Frames that are compared."""
+_CHECK_SECONDS = 1.0
+_MOVING = 0.1
+"""m/s or rad/s. Slower steps are mostly the camera's noise."""
+_EVIDENCE_SECONDS = 1.0, 3.0
+"""Of turning, and of driving, which must outlast a slip."""
+_DELAYS = np.arange(-1.5, 1.51, 0.02)
+
+
+class SensorMonitor:
+    """For a sensor that gives twists in the camera frame, or the `parts` of them."""
+
+    def __init__(self, name: str, parts: tuple[str, ...]) -> None:
+        self.name, self._parts = name, parts
+        self.broken = False
+        self.delay = limits.SENSOR_DELAY
+        self.faults: dict[str, str] = {}
+        self._rows: deque[np.ndarray] = deque(maxlen=_WINDOW)
+        self._time, self._checked, self._outvoted = 0.0, 0.0, -math.inf
+
+    @property
+    def benched(self) -> bool:
+        return self._time - self._outvoted < limits.BENCH_SECONDS
+
+    def outvote(self) -> None:
+        self._outvoted = self._time
+
+    def record(self, seconds: float, sensed: np.ndarray | None, seen: np.ndarray | None) -> None:
+        """`seen` is the camera's own twist, where the scene fixed all of it."""
+        self._time += seconds
+        if sensed is None:
+            return
+        camera = np.full(6, np.nan) if seen is None else seen
+        self._rows.append(np.r_[self._time, seconds, sensed / seconds, camera / seconds])
+        suspect = self.broken or self._outvoted > self._checked
+        if suspect and self._time - self._checked > _CHECK_SECONDS:
+            self._checked = self._time
+            self._diagnose(np.array(self._rows))
+
+    def _diagnose(self, rows: np.ndarray) -> None:
+        times, seconds = rows[:, 0], rows[:, 1]
+        verdicts = []
+        for part in self._parts:
+            first, needed = (
+                (5, _EVIDENCE_SECONDS[0]) if part == "turns" else (2, _EVIDENCE_SECONDS[1])
+            )
+            sensed, seen = rows[:, first : first + 3], rows[:, first + 6 : first + 9]
+            speed = np.linalg.norm(np.nan_to_num(seen), axis=1)
+            moving = speed > max(_MOVING, 0.3 * np.percentile(speed, 98))
+            if seconds[moving].sum() > needed:
+                verdicts.append(self._is_sound(part, times, sensed, seen, moving))
+        if verdicts and (len(verdicts) == len(self._parts) or not all(verdicts)):
+            self.broken = not all(verdicts)
+
+    def _is_sound(
+        self, part: str, times: np.ndarray, sensed: np.ndarray, seen: np.ndarray, moving: np.ndarray
+    ) -> bool:
+        if abs(delay := _delay(times, sensed, seen)) > 3 * limits.SENSOR_DELAY:
+            self.delay = abs(delay)
+            self._name(
+                f"stamps are {abs(delay):.2f} s {'late' if delay > 0 else 'early'} beside the "
+                "images': synchronise the clocks, and stamp each reading when it is taken",
+                kind="clock",
+            )
+            return self.delay < limits.MAX_USABLE_DELAY
+        sizes, true_sizes = (np.linalg.norm(x[moving], axis=1) for x in (sensed, seen))
+        if np.median(np.linalg.norm((sensed - seen)[moving], axis=1) / true_sizes) < 0.4:
+            return True
+        if not 0.7 < (ratio := float(np.median(sizes / true_sizes))) < 1.4:
+            unit = "radians" if part == "turns" else "metres"
+            self._name(f"{part} are {ratio:.3g} times the camera's: give them in {unit}")
+        else:
+            self._name(
+                f"{part} are about other axes than the camera sees: check its signs, and its "
+                "frame or the mount (REP 103: x ahead, y left, z up)"
+            )
+        return False
+
+    def _name(self, fault: str, kind: str = "reading") -> None:
+        self.faults.setdefault(kind, f"the {self.name}'s {fault}")
+
+
+def _delay(times: np.ndarray, sensed: np.ndarray, seen: np.ndarray) -> float:
+    """The shift in time that explains most of the misfit, or zero if none does."""
+    known = np.isfinite(seen[:, 0])
+    shifted = np.stack([np.interp(times[known] + _DELAYS[:, None], times, x) for x in sensed.T], 2)
+    misfits = np.square(shifted - seen[known]).sum((1, 2))
+    unshifted, motion = np.square(sensed - seen)[known].sum(), np.square(seen[known]).sum()
+    explained = misfits.min() < min(0.3 * unshifted, 0.1 * motion)
+    return float(_DELAYS[misfits.argmin()]) if explained else 0.0

@@ -1,0 +1,166 @@
+"""Placing each job in the map, and deciding whether its pose may edit it."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from cbknn_slam_core.alignment.aligner import Aligner
+from cbknn_slam_core.estimation.attitude import Attitude, heights
+from cbknn_slam_core.estimation.kalman import diagonal
+from cbknn_slam_core.estimation.keyframe_graph import measured_edge, systematic_drift, travel
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.map.map import Map
+from cbknn_slam_core.map.snapshot import OdomAnchor
+from cbknn_slam_core.mapping.keyframe_context import Evidence, KeyframeContext
+from cbknn_slam_core.recognition.matching import Match
+from cbknn_slam_core.recognition.verifier import PoseBelief
+from cbknn_slam_core.tracking.handover import KeyframeJob, Standing, TrackingSession
+
+CHANGED_SCENE_JOBS = 4
+"""If unbroken tracking fails to fit the map for so many jobs, it is the scene that has changed."""
+DOUBT_TRAVEL = 3.0
+"""Metres after which a contradicted pose is given up, and one that is not is built on."""
+OPEN_LOOP = 4.0
+"""Odometry drifts this much faster, in variance, than keyframes that are linked to several."""
+ANYWHERE = diagonal(10.0, math.pi / 2)
+"""The covariance of a pose that the map contradicts."""
+CHANGE_OF_ANCHOR = diagonal(0.003, 0.002)
+"""How well neighbouring keyframes agree with one another."""
+
+
+class Placement:
+    """What the mapper knows of one tracking session. Covariances are of twists in the world."""
+
+    def __init__(self, map: Map, session: TrackingSession) -> None:
+        self._map, self.session = map, session
+        self._odom_anchor = session.odom_anchor
+        self._anchor = session.odom_anchor.anchor if session.odom_anchor else None
+        self._covariance = session.covariance
+        """Relative to the anchor."""
+        self.step = 0.0
+        """Travel since the last job."""
+        self.off_map = not session.verified
+        self._guessed = self._interrupted = not session.verified
+        self._contradicted = False
+        self._last: KeyframeJob | None = None
+        self._ramps: int | None = None
+        self._failures, self._doubted_travel, self._unanchored_travel = 0, 0.0, 0.0
+
+    @property
+    def anchor(self) -> int:
+        assert self._anchor is not None
+        return self._anchor
+
+    @property
+    def in_doubt(self) -> bool:
+        return self._guessed or self._contradicted
+
+    def predict(self, job: KeyframeJob) -> np.ndarray:
+        """The job's pose by the tracker's odometry."""
+        odom, T_world_odom = job.deskewed.T_odom_camera, self.session.T_world_odom
+        if self._odom_anchor is not None:
+            T_world_odom = self._map.graph.poses[self.anchor] @ self._odom_anchor.T_anchor_odom
+        last, self._last = self._last, job
+        drift = job.estimate.drift - (last.estimate.drift if last else self.session.drift)
+        self._covariance = self._covariance + se3.moved_covariance(T_world_odom, drift)
+        if last is not None:
+            self.step = travel(se3.inverse(last.deskewed.T_odom_camera) @ odom)
+            self._unanchored_travel += self.step
+            self._interrupted |= job.estimate.gaps != last.estimate.gaps
+        return T_world_odom @ odom
+
+    def place(self, context: KeyframeContext, aligner: Aligner) -> Standing:
+        attitude = self._attitude(context.job, context.T_world_camera)
+        evidence, self._covariance = context.refine(
+            aligner, self._covariance, attitude, self._floor_height(attitude), self._interrupted
+        )
+        if context.anchor != self.anchor:
+            change = se3.moved_covariance(context.T_world_camera, CHANGE_OF_ANCHOR)
+            self._anchor_at(context.anchor, context.job, self._covariance + change)
+        if not context.job.still:
+            self.off_map = evidence is not Evidence.FIXED or not context.view.overlaps
+        if evidence is Evidence.FIXED:
+            self._unanchored_travel = 0.0
+        return self._standing(evidence)
+
+    def relocalised(self, context: KeyframeContext, match: Match) -> None:
+        pose = match.T_world_camera(self._map.snapshot)
+        context.move(match.keyframe, pose, map_changed=True)
+        covariance = se3.moved_covariance(pose, match.fit.observability.covariance)
+        self._anchor_at(match.keyframe, context.job, covariance)
+        self._standing(Evidence.FIXED)
+
+    def add_node(self, job: KeyframeJob, pose: np.ndarray, segment: int) -> int:
+        """With the factors of the tracker's estimate. It becomes the anchor."""
+        graph, attitude = self._map.graph, self._attitude(job, pose)
+        id = graph.add_node(pose, segment)
+        if attitude is not None:
+            if attitude.foot is not None and attitude.floor is None:
+                attitude = replace(attitude, floor=id)
+            graph.attitudes[id] = attitude
+        if self._anchor is not None:
+            step = se3.inverse(graph.poses[self._anchor]) @ pose
+            covariance = se3.moved_covariance(se3.inverse(pose), self._covariance)
+            graph.add_edge(measured_edge(self._anchor, id, step, covariance))
+        self._anchor_at(id, job, np.zeros((6, 6)))
+        return id
+
+    def conclude(self, context: KeyframeContext) -> OdomAnchor:
+        odom = context.job.deskewed.T_odom_camera
+        self._odom_anchor = self._map.snapshot.place(self.anchor, context.T_world_camera, odom)
+        return self._odom_anchor
+
+    def total_covariance(self, pose: np.ndarray) -> np.ndarray:
+        if self._contradicted and not self._guessed:
+            return se3.moved_covariance(pose, ANYWHERE)
+        return self._covariance + systematic_drift(pose, OPEN_LOOP * self._unanchored_travel)
+
+    def belief(self, context: KeyframeContext, lost: bool) -> PoseBelief:
+        graph, pose, anchor = self._map.graph, context.T_world_camera, self.anchor
+        return PoseBelief(
+            context.job.deskewed.stamp,
+            pose,
+            None if self._contradicted else self.total_covariance(pose),
+            lost,
+            lambda keyframe: graph.covariance_between(anchor, keyframe),
+        )
+
+    def _standing(self, evidence: Evidence) -> Standing:
+        fits = evidence in (Evidence.FIXED, Evidence.CONSISTENT)
+        if evidence is Evidence.FIXED:
+            self._guessed = self._interrupted = False
+        if fits or evidence is Evidence.CONTRADICTED:
+            self._contradicted = self._interrupted and not fits
+        self._failures = 0 if fits or evidence is Evidence.NOTHING else self._failures + 1
+        self._doubted_travel = self._doubted_travel + self.step if self._interrupted else 0.0
+        if self._doubted_travel > DOUBT_TRAVEL and not self._contradicted:
+            self._guessed = self._interrupted = False
+        if self._doubted_travel > 2 * DOUBT_TRAVEL and not self._guessed:
+            return Standing.LOST
+        if self.in_doubt or 0 < self._failures < CHANGED_SCENE_JOBS:
+            return Standing.UNVERIFIED
+        return Standing.CONFIRMED if fits else Standing.UNSEEN
+
+    def _anchor_at(self, anchor: int, job: KeyframeJob, covariance: np.ndarray) -> None:
+        self._anchor, self._covariance = anchor, covariance
+        self._ramps, self._unanchored_travel = job.estimate.ramps, 0.0
+
+    def _attitude(self, job: KeyframeJob, pose: np.ndarray) -> Attitude | None:
+        """The job's, on the anchor's floor unless a ramp lies between."""
+        attitude, graph = job.estimate.attitude, self._map.graph
+        if attitude is None or not (self._map.levelled and attitude.suits(pose)):
+            return None
+        theirs = None if self._anchor is None else graph.attitudes.get(self._anchor)
+        founding = self.session.founds and self._ramps is None
+        level = attitude.foot is not None and self._ramps in (None, job.estimate.ramps)
+        return (
+            replace(attitude, floor=theirs.floor) if theirs and level and not founding else attitude
+        )
+
+    def _floor_height(self, attitude: Attitude | None) -> float | None:
+        graph = self._map.graph
+        if attitude is None or attitude.floor is None:
+            return None
+        foot = graph.attitudes[attitude.floor].foot
+        return None if foot is None else float(heights(graph.poses[attitude.floor], foot)[0][0])

@@ -1,0 +1,58 @@
+"""How the odometry frame lies in the map, and how well that is known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbknn_slam_core.estimation import thresholds as limits
+from cbknn_slam_core.estimation.estimator import Estimator
+from cbknn_slam_core.estimation.kalman import diagonal
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.map.snapshot import MapSnapshot, OdomAnchor
+from cbknn_slam_core.tracking.handover import MapUpdate, TrackingSession
+
+_EXACT = np.zeros((6, 6))
+_MAP_ERROR = diagonal(limits.MAP_POSITION, limits.MAP_ANGLE)
+
+
+@dataclass(frozen=True)
+class MapLink:
+    """Covariances are of twists in the world frame."""
+
+    T_world_odom: np.ndarray
+    anchor: int | None
+    covariance: np.ndarray
+    """Relative to the anchor, when the estimator's drift was `drift`."""
+    drift: np.ndarray
+    anchor_covariance: np.ndarray
+
+    @classmethod
+    def of_session(cls, session: TrackingSession, snapshot: MapSnapshot) -> "MapLink":
+        if session.founds or session.odom_anchor is None:
+            return cls(session.T_world_odom, None, _EXACT, session.drift, _EXACT)
+        return cls._at(snapshot, session.odom_anchor, session.covariance, session.drift)
+
+    @classmethod
+    def of_update(cls, update: MapUpdate) -> "MapLink":
+        return cls._at(
+            update.snapshot, update.odom_anchor, update.covariance, update.estimate.drift
+        )
+
+    @classmethod
+    def _at(
+        cls, snapshot: MapSnapshot, anchor: OdomAnchor, covariance: np.ndarray, drift: np.ndarray
+    ) -> "MapLink":
+        of_anchor = snapshot.covariances.get(anchor.anchor, _EXACT)
+        return cls(snapshot.T_world_odom(anchor), anchor.anchor, covariance, drift, of_anchor)
+
+    def at_keyframe(self, estimator: Estimator) -> np.ndarray:
+        """The covariance of the tracker's keyframe, relative to the anchor."""
+        return self.covariance + se3.moved_covariance(
+            self.T_world_odom, estimator.drift - self.drift
+        )
+
+    def pose_covariance(self, estimator: Estimator) -> np.ndarray:
+        """Of the pose in the map, as a twist in the camera frame."""
+        T_camera_world = se3.inverse(self.T_world_odom @ estimator.T_odom_camera)
+        in_world = self.anchor_covariance + self.at_keyframe(estimator)
+        return se3.moved_covariance(T_camera_world, in_world) + estimator.covariance + _MAP_ERROR

@@ -14,6 +14,7 @@ from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.alignment.shutter import ShutterMotion
 from cbknn_slam_core.backend.kernels import CPU, native
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.estimation.attitude import Attitude
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
@@ -22,6 +23,7 @@ from cbknn_slam_core.map.compressed_pair import CompressedPair
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MapSnapshot
+from cbknn_slam_core.map.storage import attitude_entry
 from cbknn_slam_core.map.storage.entry_reader import EntryReader, camera_of
 from cbknn_slam_core.map.storage.map_manifest import (
     FORMAT,
@@ -48,13 +50,16 @@ class Contents:
 
     snapshot: MapSnapshot
     edges: list[Edge]
+    attitudes: dict[int, Attitude]
     gaussians: dict[int, torch.Tensor]
     levelled: bool
 
 
 def contents_of(map: Map) -> Contents:
     gaussians = {id: map.store.copy(id) for id in map.keyframes}
-    return Contents(map.snapshot, list(map.graph.edges), gaussians, map.levelled)
+    return Contents(
+        map.snapshot, list(map.graph.edges), dict(map.graph.attitudes), gaussians, map.levelled
+    )
 
 
 def write(path: Path | str, contents: Contents) -> None:
@@ -99,6 +104,7 @@ def _entries(contents: Contents) -> Iterator[tuple[str, bytes]]:
     yield "poses.f64", snapshot.poses.astype("<f8").tobytes()
     edges = [(edge.T_a_b, edge.information, edge.travel) for edge in contents.edges]
     yield "edges.f64", np.array(edges, _EDGE).tobytes()
+    yield attitude_entry.ATTITUDES, attitude_entry.packed(contents.attitudes)
     for id, keyframe in snapshot.keyframes.items():
         yield f"{id}/gaussians.f32", contents.gaussians[id].numpy().T.astype("<f4").tobytes()
         yield f"{id}/descriptors.u8", keyframe.features.descriptors.tobytes()
@@ -170,6 +176,9 @@ def _fill(map: Map, entries: EntryReader, manifest: Manifest) -> None:
         raise ValueError("an edge's weight is not positive")
     for (a, b), edge in zip(manifest.edges, edges, strict=True):
         graph.add_edge(Edge(a, b, edge["T_a_b"], edge["information"], float(edge["travel"])))
+    if manifest.version > 1:
+        rows = entries.array(attitude_entry.ATTITUDES, "<f8", -1, attitude_entry.COLUMNS)
+        graph.attitudes = attitude_entry.unpacked(rows, len(graph.segments))
     for record in manifest.keyframes:
         map.keyframes[record.id] = _keyframe(map, entries, record)
         map.store.put(record.id, _gaussians(entries, f"{record.id}/gaussians.f32"))

@@ -26,7 +26,7 @@ demo: build
 test: build $(DONE)-test $(if $(ROS_DISTRO),,$(DONE)-ros)
 	$(RUN) python -m pytest $(NO_ROS) $(NO_BROWSER) $(ARGS)
 	@$(if $(NO_ROS),echo "Left out test/ros: ROS is not sourced and has no wheels for this machine.")
-	@$(if $(NO_BROWSER),echo "Left out the tests of report.html: there is no chromium on PATH.")
+	@$(if $(NO_BROWSER),echo "Left out the tests in a browser: there is no chromium on PATH.")
 
 lint: $(DONE)-test
 	$(BIN)/ruff check

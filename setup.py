@@ -74,7 +74,11 @@ setup(
     license=MANIFEST.findtext("license"),
     python_requires=">=3.10",
     install_requires=requirements(ROOT),
-    extras_require={"lpips": ["lpips"], "test": requirements(ROOT / "test")},
+    extras_require={
+        "lpips": ["lpips"],
+        "viewer": ["viser>=1.1,<2"],
+        "test": requirements(ROOT / "test"),
+    },
     packages=find_packages(str(ROOT), include=["cbknn_slam_*"]),
     package_data={"cbknn_slam_core.evaluation.report": ["*.html", "*.css", "*.js"]},
     include_package_data=False,

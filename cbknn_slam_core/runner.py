@@ -53,6 +53,8 @@ class Run:
         self.deviations: list[tuple[float, float] | None] = []
         """For each state, the pose's largest standard deviation in metres and in radians."""
         self._index_by_stamp: dict[float, int] = {}
+        self.pose: np.ndarray | None = None
+        """The latest in the map frame. Any thread may read it."""
         self.skipped = 0
         self.first_skip_reason = ""
         self._needs_first_pose = slam.statistics().keyframes == 0
@@ -118,7 +120,7 @@ class Run:
         self.states.append((frame.stamp, result.state))
         self.deviations.append(_largest_deviations(result))
         if result.T_world_camera is not None:
-            self._online_poses[len(self._online_stamps)] = result.T_world_camera
+            self.pose = self._online_poses[len(self._online_stamps)] = result.T_world_camera
             self._online_stamps.append(frame.stamp)
         if index in self._scored:
             self._views[index] = self._working_view(frame) if self._has_room() else None

@@ -1,5 +1,6 @@
 """The whole system: frames in, poses and a map out."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from cbknn_slam_core.frame import Frame, Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.map.map import MapChanges
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.map.storage import map_file
 from cbknn_slam_core.map.submap import Submap
@@ -130,6 +132,9 @@ class Slam:
     def gaussians(self, limit: int | None = None) -> Gaussians:
         """A copy on the CPU, thinned evenly to `limit`."""
         return self._mapper.read(lambda map: map.gaussians(limit))
+
+    def changes(self, known: Mapping[int, int], limit: int) -> MapChanges:
+        return self._mapper.read(lambda map: map.changes(known, limit))
 
     def submaps(self) -> list[Submap]:
         return self._mapper.read(lambda map: map.submaps())

@@ -31,6 +31,9 @@ _PARAMETERS = {
     "use_sim_time": "Follow /clock.",
     "map_path": "The map file: loaded if it exists, and kept up to date.",
     "localization_only": "Track in that map without changing it.",
+    "viewer": "Show the map in a browser.",
+    "viewer_host": "Where the viewer listens; by default on this machine only.",
+    "viewer_port": "The viewer's port.",
     "base_frame": "The frame whose pose is published.",
     "odom_frame": "The frame that never jumps.",
     "map_frame": "The world frame.",
@@ -45,7 +48,7 @@ _PARAMETERS = {
     "rgb_compressed": "The colour topic is a CompressedImage.",
     "depth_compressed": "The depth topic is a CompressedImage.",
 }
-_SWITCHES = ("use_sim_time", "localization_only", "rgb_compressed", "depth_compressed")
+_SWITCHES = ("viewer", "use_sim_time", "localization_only", "rgb_compressed", "depth_compressed")
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 
 

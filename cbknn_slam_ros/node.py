@@ -20,6 +20,7 @@ from cbknn_slam_ros.control.parameters import declare_parameters
 from cbknn_slam_ros.control.settings import NodeSettings
 from cbknn_slam_ros.inputs.camera_input import CameraInput, Pair
 from cbknn_slam_ros.inputs.transforms import Transforms
+from cbknn_slam_ros.outputs.browser_output import browser_output
 from cbknn_slam_ros.outputs.diagnostics import Diagnostics
 from cbknn_slam_ros.outputs.map_output import MapOutput
 from cbknn_slam_ros.outputs.pose_output import PoseOutput
@@ -44,7 +45,7 @@ class Application:
         clock, transforms = ImageClock(node), Transforms(node)
         tf = TfOutput(node, settings, transforms, clock)
         poses = PoseOutput(node, settings, tf, slam.config.planar)
-        self._pipeline = pipeline = Pipeline(node, settings, slam, transforms, poses, problems)
+        self.pipeline = pipeline = Pipeline(node, settings, slam, transforms, poses, problems)
         self._store = store = MapStore(
             slam, lambda: node.get_parameter("map_path").value, pipeline.map_version
         )
@@ -76,7 +77,7 @@ class Application:
                 self._node.get_logger().info(saved)
 
     def _on_pair(self, pair: Pair) -> None:
-        self._tracking.offer(partial(self._pipeline.process, pair))
+        self._tracking.offer(partial(self.pipeline.process, pair))
 
     def _attend(self) -> None:
         self._background.offer(self._maps.refresh)
@@ -100,7 +101,9 @@ def main() -> int:
         try:
             settings, config = declare_parameters(node)
             with Slam(_PROVISIONAL_CAMERA, config, record=False) as slam:
-                Application(node, settings, slam).run(stopping)
+                application = Application(node, settings, slam)
+                with browser_output(node, settings, slam, application.pipeline):
+                    application.run(stopping)
         except (InputError, OSError) as error:
             node.get_logger().fatal(str(error))
             return 1

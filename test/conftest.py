@@ -1,10 +1,12 @@
 """Fixtures and rules for the whole suite."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from kernel_targets import TARGETS, use_target
+from playwright.sync_api import sync_playwright
 
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.rendering.render import shared_pool
@@ -33,6 +35,15 @@ def backend(device):
     backend = Backend(device)
     with backend.running():
         yield backend
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "these tests need chromium on PATH; leave them out with -m 'not browser'"
+    with sync_playwright() as playwright:
+        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[only_loopback])
 
 
 def pytest_configure(config):

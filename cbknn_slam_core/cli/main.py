@@ -16,6 +16,7 @@ COMMANDS = {
     "run": "Track and map a recording.",
     "demo": "Map a built-in synthetic room.",
     "convert": "Turn a recording into a ROS 2 bag.",
+    "view": "Open a saved map in a browser.",
     "export": "Write a saved map in the formats of other tools: splats, a mesh and more.",
     "refine": "Polish a saved map at full resolution.",
     "render": "Draw a saved map along a trajectory, as images or a video.",

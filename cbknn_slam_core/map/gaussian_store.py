@@ -3,6 +3,7 @@
 So a correction of the pose graph moves them at no cost, and a render skips whole blocks.
 """
 
+import itertools
 from collections.abc import Iterable
 
 import torch
@@ -10,6 +11,8 @@ import torch
 from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.rendering.rasterizer import Block, aligned
 from cbknn_slam_core.rendering.types import OPACITY
+
+_VERSIONS = itertools.count(1)
 
 
 class GaussianStore:
@@ -22,6 +25,8 @@ class GaussianStore:
         self._ends: dict[int, int] = {}  # every slot from here on is empty
         self._counts: dict[int, int] = {}
         self.revisions: dict[int, int] = {}
+        self.versions: dict[int, int] = {}
+        """Higher after any edit, training too. No other block or map ever has the same."""
         self.bytes = 0
 
     def __len__(self) -> int:
@@ -36,6 +41,7 @@ class GaussianStore:
             self._in_use.add(id)
         if not trainable:
             return Block(block.parameters)
+        self.versions[id] = next(_VERSIONS)
         if block.state is None:
             state = block.parameters.new_zeros(native.ADAM_PLANES, block.parameters.shape[1])
             block = self._set(id, Block(block.parameters, state))
@@ -50,7 +56,7 @@ class GaussianStore:
         """Replace the block."""
         self._set(id, Block(_padded(parameters.cpu(), aligned(parameters.shape[1]))))
         self._in_use.discard(id)
-        self._ends[id] = parameters.shape[1]
+        self._ends[id], self.versions[id] = parameters.shape[1], next(_VERSIONS)
         self.recount([id])
 
     def append(self, id: int, parameters: torch.Tensor) -> None:
@@ -67,7 +73,7 @@ class GaussianStore:
     def remove(self, id: int) -> None:
         self.bytes -= _bytes(self._blocks.pop(id))
         self._in_use.discard(id)
-        for table in (self._counts, self.revisions, self._ends):
+        for table in (self._counts, self.revisions, self.versions, self._ends):
             del table[id]
 
     def rest_all_but(self, ids: Iterable[int]) -> None:
@@ -82,6 +88,7 @@ class GaussianStore:
             count = int(self._blocks[id].parameters[OPACITY].count_nonzero())
             if count != self._counts.get(id):
                 self._counts[id], self.revisions[id] = count, self.revisions.get(id, 0) + 1
+                self.versions[id] = next(_VERSIONS)
 
     def _set(self, id: int, block: Block) -> Block:
         self.bytes += _bytes(block) - (_bytes(self._blocks[id]) if id in self._blocks else 0)

@@ -1,6 +1,7 @@
 """The map: keyframes, their pose graph and their Gaussians. One thread uses it at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,18 @@ from cbknn_slam_core.rendering.rasterizer import Rasterizer
 from cbknn_slam_core.rendering.types import MEANS, QUATS, Gaussians, Smoothing
 
 CACHED_PYRAMIDS = 8
+
+
+@dataclass(frozen=True)
+class MapChanges:
+    """What brings a reader's copy of the Gaussians nearer to the map."""
+
+    poses: dict[int, np.ndarray]
+    """T_world_keyframe of every block in the map frame, oldest first."""
+    blocks: dict[int, tuple[int, torch.Tensor]]
+    """The version and Gaussians (14, N) of blocks that changed, in their keyframes' frames."""
+    gaussians: int
+    levelled: bool
 
 
 class Map:
@@ -103,6 +116,18 @@ class Map:
             parts.append(moved(chosen, self.graph.poses[id]))
             seen += alive.shape[1]
         return Gaussians.unpack(torch.cat(parts, 1)[:, :limit])
+
+    def changes(self, known: Mapping[int, int], limit: int) -> MapChanges:
+        """About `limit` Gaussians of the blocks whose `known` version is stale, stalest first."""
+        ids, versions, blocks = self.snapshot.ids(), self.store.versions, {}
+        stale = (id for id in ids if known.get(id) != versions[id])
+        for id in sorted(stale, key=lambda id: known.get(id, 0)):
+            if limit <= 0:
+                break
+            blocks[id] = versions[id], self.store.copy(id)
+            limit -= blocks[id][1].shape[1]
+        poses = dict(zip(ids, self.graph.poses[ids], strict=True))
+        return MapChanges(poses, blocks, len(self.store), self.levelled)
 
     def submaps(self) -> list[Submap]:
         return [

@@ -7,6 +7,7 @@ from pydantic import field_validator, model_validator
 from pydantic.fields import FieldInfo
 
 from cbknn_slam_core.config import PRESETS, Config, Section, setting, settings
+from cbknn_slam_core.viewer.server import HOST, MAX_PORT, PORT
 
 CAMERA_LINK = "camera_link"
 CORE_DEFAULTS = {"schedule": "live"}
@@ -47,6 +48,10 @@ class NodeSettings(Section):
         "auto", "Whether the images' frame has z ahead (`optical`) or x ahead (`link`)."
     )
     mask_path: str = setting("", "An image that is black where the camera sees the robot itself.")
+
+    viewer: bool = setting(False, "Show the map in a browser; needs viser.")
+    viewer_host: str = setting(HOST, "Where the viewer listens. It has no password.")
+    viewer_port: int = setting(PORT, "The viewer's port, or the next free one.", 0, MAX_PORT)
 
     map_period: float = setting(1.0, "Seconds between updates of cloud, path and grid.", 0.1, 600.0)
     max_cloud_points: int = setting(200_000, "`slam/gaussians` is thinned to this.", 100, 5_000_000)

@@ -1,11 +1,9 @@
-import shutil
 from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 import torch
-from playwright.sync_api import sync_playwright
 
 from cbknn_slam_core.evaluation import report
 from cbknn_slam_core.evaluation.image_quality import Example
@@ -50,14 +48,6 @@ def a_run():
         "states": list(zip(STAMPS, kinds, strict=True)),
         "stage_seconds": {"tracking": 2.0, "mapping": 4.0},
     }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    assert chromium, "these tests need chromium on PATH; leave them out with -m 'not browser'"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

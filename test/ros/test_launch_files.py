@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shlex
 import time
 
@@ -13,6 +14,7 @@ from recordings import START, BagBuilder
 from ros_driver import CAMERA, OPTICAL, Driver, camera_info, image, room, steps
 from ros_rig import pose_of, stamp_of
 from std_msgs.msg import Header
+from viewer_cost import spectator
 
 from cbknn_slam_core import Camera, Frame
 from cbknn_slam_core.geometry import se3
@@ -208,3 +210,12 @@ def test_a_bad_argument_is_named(new_rig, argument, text):
     rig = new_rig().launch("slam", argument)
     assert rig.process.wait(60) == 1
     assert text in rig.log()
+
+
+def test_the_viewer_is_served_on_loopback_and_stops_with_the_node(new_rig):
+    rig = new_rig().launch("demo", "viewer:=true", "viewer_port:=0")
+    rig.until(lambda: rig.poses)
+    port = int(re.search(r"watch the map at http://127\.0\.0\.1:(\d+)", rig.log())[1])
+    with spectator(port) as received:
+        rig.until(lambda: sum(received) > 100_000)
+    assert rig.stop() == 0 and "Traceback" not in rig.log()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from cbknn_slam_core.cli import arguments as flags
 from cbknn_slam_core.cli import results
+from cbknn_slam_core.cli.commands import view
 from cbknn_slam_core.cli.output_folder import add_output_flags, beside_earlier, claimed
 from cbknn_slam_core.cli.terminal import Failure, Progress, show
 from cbknn_slam_core.errors import InputError
@@ -31,6 +32,8 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--map", type=flags.user_path, metavar="FILE", help="go on mapping in this map.cbknn")
     add("--localize", action="store_true", help="only find poses in --map, and write no map")
     add("--lpips", action="store_true", help="score LPIPS too; needs `pip install lpips`")
+    add("--view", action="store_true", help="watch the map being built, in a browser")
+    view.add_address_flags(parser)
     flags.add_frame_flags(parser)
     flags.add_settings_flags(parser)
 
@@ -62,12 +65,15 @@ def _run_sequence(arguments: argparse.Namespace, sequence: Sequence, indices: ra
             slam.load(arguments.map)
             slam.localization_only = arguments.localize
         run = Run(slam, sequence, indices)
-        _track(run, progress, arguments)
-        folder, outside = arguments.out, len(slam.trajectories()[0]) == 0
-        if outside or not run.complete:
-            folder = beside_earlier(folder, results.NAMES, "unfinished")
-        metrics = results.write_results(folder, run, lpips)
-        show(results.summary(folder, run, metrics))
+        with view.watched(run, arguments) as linger:
+            _track(run, progress, arguments)
+            folder, outside = arguments.out, len(slam.trajectories()[0]) == 0
+            if outside or not run.complete:
+                folder = beside_earlier(folder, results.NAMES, "unfinished")
+            metrics = results.write_results(folder, run, lpips)
+            show(results.summary(folder, run, metrics))
+            if not progress.signal:
+                linger()
     if outside and not progress.signal:
         raise InputError(_why_no_pose(run, arguments))
     return progress.status

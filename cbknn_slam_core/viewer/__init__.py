@@ -1,0 +1,1 @@
+"""The map in a browser, drawn by viser."""

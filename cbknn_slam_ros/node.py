@@ -47,7 +47,7 @@ class Application:
         poses = PoseOutput(node, settings, tf, slam.config.planar)
         self.pipeline = pipeline = Pipeline(node, settings, slam, transforms, poses, problems)
         self._store = store = MapStore(
-            slam, lambda: node.get_parameter("map_path").value, pipeline.map_version
+            slam, lambda: node.get_parameter("map_path").value, pipeline.progress
         )
         node.get_logger().info(store.open(settings.localization_only))
         slam.localization_only = settings.localization_only
@@ -86,7 +86,8 @@ class Application:
 
     def _autosave(self) -> None:
         try:
-            self._store.keep_up()
+            if (saved := self._store.keep_up()) and "kept as" in saved:
+                self._node.get_logger().info(saved)
             self._save_fault = None
         except (InputError, OSError) as error:
             self._save_fault = f"the map is not being saved: {error}"

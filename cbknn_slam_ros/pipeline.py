@@ -9,8 +9,10 @@ from std_msgs.msg import Header
 
 from cbknn_slam_core import Frame, Slam
 from cbknn_slam_core.errors import InputError
-from cbknn_slam_core.frame import Result
-from cbknn_slam_core.geometry import levelling
+from cbknn_slam_core.frame import Result, SensorReport
+from cbknn_slam_core.io.sensors.start import starting_pose
+from cbknn_slam_ros.control.initial_pose import InitialPose
+from cbknn_slam_ros.control.odometer import Odometer
 from cbknn_slam_ros.control.settings import NodeSettings
 from cbknn_slam_ros.inputs.camera_input import Pair
 from cbknn_slam_ros.inputs.decoder import Decoder, depth_fault
@@ -24,7 +26,8 @@ from cbknn_slam_ros.runtime.problems import Problems
 
 _DISCOVERY = 0.5
 """Seconds after the first pair in which TF and the IMU may still turn up."""
-_LEAST_USABLE_DEPTH = 0.05
+_ODOMETRY_HICCUP = 0.5
+"""Seconds without odometry that are no fault: the camera bridges them."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Step:
     finished: float
     """By the steady clock."""
     latency: float
+    sensors: SensorReport
 
 
 class Pipeline:
@@ -51,8 +55,6 @@ class Pipeline:
         problems: Problems,
     ) -> None:
         self.paused = False
-        self.hint: np.ndarray | None = None
-        """T_map_base, to be passed on with the next frame."""
         self.last: Step | None = None
         self.last_located: Step | None = None
         self.poses = self.refused = self._keyframes = 0
@@ -60,9 +62,11 @@ class Pipeline:
         self._external = settings.odometry == "external"
         self._decoder = Decoder(settings, transforms)
         self._robot = Robot(node, settings, transforms)
-        self._imu = ImuInput(node, settings.base_frame, transforms, problems)
+        self._imu = ImuInput(node, self._robot, problems)
         self._scan = ScanOutput(node, settings, slam, problems)
         self._started = False
+        self._initial_pose: InitialPose | None = None
+        self._odometer, self._odometry_stamp = Odometer(), -np.inf
         self._first_arrival: float | None = None
 
     def process(self, pair: Pair) -> None:
@@ -78,8 +82,21 @@ class Pipeline:
                 self._problems.report(f"dropped a frame: {error}")
 
     def start_again(self) -> None:
-        """The map is new, and needs a level first pose."""
-        self._started, self.last_located = False, None
+        """The map has been replaced, and nothing that is known of the old one holds."""
+        self._started, self.last_located, self._initial_pose = False, None, None
+        self._output.withdraw()
+
+    def set_pose(self, pose: InitialPose) -> None:
+        """TF has it at once, and the core with the next frame."""
+        if self._map_is_empty():
+            raise InputError("there is no map yet, and a new one starts where the robot is")
+        wheels = self._robot.latest_odometry() if self._external else None
+        self._initial_pose = replace(pose, T_odom_base=wheels[0] if wheels else None)
+        self._output.set_pose(pose.T_map_base, wheels)
+
+    def progress(self) -> tuple[int, int]:
+        """Changes when the map is worth saving again, and never while the robot is parked."""
+        return self._odometer.steps, self._slam.statistics().loops
 
     def map_version(self) -> tuple[int, ...]:
         """Changes with the map, and with a keyframe that still waits for the mapper. Any thread."""
@@ -96,61 +113,69 @@ class Pipeline:
         mount = self._robot.mount(frame_of(pair.color), frame.stamp)
         self._scan.publish(frame.depth, pair.color.header.stamp, mount)
         T_wheel = self._external_odometry(frame.stamp)
+        frame = self._with_sensors(frame, mount, T_wheel)
         if not self._started and not self._start(frame, mount, early):
             return
-        hint, self.hint = self.hint, None
-        if hint is not None:
-            self._slam.hint(hint @ mount.T_base_camera)
-        result = self._slam.process(self._with_priors(frame, mount, T_wheel))
+        if self._initial_pose is not None:
+            self._slam.hint(*self._initial_pose.for_camera(mount, T_wheel))
+            self._initial_pose = None
+        founding = not self._started and self._map_is_empty()
+        result = self._slam.process(frame)
         self._output.publish(result, pair.color.header.stamp, mount, T_wheel)
-        self._record(result, pair, frame, mount)
+        self._record(result, pair, frame, mount, founding)
+
+    def _map_is_empty(self) -> bool:
+        return self._slam.statistics().keyframes == 0
 
     def _check_depth(self, depth: np.ndarray) -> None:
         """No map starts on unusable depth. Later on, whether it is lost is for the core to say."""
-        limits = self._slam.config.depth
-        if fault := depth_fault(depth, limits):
-            usable = np.mean((depth >= limits.min) & (depth <= limits.max))
-            if not self._started and usable < _LEAST_USABLE_DEPTH:
+        if fault := depth_fault(depth, self._slam.config.depth):
+            if not self._started and self._map_is_empty():
                 raise InputError(fault)
             self._problems.report(fault)
 
     def _external_odometry(self, stamp: float) -> np.ndarray | None:
         try:
-            return self._robot.odometry(stamp) if self._external else None
+            T_odom_base = self._robot.odometry(stamp) if self._external else None
         except InputError as error:
             if not self._started:
                 raise
-            self._problems.report(f"map→odom is not being updated: {error}", error=True)
+            if abs(stamp - self._odometry_stamp) > _ODOMETRY_HICCUP:
+                self._problems.report(f"map→odom is not being updated: {error}", error=True)
             return None
+        self._odometry_stamp = stamp
+        return T_odom_base
 
-    def _start(self, frame: Frame, mount: Mount, early: bool) -> bool:
-        """Level the first pose. False while a better source of level may still be on its way."""
-        T_base_camera = mount.T_base_camera
-        up = self._imu.up(frame.stamp, T_base_camera)
-        if early and (mount.assumed or (up is None and self._imu.expected())):
-            return False
-        if up is not None:
-            pose, levelled = levelling.level_pose(up, T_base_camera), True
-        elif mount.on_robot:
-            pose, levelled = T_base_camera, True
-        else:
-            pose, levelled = levelling.first_pose(frame.depth, self._slam.camera, T_base_camera)
-        self._slam.start_at(pose, levelled)
-        self._output.T_first_camera = pose
-        return True
-
-    def _with_priors(self, frame: Frame, mount: Mount, T_wheel: np.ndarray | None) -> Frame:
+    def _with_sensors(self, frame: Frame, mount: Mount, T_wheel: np.ndarray | None) -> Frame:
+        reading = self._imu.read(frame.stamp, mount)
         return replace(
             frame,
             T_odom_camera=None if T_wheel is None else T_wheel @ mount.T_base_camera,
-            R_gyro_camera=self._imu.attitude(frame.stamp, mount.T_base_camera),
+            R_gyro_camera=reading.attitude,
+            acceleration=reading.acceleration,
+            T_base_camera=mount.T_base_camera if mount.on_robot else None,
         )
 
-    def _record(self, result: Result, pair: Pair, frame: Frame, mount: Mount) -> None:
+    def _start(self, frame: Frame, mount: Mount, early: bool) -> bool:
+        """Level the first pose. False while a better source of level may still be on its way."""
+        slam, up = self._slam, self._imu.up(frame.stamp, mount)
+        if early and (mount.assumed or (up is None and self._imu.expected())):
+            return False
+        start = starting_pose(frame, slam.camera, up, slam.config.planar, mount.T_base_camera)
+        slam.start_at(*start)
+        self._output.T_first_camera = start[0]
+        return True
+
+    def _record(
+        self, result: Result, pair: Pair, frame: Frame, mount: Mount, founding: bool
+    ) -> None:
         if self.last is None:
             self._robot.announce(mount, frame_of(pair.color))
         now = time.monotonic()
-        self.last = Step(result, pair.color.header, frame.rgb, mount, now, now - pair.arrival)
+        latency, sensors = now - pair.arrival, self._slam.sensors()
+        self.last = Step(result, pair.color.header, frame.rgb, mount, now, latency, sensors)
+        if result.T_odom_camera is not None and not self._slam.localization_only:
+            self._odometer.note(result.T_odom_camera, founding)
         self._started |= result.T_odom_camera is not None
         self._keyframes += result.keyframe and not self._slam.localization_only
         if result.T_world_camera is not None:

@@ -18,6 +18,8 @@ _MAX_TILT = np.radians(62)
 _MAX_ROLL = np.radians(35)
 _NORMAL_NOISE = np.radians(5)
 _MIN_SHARE_OF_IMAGE = 0.04
+_LOWEST_FURNITURE = 0.3
+_MIN_SHARE_OF_TOPS = 0.01
 _SAMPLES_ACROSS = 80
 _MAX_CANDIDATES = 200
 _PLANE_RANGE = 5.0
@@ -78,7 +80,9 @@ def find_up(depth: np.ndarray, camera: Camera) -> np.ndarray | None:
         inliers = _on_plane(points, normals, centre, up)
     samples = depth.size / _stride(camera) ** 2
     large = np.count_nonzero(inliers) >= _MIN_SHARE_OF_IMAGE * samples
-    return _common_normal(normals, up) if large and _can_be_up(up) else None
+    if not (large and _can_be_up(up)) or _is_ceiling(points, normals, up):
+        return None
+    return _common_normal(normals, up)
 
 
 def surface_samples(depth: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
@@ -99,6 +103,17 @@ def _common_normal(normals: np.ndarray, up: np.ndarray) -> np.ndarray:
         up = np.exp((normals @ up - 1) / _NORMAL_NOISE**2) @ normals
         up /= np.linalg.norm(up)
     return up
+
+
+def _is_ceiling(points: np.ndarray, normals: np.ndarray, up: np.ndarray) -> bool:
+    """Whether the furniture stands on the opposite plane, as seen by a camera upside down."""
+
+    def tops(direction: np.ndarray) -> int:
+        heights = points[normals @ direction > np.cos(np.radians(25))] @ direction
+        lowest = np.percentile(heights, 10) if len(heights) else 0
+        return int(np.count_nonzero(heights > lowest + _LOWEST_FURNITURE))
+
+    return tops(-up) > max(2 * tops(up), _MIN_SHARE_OF_TOPS * len(points))
 
 
 def _stride(camera: Camera) -> int:

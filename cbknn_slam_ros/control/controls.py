@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.node import Node
@@ -11,8 +10,8 @@ from std_srvs.srv import SetBool, Trigger
 
 from cbknn_slam_core import Slam
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_ros.control.initial_pose import InitialPose
 from cbknn_slam_ros.control.map_store import MapStore
-from cbknn_slam_ros.messages import frame_of, matrix_of
 from cbknn_slam_ros.pipeline import Pipeline
 from cbknn_slam_ros.runtime.worker import Worker
 
@@ -28,14 +27,15 @@ class Controls:
         background: Worker,
     ) -> None:
         self._node, self._slam, self._pipeline, self._store = node, slam, pipeline, store
+        self._tracking = tracking
         # In a group of their own, a waiting service holds up no image and no timer.
         self._group = MutuallyExclusiveCallbackGroup()
         self._serve("slam/save_map", Trigger, background, lambda _: store.save())
-        self._serve("slam/load_map", Trigger, tracking, lambda _: store.load())
+        self._serve("slam/load_map", Trigger, tracking, self._load)
         self._serve("slam/reset", Trigger, tracking, self._reset)
         self._serve("slam/pause", SetBool, tracking, self._pause)
         self._serve("slam/localization_only", SetBool, tracking, self._localize)
-        node.create_subscription(PoseWithCovarianceStamped, "initialpose", self._hint, 1)
+        node.create_subscription(PoseWithCovarianceStamped, "initialpose", self._on_initial_pose, 1)
 
     def _serve(self, name: str, kind: Any, worker: Worker, action: Callable[[Any], str]) -> None:
         def attempt(request: Any) -> tuple[bool, str]:
@@ -50,6 +50,11 @@ class Controls:
             return response
 
         self._node.create_service(kind, name, reply, callback_group=self._group)
+
+    def _load(self, _: Trigger.Request) -> str:
+        done = self._store.load()
+        self._pipeline.start_again()
+        return done
 
     def _reset(self, _: Trigger.Request) -> str:
         done = self._store.reset()
@@ -66,14 +71,14 @@ class Controls:
         self._slam.localization_only = request.data
         return "localising in a fixed map" if request.data else "mapping"
 
-    def _hint(self, message: PoseWithCovarianceStamped) -> None:
+    def _on_initial_pose(self, message: PoseWithCovarianceStamped) -> None:
+        self._tracking.request(lambda: self._set_pose(message))
+
+    def _set_pose(self, message: PoseWithCovarianceStamped) -> None:
         logger, map_frame = self._node.get_logger(), self._node.get_parameter("map_frame").value
-        p, q = message.pose.pose.position, message.pose.pose.orientation
-        numbers = np.array([p.x, p.y, p.z, q.x, q.y, q.z, q.w])
-        if frame_of(message) not in (map_frame, ""):
-            logger.warning(f"initialpose ignored: it is in {frame_of(message)!r}, not {map_frame}")
-        elif not (np.isfinite(numbers).all() and 0.5 < np.linalg.norm(numbers[3:]) < 2):
-            logger.warning("initialpose ignored: it needs a finite position and a unit quaternion")
+        try:
+            self._pipeline.set_pose(pose := InitialPose.of(message, map_frame))
+        except InputError as error:
+            logger.warning(f"initialpose ignored: {error}")
         else:
-            self._pipeline.hint = matrix_of(message.pose.pose)
-            logger.info(f"initialpose: looking near x={p.x:.2f}, y={p.y:.2f}")
+            logger.info("initialpose: set to x={:.2f}, y={:.2f}".format(*pose.T_map_base[:2, 3]))

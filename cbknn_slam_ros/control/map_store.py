@@ -1,8 +1,6 @@
 """Keeps the map and its file in step, and never overwrites a different map."""
 
-import itertools
 import os
-import shutil
 import threading
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -10,6 +8,7 @@ from pathlib import Path
 from cbknn_slam_core import Slam
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.files.atomic import make_writable_folder
+from cbknn_slam_ros.control import copies
 
 
 class MapStore:
@@ -21,13 +20,13 @@ class MapStore:
     def __init__(
         self, slam: Slam, map_path: Callable[[], str], changes: Callable[[], Hashable]
     ) -> None:
-        """`changes` gives another value whenever the map has been added to."""
+        """`changes` gives another value whenever there is something new to save."""
         self.generation = 0
         """Counts the times that the map was replaced."""
         self._slam, self._map_path, self._changes = slam, map_path, changes
         self._home: Path | None = None
         """Where unattended saves go."""
-        self._home_holds_this_map = False
+        self._home_holds_this_map = self._needs_backup = False
         self._saved = changes()
         self._lock = threading.RLock()
 
@@ -57,7 +56,7 @@ class MapStore:
 
     def rescue(self) -> str | None:
         """After a failure the map may be half changed, so its last good file is kept too."""
-        self._home_holds_this_map = False
+        self._needs_backup = True
         return self.keep_up()
 
     def load(self) -> str:
@@ -70,6 +69,7 @@ class MapStore:
             self._slam.load(path)
             self.generation += 1
             self._home, self._home_holds_this_map, self._saved = path, True, self._changes()
+            self._needs_backup = True
             return f"loaded {path}"
 
     def reset(self) -> str:
@@ -86,8 +86,13 @@ class MapStore:
             if self._empty():
                 raise InputError("the map is empty: no frame has been tracked yet")
             note = ""
-            if path.is_file() and not (path == self._home and self._home_holds_this_map):
-                note = f"; the file that was there is kept as {_copy_aside(path)}"
+            same_map = path == self._home and self._home_holds_this_map
+            if path.is_file() and (self._needs_backup or not same_map):
+                copy = copies.back_up(path) if same_map else copies.set_aside(path)
+                note = f"; the file that was there is kept as {copy}"
+                # Once is enough, even if the save now fails and is tried again and again.
+                self._home, self._home_holds_this_map = path, True
+            self._needs_backup = False
             changes = self._changes()
             make_writable_folder(path.parent)
             self._slam.save(path)
@@ -104,14 +109,3 @@ class MapStore:
 
     def _empty(self) -> bool:
         return self._slam.statistics().keyframes == 0
-
-
-def _copy_aside(path: Path) -> Path:
-    names = (path.with_name(f"{path.stem}.{n}{path.suffix}") for n in itertools.count(1))
-    aside = next(name for name in names if not name.exists())
-    try:
-        shutil.copy2(path, aside)
-    except OSError:
-        aside.unlink(missing_ok=True)  # or each attempt on a full disk would leave a stump
-        raise
-    return aside

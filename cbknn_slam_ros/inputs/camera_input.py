@@ -43,6 +43,9 @@ class CameraInput:
         self.pair_arrival = -float("inf")
         self.stamps: tuple[deque[float], ...] = deque(maxlen=_QUEUE), deque(maxlen=_QUEUE)
         """The latest of colour, and of depth."""
+        self.offsets: deque[tuple[float, float]] = deque(maxlen=_QUEUE)
+        """Between each recent image and the other stream's last: seconds by arrival, by stamp."""
+        self._arrivals = [0.0, 0.0]
         self._slop, self._clock = settings.sync_slop, clock
         self._problems, self._on_pair = problems, on_pair
         self._restart_pairing()
@@ -78,9 +81,14 @@ class CameraInput:
             self._problems.report("dropped an image without a stamp: the driver must set it")
             return
         if earlier and stamp < earlier[-1] - JUMP:
-            self._problems.report(f"time jumped back by {earlier[-1] - stamp:.1f} s; carrying on")
+            jump = f"time jumped back by {earlier[-1] - stamp:.1f} s; carrying on"
+            self._problems.report(jump, log_period=JUMP)
             self._restart_pairing()
         earlier.append(stamp)
+        self._arrivals[stream] = time.monotonic()
+        if other := self.stamps[1 - stream]:
+            apart = self._arrivals[stream] - self._arrivals[1 - stream]
+            self.offsets.append((apart, abs(stamp - other[-1])))
         if stream == _COLOR:
             self._clock.note_image(stamp)
         self._inlets[stream].signalMessage(message)

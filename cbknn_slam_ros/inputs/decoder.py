@@ -22,6 +22,9 @@ from cbknn_slam_ros.inputs.camera_input import Pair
 from cbknn_slam_ros.inputs.transforms import Transforms
 from cbknn_slam_ros.messages import frame_of
 
+_LEAST_USABLE_DEPTH = 0.05
+_PLAUSIBLE_DEPTH = (0.03, 30.0)
+"""Metres that some depth camera can measure."""
 _ALIGN = (
     "turn on the driver's alignment and use that topic "
     "(RealSense: align_depth.enable:=true; Orbbec: depth_registration:=true)"
@@ -46,12 +49,13 @@ class Decoder:
         return Frame(stamp, rgb, depth, depth_stamp), calibration.camera
 
     def _check_alignment(self, pair: Pair, rgb: np.ndarray, depth: np.ndarray) -> None:
+        color_frame, depth_frame = frame_of(pair.color), frame_of(pair.depth)
         if rgb.shape[:2] != depth.shape:
             raise InputError(
                 f"depth is not aligned: it is {depth.shape[1]}x{depth.shape[0]} and colour is "
-                f"{rgb.shape[1]}x{rgb.shape[0]}; {_ALIGN}"
+                f"{rgb.shape[1]}x{rgb.shape[0]}, in the frames {depth_frame!r} and "
+                f"{color_frame!r}; {_ALIGN}"
             )
-        color_frame, depth_frame = frame_of(pair.color), frame_of(pair.depth)
         if self._settings.assume_aligned or not color_frame or not depth_frame:
             return
         offset = self._transforms.latest(color_frame, depth_frame)
@@ -74,18 +78,20 @@ class Decoder:
 
 
 def depth_fault(depth: np.ndarray, limits: DepthConfig) -> str | None:
-    """What is implausible about the distances, if anything."""
+    """Why next to none of the distances can be used, if so."""
     measured = depth[::8, ::8][depth[::8, ::8] > 0]
     if len(measured) == 0:
         return "the depth image is empty: uncover the camera, or move it back from the surface"
-    median = np.median(measured)
-    if limits.min <= median <= limits.max:
+    if np.mean((measured >= limits.min) & (measured <= limits.max)) >= _LEAST_USABLE_DEPTH:
         return None
-    return (
-        f"implausible depth: its median is {median:.4g} m, outside {limits.min:g} to "
-        f"{limits.max:g} m; if the units are wrong, set depth_scale to the units per metre "
-        "(1000 for millimetres, 5000 for TUM's images), or else depth.min and depth.max"
-    )
+    median, span = np.median(measured), f"{limits.min:g} to {limits.max:g} m"
+    units = "set depth_scale to the units per metre (1000 for millimetres, 5000 for TUM's images)"
+    if _PLAUSIBLE_DEPTH[0] < median < _PLAUSIBLE_DEPTH[1]:
+        return (
+            f"nothing in view is within {span}; the median distance is {median:.3g} m: turn the "
+            f"camera, or change depth.min and depth.max; if that distance is wrong, {units}"
+        )
+    return f"implausible depth: its median is {median:.4g} m, outside {span}; {units}"
 
 
 def _read_mask(path: str) -> np.ndarray:

@@ -1,73 +1,88 @@
 """The optional IMU, turned into the camera's frame."""
 
-from collections import deque
-
 import numpy as np
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Imu
 
-from cbknn_slam_core.estimation.inertial import ImuIntegrator, up_direction
-from cbknn_slam_core.io.images.image_messages import stamp_seconds
+from cbknn_slam_core.estimation.inertial import ImuIntegrator, ImuReading, up_direction
+from cbknn_slam_core.io.sensors.streams import imu_row, in_time_order
+from cbknn_slam_ros.inputs.robot import Mount, Robot
 from cbknn_slam_ros.inputs.subscription import checked_topic
-from cbknn_slam_ros.inputs.transforms import Transforms
 from cbknn_slam_ros.messages import frame_of
-from cbknn_slam_ros.runtime.clock import SAME_CLOCK
+from cbknn_slam_ros.runtime.clock import JUMP, SAME_CLOCK
 from cbknn_slam_ros.runtime.problems import Problems
+
+_QUEUE = 400
+"""Messages that may wait between two frames: 1.6 kHz at 5 frames/s. Fast DDS allows no more."""
+_KEPT_SECONDS = 3.0
+
+
+class _NeverExecuted(ReentrantCallbackGroup):
+    """Waking the executor costs far more than reading a message, so they are read in batches."""
+
+    def can_execute(self, entity: object) -> bool:
+        return False
 
 
 class ImuInput:
-    def __init__(self, node: Node, base: str, transforms: Transforms, problems: Problems) -> None:
-        self._node, self._base = node, base
-        self._transforms, self._problems = transforms, problems
-        self._integrator = ImuIntegrator()
-        self._rows: deque[tuple[float, ...]] = deque(maxlen=2000)
-        self._latest: Imu | None = None
+    """For the tracking thread."""
+
+    def __init__(self, node: Node, robot: Robot, problems: Problems) -> None:
+        self._node, self._robot, self._problems = node, robot, problems
+        self._integrator, self._samples = ImuIntegrator(), np.empty((0, 7))
+        self._frame = ""
         # Best effort hears either kind of publisher, and loses few such small messages.
-        qos = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
-        topic = checked_topic(node, "imu_topic")
-        self._topic = node.create_subscription(Imu, topic, self._add, qos).topic_name
+        qos = QoSProfile(depth=_QUEUE, reliability=ReliabilityPolicy.BEST_EFFORT)
+        topic, group = checked_topic(node, "imu_topic"), _NeverExecuted()
+        self._subscription = node.create_subscription(
+            Imu, topic, lambda _: None, qos, callback_group=group
+        )
 
     def expected(self) -> bool:
-        return bool(self._node.count_publishers(self._topic))
+        return bool(self._node.count_publishers(self._subscription.topic_name))
 
-    def up(self, stamp: float, T_base_camera: np.ndarray) -> np.ndarray | None:
+    def read(self, stamp: float, mount: Mount) -> ImuReading:
+        """Once for each frame."""
+        self._take_messages()
+        reading = self._integrator.advance(self._samples, stamp)
+        R_imu_camera = self._mounting(stamp, mount)
+        return ImuReading() if R_imu_camera is None else reading.turned(R_imu_camera)
+
+    def up(self, stamp: float, mount: Mount) -> np.ndarray | None:
         """Against gravity, in the camera frame."""
-        R_imu_camera = self._mounting(stamp, T_base_camera)
-        up = up_direction(self._samples(), stamp)
-        return None if R_imu_camera is None or up is None else R_imu_camera.T @ up
+        R_imu_camera, up = self._mounting(stamp, mount), up_direction(self._samples, stamp)
+        return None if R_imu_camera is None or up is None else up @ R_imu_camera
 
-    def attitude(self, stamp: float, T_base_camera: np.ndarray) -> np.ndarray | None:
-        """R_gyro_camera."""
-        R_imu_camera = self._mounting(stamp, T_base_camera)
-        if R_imu_camera is None:
-            return None
-        return self._integrator.advance(self._samples(), stamp).turned(R_imu_camera).attitude
+    def _take_messages(self) -> None:
+        rows: list[tuple[float, ...]] = []
+        with self._subscription.handle:
+            while len(rows) < 2 * _QUEUE and (
+                taken := self._subscription.handle.take_message(Imu, False)
+            ):
+                rows.append(imu_row(taken[0]))
+                self._frame = frame_of(taken[0])
+        if rows:
+            samples = np.vstack([self._samples, rows])
+            ahead = samples[:, 0] - samples[-1, 0]  # positive for those before a jump back in time
+            self._samples = in_time_order(samples[(ahead > -_KEPT_SECONDS) & (ahead < JUMP)])
 
-    def _samples(self) -> np.ndarray:
-        return np.array(sorted(self._rows.copy())).reshape(-1, 7)
-
-    def _add(self, message: Imu) -> None:
-        w, a = message.angular_velocity, message.linear_acceleration
-        no_gyro = message.angular_velocity_covariance[0] == -1
-        rate = (np.nan, np.nan, np.nan) if no_gyro else (w.x, w.y, w.z)
-        self._rows.append((stamp_seconds(message.header.stamp), *rate, a.x, a.y, a.z))
-        self._latest = message
-
-    def _mounting(self, stamp: float, T_base_camera: np.ndarray) -> np.ndarray | None:
+    def _mounting(self, stamp: float, mount: Mount) -> np.ndarray | None:
         """R_imu_camera, if the IMU is usable at this stamp."""
-        if self._latest is None:
+        if len(self._samples) == 0:
             return None
-        frame, gap = frame_of(self._latest), abs(stamp - stamp_seconds(self._latest.header.stamp))
-        imu_from_base = self._transforms.latest(frame, self._base) if frame else None
-        if imu_from_base is None:
+        T_imu_camera = self._robot.camera_in(self._frame, mount, stamp)
+        gap = abs(stamp - self._samples[-1, 0])
+        if T_imu_camera is None:
             self._problems.report(
-                f"not using the IMU: publish a transform from {self._base} to its frame {frame!r}"
+                f"not using the IMU: publish a transform from {mount.image_frame!r} or the base "
+                f"to its frame {self._frame!r}"
             )
         elif gap > SAME_CLOCK:
             self._problems.report(
                 f"not using the IMU: it has stopped, or its clock is {gap:.1f} s from the images'"
             )
         else:
-            return (imu_from_base[0] @ T_base_camera)[:3, :3]
+            return T_imu_camera[:3, :3]
         return None

@@ -79,14 +79,17 @@ def _most_similar(node: Node, subscription: MatchedSubscription, kind: str) -> s
 
 
 def _unpaired(camera: CameraInput) -> str:
-    gap = np.abs(np.subtract.outer(*map(list, camera.stamps))).min()
-    if gap > SAME_CLOCK:
+    gaps = np.subtract.outer(*map(list, camera.stamps))
+    # Where one stream lags by more than the stamps that are kept, images that came together tell.
+    lagging = gaps.min() * gaps.max() > 0
+    gap = min(camera.offsets)[1] if lagging else np.abs(gaps).min()
+    if round(gap, 3) > SAME_CLOCK:
         return (
             f"clocks disagree: colour and depth are stamped {gap:.1f} s apart; "
             "make the driver stamp both from one clock"
         )
     return (
-        f"colour and depth stamps are at least {gap * 1000:.0f} ms apart, more than sync_slop: "
+        f"colour and depth stamps are {gap * 1000:.0f} ms apart, more than sync_slop: "
         "turn on the driver's synchronisation (RealSense: enable_sync:=true), or raise sync_slop"
     )
 

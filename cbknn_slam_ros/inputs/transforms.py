@@ -17,6 +17,10 @@ from cbknn_slam_ros.runtime.clock import SAME_CLOCK
 _SILENT_AFTER = 2.0
 """Seconds after which a moving frame's publisher is taken to be gone."""
 _POLL = 0.002
+_PATIENCE = 0.15
+"""Seconds to wait for a transform to reach an image's stamp: a period and a half at 10 Hz."""
+_SAME_STAMP = 1e-3
+"""Seconds. A stamp that has been a float no longer has its nanoseconds."""
 
 
 class _OthersBuffer(Buffer):
@@ -61,12 +65,31 @@ class Transforms:
         """T_target_source and its stamp, which is zero if it is static."""
         return self._look_up(target, source, Time())
 
-    def at(self, target: str, source: str, stamp: float, patience: float = 0) -> np.ndarray | None:
-        when, deadline = Time.from_msg(time_message(stamp)), time.monotonic() + patience
-        # tf2's own timeout sleeps in steps of 20 ms, most of a frame.
-        while not (found := self._look_up(target, source, when)) and time.monotonic() < deadline:
-            time.sleep(_POLL)
-        return found[0] if found else None
+    def at(self, target: str, source: str, stamp: float) -> np.ndarray | None:
+        """T_target_source at the stamp, after a short wait if it is about to arrive."""
+        when, deadline = Time.from_msg(time_message(stamp)), time.monotonic() + _PATIENCE
+        while latest := self.latest(target, source):
+            behind = stamp - latest[1]
+            if latest[1] == 0 or abs(behind) < _SAME_STAMP:
+                return latest[0]
+            if behind < 0:
+                found = self._look_up(target, source, when)
+                return found[0] if found else None
+            if behind > SAME_CLOCK or time.monotonic() > deadline:
+                break
+            time.sleep(_POLL)  # tf2's own timeout sleeps in steps of 20 ms, most of a frame
+        return None
+
+    def near(self, target: str, source: str, stamp: float) -> np.ndarray | None:
+        """The same, or else the latest. A joint that stands still is not waited for."""
+        latest = self.latest(target, source) if target and source else None
+        if latest is None or latest[1] == 0:
+            return latest[0] if latest else None
+        before = self.at(target, source, max(latest[1] - _PATIENCE, _SAME_STAMP))
+        if stamp > latest[1] and before is not None and np.allclose(before, latest[0], atol=1e-4):
+            return latest[0]
+        found = self.at(target, source, stamp)
+        return latest[0] if found is None else found
 
     def parent_of(self, frame: str) -> str | None:
         parent, until = self._buffer.parents.get(frame, (None, math.inf))

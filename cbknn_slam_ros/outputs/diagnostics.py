@@ -8,6 +8,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from cbknn_slam_core import Slam
+from cbknn_slam_core.frame import SensorReport
 from cbknn_slam_ros.inputs import silence
 from cbknn_slam_ros.inputs.camera_input import CameraInput
 from cbknn_slam_ros.outputs.tf_output import TfOutput
@@ -97,17 +98,22 @@ class Diagnostics:
             warnings.append(_NOT_LEVELLED)
         if self._slam.statistics().over_budget:
             warnings.append(_OVER_BUDGET)
+        for fault in self._sensors().faults:
+            self._problems.report_once(fault)
         for text in filter(None, errors):
             self._problems.report(text, error=True)
         for text in filter(None, warnings):
             self._problems.report(text)
+
+    def _sensors(self) -> SensorReport:
+        return self._pipeline.last.sensors if self._pipeline.last else SensorReport(used=())
 
     def _values(self, pose_age: float) -> dict[str, str]:
         self._counts.append((time.monotonic(), self._camera.pairs, self._pipeline.poses))
         seconds, pairs, poses = (
             new - old for new, old in zip(self._counts[-1], self._counts[0], strict=True)
         )
-        counts, step = self._slam.statistics(), self._pipeline.last
+        counts, step, sensors = self._slam.statistics(), self._pipeline.last, self._sensors()
         return {
             "state": self._state,
             "mode": "localisation" if self._slam.localization_only else "mapping",
@@ -118,6 +124,9 @@ class Diagnostics:
             "image age (s)": f"{self._clock.lag:.3f}",
             "frames skipped": str(self._tracking.skipped),
             "frames refused": str(self._pipeline.refused),
+            "sensors": ", ".join(sensors.used),
+            **{name: f"{value:.3g}" for name, value in sensors.errors.items()},
+            "sensor faults": " | ".join(sensors.faults),
             "gaussians": str(counts.gaussians),
             "keyframes": str(counts.keyframes),
             "loops": str(counts.loops),

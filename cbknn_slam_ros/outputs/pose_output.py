@@ -12,12 +12,13 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.levelling import flattened
 from cbknn_slam_ros.control.settings import NodeSettings
 from cbknn_slam_ros.inputs.robot import Mount
-from cbknn_slam_ros.messages import pose_message
+from cbknn_slam_ros.messages import pose_message, time_message
 from cbknn_slam_ros.outputs.tf_output import TfOutput
 
 # robot_localization takes a tiny variance as certainty, and an alignment over thousands of pixels
 # claims micrometres.
 _LEAST_COVARIANCE = np.diag([0.002**2] * 3 + [0.001**2] * 3)
+_LEAST_TWIST_COVARIANCE = np.diag([0.005**2] * 3 + [0.003**2] * 3)
 _PERIODS = (0.01, 0.2)
 _LONGEST_STEP = 1.0
 """Seconds between frames beyond which the camera's motion would be a jump."""
@@ -36,6 +37,7 @@ class PoseOutput:
         self._stamp = 0.0
         self._T_visual_camera = np.eye(4)
         self._lost = False
+        self._sent_odometry: tuple[np.ndarray, float] | None = None
 
     def publish(
         self, result: Result, stamp: Time, mount: Mount, T_wheel: np.ndarray | None
@@ -47,11 +49,13 @@ class PoseOutput:
         T_camera_base = se3.inverse(mount.T_base_camera)
         to_base = se3.adjoint(mount.T_base_camera)
         covariance = to_base @ result.covariance @ to_base.T + _LEAST_COVARIANCE
+        mount_before = self._mount
         self._anchor_odometry(result.T_odom_camera, result.stamp, mount, T_wheel)
         T_odom_base = self.as_published(self._T_odom_visual @ result.T_odom_camera @ T_camera_base)
         visual = self._settings.odometry == "visual"
         if visual:
             self._tf.send_odometry(T_odom_base, stamp)
+            self._sent_odometry = T_odom_base, result.stamp
         if result.T_world_camera is not None:
             T_map_base = self.as_published(result.T_world_camera @ T_camera_base)
             T_tf_odom_base = T_odom_base if visual else T_wheel
@@ -61,10 +65,17 @@ class PoseOutput:
             pose = _uncertain_pose(T_map_base, covariance)
             self._pose.publish(PoseWithCovarianceStamped(header=header, pose=pose))
         if self._odom.get_subscription_count():
-            velocity = to_base @ (np.zeros(6) if result.velocity is None else result.velocity)
-            period = float(np.clip(result.stamp - self._stamp, *_PERIODS))
-            self._odom.publish(self._odometry(T_odom_base, velocity, covariance, stamp, period))
+            self._odom.publish(self._odometry(T_odom_base, result, stamp, mount_before, mount))
         self._stamp, self._lost = result.stamp, False
+
+    def set_pose(self, T_map_base: np.ndarray, wheels: tuple[np.ndarray, float] | None) -> None:
+        """Correct map→odom without a frame. `wheels` is the external odom→base, and its stamp."""
+        if odometry := wheels or self._sent_odometry:
+            T_map_odom = self.as_published(T_map_base) @ se3.inverse(odometry[0])
+            self._tf.correct(T_map_odom, time_message(odometry[1]))
+
+    def withdraw(self) -> None:
+        self._tf.withdraw()
 
     def as_published(self, T_world_base: np.ndarray) -> np.ndarray:
         return flattened(T_world_base) if self._planar else T_world_base
@@ -85,16 +96,30 @@ class PoseOutput:
         self._mount, self._T_visual_camera = mount, T
 
     def _odometry(
-        self, T: np.ndarray, twist: np.ndarray, covariance: np.ndarray, stamp: Time, period: float
+        self, T: np.ndarray, result: Result, stamp: Time, before: Mount | None, mount: Mount
     ) -> Odometry:
+        """Its covariances are those of one frame's motion."""
+        seconds, to_base = result.stamp - self._stamp, se3.adjoint(mount.T_base_camera)
+        period = float(np.clip(seconds, *_PERIODS))
+        velocity = np.zeros(6) if result.velocity is None else result.velocity
+        twist = to_base @ velocity
+        steady = before is not None and before.assumed == mount.assumed and not self._lost
+        if before is not None and steady and 0 < seconds < _LONGEST_STEP:
+            # What a moving head adds to the camera's motion is not the base's.
+            step = before.T_base_camera @ se3.exp(velocity * seconds)
+            twist = se3.log(step @ se3.inverse(mount.T_base_camera)) / seconds
+        spread = result.velocity_covariance
+        if spread is None:  # as at the first frame, when the speed is unknown
+            spread = np.eye(6)
+        covariance = to_base @ spread @ to_base.T + _LEAST_TWIST_COVARIANCE
         message = Odometry(
             header=Header(stamp=stamp, frame_id=self._settings.odom_frame),
             child_frame_id=self._settings.base_frame,
-            pose=_uncertain_pose(T, covariance),
+            pose=_uncertain_pose(T, covariance * period**2 + _LEAST_COVARIANCE),
         )
         v, w = message.twist.twist.linear, message.twist.twist.angular
         v.x, v.y, v.z, w.x, w.y, w.z = twist.tolist()
-        message.twist.covariance = (2 * covariance / period**2).ravel()  # a difference of two poses
+        message.twist.covariance = covariance.ravel()
         return message
 
 

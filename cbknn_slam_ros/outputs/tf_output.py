@@ -37,6 +37,11 @@ class TfOutput:
             self._send(T_map_odom, stamp, self._settings.map_frame, self._settings.odom_frame)
             self._repeat()
 
+    def withdraw(self) -> None:
+        """The map has been replaced, and map→odom belonged to the old one."""
+        with self._lock:
+            self._T_map_odom, self._image_stamp = None, float("inf")
+
     def conflict(self) -> str | None:
         if not self._settings.publish_tf:
             return None
@@ -55,15 +60,13 @@ class TfOutput:
         return None
 
     def _repeat(self) -> None:
-        if self._T_map_odom is None:
-            return
         with self._lock:
             stamp = self._clock.now() + self._settings.transform_tolerance
-            if self._sent - JUMP < stamp <= self._sent:
+            if self._T_map_odom is None or self._sent - JUMP < stamp <= self._sent:
                 return
             self._sent = stamp
-        frames = self._settings.map_frame, self._settings.odom_frame
-        self._send(self._T_map_odom, time_message(stamp), *frames)
+            frames = self._settings.map_frame, self._settings.odom_frame
+            self._send(self._T_map_odom, time_message(stamp), *frames)
 
     def _send(self, T: np.ndarray, stamp: Time, parent: str, child: str) -> None:
         if self._settings.publish_tf and not self.conflict():

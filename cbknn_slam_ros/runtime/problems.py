@@ -25,21 +25,28 @@ class Problems:
     def __init__(self, node: Node) -> None:
         self._logger = node.get_logger()
         self._known: dict[str, Problem] = {}
+        self._told: set[str] = set()
         self._lock = threading.Lock()
 
-    def report(self, text: str, error: bool = False) -> None:
+    def report(self, text: str, error: bool = False, log_period: float = _LOG_PERIOD) -> None:
         """`error` is for what keeps a robot from navigating; the rest are warnings."""
-        kind = re.sub(r"-?\d[\d.]*", "", text)  # other numbers do not make another problem
+        kind = _kind_of(text)
         now = time.monotonic()
         with self._lock:
             self._known = {k: p for k, p in self._known.items() if now - p.reported < _LOG_PERIOD}
             earlier = self._known.get(kind)
-            logged = earlier.logged if earlier and now - earlier.logged < _LOG_PERIOD else now
+            logged = earlier.logged if earlier and now - earlier.logged < log_period else now
             self._known[kind] = Problem(text, error, now, logged)
         if logged == now and error:
             self._logger.error(text)
         elif logged == now:
             self._logger.warning(text)
+
+    def report_once(self, text: str) -> None:
+        """For a fault that has been dealt with, and stays on record."""
+        if _kind_of(text) not in self._told:
+            self._told.add(_kind_of(text))
+            self.report(text)
 
     def current(self) -> list[Problem]:
         """Errors first, then the most recent."""
@@ -47,3 +54,8 @@ class Problems:
         with self._lock:
             shown = [p for p in self._known.values() if now - p.reported < _SHOWN_FOR]
         return sorted(shown, key=lambda p: (not p.error, -p.reported))
+
+
+def _kind_of(text: str) -> str:
+    """Other numbers do not make another problem."""
+    return re.sub(r"[-+]?\d[\d.]*", "", text)

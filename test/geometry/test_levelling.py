@@ -57,3 +57,9 @@ def test_a_real_desk_gives_the_vertical(data_dir):
     frame, truth = sequence.read(0), sequence.ground_truth
     T_true = truth.poses[np.abs(truth.stamps - frame.stamp).argmin()]
     assert degrees_between(levelling.find_up(frame.depth, sequence.camera), T_true[2, :3]) < 5
+
+
+@pytest.mark.parametrize(("roll", "levelled"), [(0, True), (90, False), (180, False)])
+def test_a_ceiling_is_not_taken_for_the_floor(roll, levelled):
+    truth = pose((-1.5, -0.8, 1.5), yaw=10) @ se3.exp(np.r_[0, 0, 0, 0, 0, np.radians(roll)])
+    assert levelling.first_pose(depth_from(ROOM, truth), CAMERA)[1] == levelled

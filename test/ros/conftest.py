@@ -10,6 +10,9 @@ import pytest
 
 HERE = Path(__file__).resolve().parent
 ROOT, STAND_INS = HERE.parents[1], HERE / "stand_ins"
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = (
+    "1"  # as Humble always does; read when messages are imported
+)
 sys.path.append(str(STAND_INS))  # last, so that a real package wins
 
 

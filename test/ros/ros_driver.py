@@ -78,7 +78,8 @@ class Driver:
         heard, start = len(self.rig.poses), self.stamp
 
         def answer():
-            return [pose for pose in self.rig.poses[heard:] if stamp_of(pose) > start + PERIOD / 2]
+            since = self.rig.poses[heard:]
+            return [pose for pose in since if start < stamp_of(pose) - PERIOD / 2 < self.stamp]
 
         return self.rig.until(answer, lambda: self.send(T_world_camera, change), pause=0.08)[-1]
 
@@ -89,9 +90,9 @@ class Driver:
             self.send(T)
             truth[round(self.stamp, 3)] = T
             deadline = time.monotonic() + patience
-            while not self._answered() and time.monotonic() < deadline:
+            while not self.answered() and time.monotonic() < deadline:
                 time.sleep(0.002)
         return truth
 
-    def _answered(self):
+    def answered(self):
         return self.rig.odometry and abs(stamp_of(self.rig.odometry[-1]) - self.stamp) < PERIOD / 2

@@ -5,6 +5,7 @@ import pytest
 from cbknn_slam_core import Config, Slam
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.synthetic.rooms import demo_sequence
+from cbknn_slam_ros.control import copies
 from cbknn_slam_ros.control.map_store import MapStore
 
 
@@ -55,7 +56,36 @@ def test_a_save_after_a_failure_keeps_the_last_good_file(session):
     good = session.path.read_bytes()
     session.track()
     session.store.rescue()
-    assert session.path.with_name("map.1.cbknn").read_bytes() == good != session.path.read_bytes()
+    backup = session.path.with_name("map.backup-1.cbknn")
+    assert backup.read_bytes() == good != session.path.read_bytes()
+
+
+def test_a_loaded_file_is_kept_at_the_first_save_only(session):
+    session.track()
+    session.store.save()
+    loaded = session.path.read_bytes()
+    session.store.load()
+    for _ in range(2):
+        session.track()
+        assert session.store.keep_up()
+    backup = session.path.with_name("map.backup-1.cbknn")
+    assert set(session.path.parent.iterdir()) == {session.path, backup}
+    assert backup.read_bytes() == loaded != session.path.read_bytes()
+
+
+def test_backups_are_bounded_and_the_one_before_thinning_stays(tmp_path):
+    path, others = (
+        tmp_path / "a[1].cbknn",
+        [tmp_path / "a[1].1.cbknn", tmp_path / "b.backup-1.cbknn"],
+    )
+    for other in others:
+        other.touch()
+    for size in (5, 90, *range(40, 50)):
+        path.write_bytes(bytes(size))
+        copies.back_up(path)
+    backups = set(tmp_path.iterdir()) - {path, *others}
+    assert sorted(backup.stat().st_size for backup in backups) == [47, 48, 49, 90]
+    assert all(other.exists() for other in others)
 
 
 def test_a_path_set_for_loading_is_not_saved_over(session):

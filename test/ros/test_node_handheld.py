@@ -107,6 +107,7 @@ def test_late_listeners_get_cloud_path_and_render(driver):
 
 def test_a_looping_bag_resumes_in_the_same_map(driver):
     rig, first_stamp, sizes = driver.rig, driver.stamp, []
+    logged = rig.log().count("time jumped back")
     for _ in range(3):
         driver.stamp = first_stamp
         rig.poses.clear()
@@ -118,7 +119,7 @@ def test_a_looping_bag_resumes_in_the_same_map(driver):
             assert pose_of(message)[:3, 3] == pytest.approx(expected, abs=0.05)
         sizes.append(int(rig.value("gaussians")))
     assert measured("Gaussians after lap 3 over lap 1", sizes[2] / sizes[0]) < 1.3
-    assert "time jumped back" in rig.log()
+    assert rig.log().count("time jumped back") == logged + 2
     assert_odometry_is_continuous(rig)
 
 

@@ -158,6 +158,15 @@ def test_a_restart_two_metres_away_finds_itself_and_leaves_the_file(new_rig, sav
     assert (saved_map.read_bytes(), saved_map.stat().st_mtime_ns) == before
 
 
+def test_a_parked_robot_writes_nothing(new_rig, saved_map):
+    rig, before = new_rig(), saved_map.stat().st_mtime_ns
+    driver = robot(rig, map_path=saved_map, save_period=1)
+    driver.hold(DRIVE[0])
+    driver.travel([DRIVE[0]] * 45)
+    assert rig.stop() == 0
+    assert (saved_map.stat().st_mtime_ns, list(saved_map.parent.iterdir())) == (before, [saved_map])
+
+
 def test_a_restart_goes_on_mapping_and_ctrl_c_saves(new_rig, saved_map):
     rig, size = new_rig(), saved_map.stat().st_size
     driver = robot(rig, map_path=saved_map, planar=True)
@@ -169,7 +178,8 @@ def test_a_restart_goes_on_mapping_and_ctrl_c_saves(new_rig, saved_map):
     assert T[2] == pytest.approx([0, 0, 1, 0], abs=1e-9)
     assert rig.stop() == 0
     assert saved_map.stat().st_size > size
-    assert [path.name for path in saved_map.parent.iterdir()] == ["map.cbknn"]
+    assert {path.name for path in saved_map.parent.iterdir()} == {"map.cbknn", "map.backup-1.cbknn"}
+    assert saved_map.with_name("map.backup-1.cbknn").stat().st_size == size
 
 
 class AwkwardDriver(Driver):

@@ -98,7 +98,11 @@ def test_no_camera_info(rig, new_driver):
 def test_a_gap_between_stamps(new_driver):
     driver = new_driver()
     driver.beside = lambda *_: setattr(driver, "stamp", driver.stamp + 0.2)
-    assert "sync_slop" in says(driver, "at least 45 ms apart", depth_header(0.045))
+    assert "sync_slop" in says(driver, "are 45 ms apart", depth_header(0.045))
+
+
+def test_a_lag_longer_than_the_queue_is_measured(new_driver):
+    says(new_driver(), "stamps are 1000 ms apart", depth_header(-1))
 
 
 def test_colour_and_depth_on_different_clocks(new_driver):
@@ -114,7 +118,8 @@ def test_depth_in_another_frame(rig, new_driver):
 
 def test_depth_of_another_size(new_driver):
     halved = depth_image(lambda metres: metres[::2, ::2], "32FC1")
-    says(new_driver(), "depth is not aligned: it is 160x120 and colour is 320x240", halved)
+    text = "depth is not aligned: it is 160x120 and colour is 320x240"
+    assert OPTICAL in says(new_driver(), text, halved)
 
 
 def test_millimetres_sent_as_metres(new_driver):

@@ -33,4 +33,6 @@ def starting_pose(
     if imu_up is not None:
         return level_pose(imu_up, link), True
     pose, levelled = first_pose(frame.depth, camera, link)
+    if not levelled and T_base_camera is not None and frame.T_odom_camera is not None:
+        return level_pose(frame.T_odom_camera[2, :3], link), True  # REP 105: odom is level
     return pose, levelled or planar

@@ -16,9 +16,10 @@ from cbknn_slam_core.frame import Frame, Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.trajectory import Trajectory
-from cbknn_slam_core.map.map import MapChanges
+from cbknn_slam_core.map.blocks import BlockRenderer, MapBlocks, MapChanges
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.map.storage import map_file
+from cbknn_slam_core.map.storage.map_writer import MapWriter
 from cbknn_slam_core.map.submap import Submap
 from cbknn_slam_core.mapping.worker import MapWorker, Statistics
 from cbknn_slam_core.rendering.types import Gaussians, View
@@ -46,6 +47,8 @@ class Slam:
         self._mapper = MapWorker(
             Backend(self.device, self._threads.mapper), self.config, self._timed
         )
+        self._renderer = BlockRenderer(Backend(self.device, self._threads.reader))
+        self._writer = MapWriter()
         self._front_end = FrontEnd(self._backend, self.config, self._mapper)
         self._clock = FrameClock()
         self._history = History() if record else None
@@ -129,26 +132,29 @@ class Slam:
         """The keyframes and their poses as of the mapper's last job. It never waits."""
         return self._mapper.snapshot
 
+    def blocks(self) -> MapBlocks:
+        """The whole map, which will never change. Blocks have revisions, for taking only news."""
+        return self._mapper.blocks()
+
     def gaussians(self, limit: int | None = None) -> Gaussians:
         """A copy on the CPU, thinned evenly to `limit`."""
-        return self._mapper.read(lambda map: map.gaussians(limit))
+        return self.blocks().gaussians(limit)
 
     def changes(self, known: Mapping[int, int], limit: int) -> MapChanges:
-        return self._mapper.read(lambda map: map.changes(known, limit))
+        return self.blocks().changes(known, limit)
 
     def submaps(self) -> list[Submap]:
-        return self._mapper.read(lambda map: map.submaps())
+        return self.blocks().submaps()
 
     def render(self, T_world_camera: np.ndarray, camera: Camera | None = None) -> View:
         """A plain render of the map, as CPU tensors, by default with the working camera."""
         pose, lens = se3.checked(T_world_camera), camera or self.working_camera
-        return self._mapper.read(
-            lambda map: View.of(map.render(map.snapshot.ids(), pose, lens).cpu())
-        )
+        return self._renderer.render(self.blocks(), pose, lens)
 
     def save(self, path: Path | str) -> None:
-        """Atomically: if it fails, the file that was there is whole."""
-        map_file.write(path, self._mapper.read(map_file.contents_of))
+        """Atomically: if it fails, the map that was there is whole. Saving to the same file again
+        writes only what has changed."""
+        self._writer.write(path, self.blocks())
 
     def load(self, path: Path | str) -> None:
         """Take a saved map, and look for the camera in it. A bad file changes nothing."""
@@ -185,7 +191,6 @@ class Slam:
             self._history.add_update(update)
 
     def _map_changed(self) -> None:
-        self._front_end.change_map(
-            self._mapper.snapshot, self._mapper.read(lambda map: map.levelled)
-        )
+        self._front_end.change_map(self._mapper.snapshot, self._mapper.snapshot.levelled)
+        self._writer = MapWriter()
         self._history = self._history and History()

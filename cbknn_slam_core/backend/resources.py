@@ -52,6 +52,7 @@ class ThreadBudget:
         self.tracker = max(1, threads // 3)
         # In lockstep the tracker's cores are idle while it waits; live, it must find them free.
         self.mapper = max(1, threads - self.tracker) if live else threads
+        self.reader = 1 if live else threads
         self._held = True
         if not ThreadBudget._holders:
             ThreadBudget._before = torch.get_num_threads(), cv2.getNumThreads()

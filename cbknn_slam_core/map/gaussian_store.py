@@ -5,18 +5,44 @@ So a correction of the pose graph moves them at no cost, and a render skips whol
 
 import itertools
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 
+import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 
 from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.rendering.rasterizer import Block, aligned
-from cbknn_slam_core.rendering.types import OPACITY
+from cbknn_slam_core.rendering.types import MEANS, OPACITY, QUATS
 
-_VERSIONS = itertools.count(1)
+_REVISIONS = itertools.count(1)
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenBlock:
+    """A block that nobody writes to any more, so that any thread may hold it."""
+
+    slots: torch.Tensor
+    """(14, N) on the host, as the rasterizer reads them: some are empty."""
+    revision: int = field(default_factory=_REVISIONS.__next__)
+    """Higher after any edit, training too. No other block, of any map, has the same."""
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.slots.numpy()[OPACITY] > 0))
+
+    @property
+    def parameters(self) -> torch.Tensor:
+        """(14, count). Not to be written to: it may be a view."""
+        if (self.slots.numpy()[OPACITY, : self.count] > 0).all():
+            return self.slots[:, : self.count]
+        return _alive(self.slots)
 
 
 class GaussianStore:
-    """Blocks in use are on the device, with Adam's state. The others rest, bare, on the host."""
+    """Blocks in use are on the device, with Adam's state. The others rest, bare, on the host, where
+    readers share them: one is copied before it is used again."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -24,9 +50,7 @@ class GaussianStore:
         self._in_use: set[int] = set()
         self._ends: dict[int, int] = {}  # every slot from here on is empty
         self._counts: dict[int, int] = {}
-        self.revisions: dict[int, int] = {}
-        self.versions: dict[int, int] = {}
-        """Higher after any edit, training too. No other block or map ever has the same."""
+        self._frozen: dict[int, FrozenBlock] = {}
         self.bytes = 0
 
     def __len__(self) -> int:
@@ -37,11 +61,10 @@ class GaussianStore:
         """On the device; with Adam's state only if `trainable`."""
         block = self._blocks[id]
         if id not in self._in_use:
-            block = self._set(id, Block(block.parameters.to(self._device)))
+            block = self._set(id, Block(block.parameters.to(self._device, copy=id in self._frozen)))
             self._in_use.add(id)
         if not trainable:
             return Block(block.parameters)
-        self.versions[id] = next(_VERSIONS)
         if block.state is None:
             state = block.parameters.new_zeros(native.ADAM_PLANES, block.parameters.shape[1])
             block = self._set(id, Block(block.parameters, state))
@@ -49,14 +72,20 @@ class GaussianStore:
 
     def copy(self, id: int) -> torch.Tensor:
         """(14, N) on the host, without the empty slots."""
-        parameters = self._blocks[id].parameters.cpu().numpy()
-        return torch.from_numpy(parameters.compress(parameters[OPACITY] > 0, axis=1))
+        return _alive(self._blocks[id].parameters.cpu())
+
+    def frozen(self) -> dict[int, FrozenBlock]:
+        """Every block as it is now. Only one that is in use, and has changed, is copied."""
+        for id in self._in_use | (self._blocks.keys() - self._frozen.keys()):
+            self._freeze(id)
+        return dict(self._frozen)
 
     def put(self, id: int, parameters: torch.Tensor) -> None:
         """Replace the block."""
         self._set(id, Block(_padded(parameters.cpu(), aligned(parameters.shape[1]))))
         self._in_use.discard(id)
-        self._ends[id], self.versions[id] = parameters.shape[1], next(_VERSIONS)
+        self._frozen.pop(id, None)
+        self._ends[id] = parameters.shape[1]
         self.recount([id])
 
     def append(self, id: int, parameters: torch.Tensor) -> None:
@@ -73,27 +102,54 @@ class GaussianStore:
     def remove(self, id: int) -> None:
         self.bytes -= _bytes(self._blocks.pop(id))
         self._in_use.discard(id)
-        for table in (self._counts, self.revisions, self.versions, self._ends):
-            del table[id]
+        self._frozen.pop(id, None)
+        del self._counts[id], self._ends[id]
 
     def rest_all_but(self, ids: Iterable[int]) -> None:
         for id in self._in_use - set(ids):
-            if self._blocks[id].state is not None or self._device.type != "cpu":
-                self.put(id, self.copy(id))
             self._in_use.discard(id)
+            if self._blocks[id].state is not None:
+                self.put(id, self.copy(id))
+            else:
+                self._set(
+                    id,
+                    Block(
+                        self._freeze(id).slots
+                        if id in self._frozen
+                        else self._blocks[id].parameters.cpu()
+                    ),
+                )
 
     def recount(self, ids: Iterable[int]) -> None:
         """Take note of Gaussians that kernels have removed."""
         for id in ids:
-            count = int(self._blocks[id].parameters[OPACITY].count_nonzero())
-            if count != self._counts.get(id):
-                self._counts[id], self.revisions[id] = count, self.revisions.get(id, 0) + 1
-                self.versions[id] = next(_VERSIONS)
+            self._counts[id] = int(self._blocks[id].parameters[OPACITY].count_nonzero())
+
+    def _freeze(self, id: int) -> FrozenBlock:
+        slots, known = self._blocks[id].parameters.cpu(), self._frozen.get(id)
+        if known is None or not torch.equal(known.slots, slots):
+            still_written = id in self._in_use and self._device.type == "cpu"
+            known = self._frozen[id] = FrozenBlock(slots.clone() if still_written else slots)
+        return known
 
     def _set(self, id: int, block: Block) -> Block:
         self.bytes += _bytes(block) - (_bytes(self._blocks[id]) if id in self._blocks else 0)
         self._blocks[id] = block
         return block
+
+
+def moved(parameters: torch.Tensor, T_new_old: np.ndarray) -> torch.Tensor:
+    """Gaussians (14, N) in another frame."""
+    x, y, z, w = Rotation.from_matrix(T_new_old[:3, :3]).as_quat()
+    product = parameters.new_tensor([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])
+    T, result = parameters.new_tensor(T_new_old), parameters.clone()
+    result[MEANS] = T[:3, :3] @ parameters[MEANS] + T[:3, 3:]
+    result[QUATS] = product @ parameters[QUATS]
+    return result
+
+
+def _alive(slots: torch.Tensor) -> torch.Tensor:
+    return torch.from_numpy(slots.numpy().compress(slots.numpy()[OPACITY] > 0, axis=1))
 
 
 def _bytes(block: Block) -> int:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cbknn_slam_core.estimation.attitude import Attitude
+from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.trajectory import Trajectory
@@ -34,6 +36,8 @@ class MapSnapshot:
     levelled: bool = False
     covariances: Mapping[int, np.ndarray] = field(default_factory=dict)
     """Of the poses, as twists in the world frame; those that the graph has worked out."""
+    edges: tuple[Edge, ...] = ()
+    attitudes: Mapping[int, Attitude] = field(default_factory=dict)
 
     def place(
         self, anchor: int, T_world_camera: np.ndarray, T_odom_camera: np.ndarray

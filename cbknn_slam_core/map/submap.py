@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.map.gaussian_store import FrozenBlock
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.rendering.types import Gaussians
 
@@ -14,9 +15,7 @@ from cbknn_slam_core.rendering.types import Gaussians
 class Submap:
     keyframe: Keyframe
     T_world_keyframe: np.ndarray
-    revision: int
-    """Changes when Gaussians or depth pixels are added or removed."""
-    parameters: torch.Tensor
+    block: FrozenBlock
 
     @property
     def id(self) -> int:
@@ -38,6 +37,11 @@ class Submap:
     def depth(self) -> np.ndarray:
         """Zero where unknown, or since seen through."""
         return self.keyframe.image.depth.cpu().numpy()
+
+    @property
+    def parameters(self) -> torch.Tensor:
+        """A copy (14, N) of the Gaussians."""
+        return self.block.parameters.clone()
 
     @property
     def gaussians(self) -> Gaussians:

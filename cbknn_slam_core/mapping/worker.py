@@ -10,6 +10,7 @@ from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.map.archive import Archive
+from cbknn_slam_core.map.blocks import MapBlocks
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.mapping.mapper import Mapper
@@ -33,8 +34,8 @@ class Statistics:
 
 
 class MapWorker:
-    """Only this thread touches the map. `read`, `atlas` and `statistics` serve any thread; the
-    rest is for the tracker's."""
+    """Only this thread touches the map. `read`, `blocks`, `snapshot` and `statistics` serve any
+    thread; the rest is for the tracker's."""
 
     def __init__(self, backend: Backend, config: Config, stopwatch: Stopwatch) -> None:
         self._backend, self._config, self._stopwatch = backend, config, stopwatch
@@ -101,6 +102,11 @@ class MapWorker:
         except RuntimeError:  # closed; the map is still there to be read and saved
             return call()
         return future.result()
+
+    def blocks(self) -> MapBlocks:
+        """As of the jobs that are queued. All that this thread does for its readers is to copy the
+        blocks that it has changed since they last asked."""
+        return self.read(lambda map: map.blocks())
 
     @property
     def statistics(self) -> Statistics:

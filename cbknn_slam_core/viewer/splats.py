@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cbknn_slam_core.io.exports.ply import as_arrays
-from cbknn_slam_core.map.map import MapChanges
+from cbknn_slam_core.map.blocks import MapChanges
 from cbknn_slam_core.rendering.types import Gaussians
 
 if TYPE_CHECKING:

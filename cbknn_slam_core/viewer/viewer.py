@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cbknn_slam_core.map.map import MapChanges
+from cbknn_slam_core.map.blocks import MapChanges
 from cbknn_slam_core.viewer.splats import Splats, placement
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _CAMERA_PERIOD = 0.1
 _MAP_PERIOD = 0.25
 _GAUSSIANS_A_ROUND = 40_000
-"""So many are copied on the mapper's thread at a time, whatever the size of the map."""
+"""So many are packed at a time, whatever the size of the map."""
 _MAX_SHARE = 0.02
 """Of one core, for packing Gaussians beside a running tracker."""
 _EYE, _TARGET = np.array([0, -0.1, -0.5, 1]), np.array([0, 0, 1.5, 1])

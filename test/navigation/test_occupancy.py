@@ -12,7 +12,7 @@ from cbknn_slam_core import Config
 from cbknn_slam_core.config import GridConfig
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.path import pose
-from cbknn_slam_core.map.storage import map_file
+from cbknn_slam_core.map.storage.map_writer import MapWriter
 from cbknn_slam_core.map.storage.saved_map import opened
 from cbknn_slam_core.navigation import evidence
 from cbknn_slam_core.navigation.grid import FREE, OCCUPIED, UNKNOWN, write_grid
@@ -96,7 +96,7 @@ def test_a_grid_kept_up_step_by_step_is_the_one_made_at_once_and_from_the_file(t
     for n, T in enumerate([*lane(-1, 0.5), *turn]):
         grid = mapper.update(map.look(T, kept=n % 4 == 0).map.snapshot)
     np.testing.assert_array_equal(grid.cells, map.grid().cells)
-    map_file.write(tmp_path / "map", map_file.contents_of(map.map))
+    MapWriter().write(tmp_path / "map", map.map.blocks())
     with opened(tmp_path / "map", Config(device="cpu")) as loaded:
         again = OccupancyMapper(GridConfig()).update(loaded.snapshot)
     assert np.mean(again.cells != grid.cells) < 0.001  # the file rounds depth to millimetres

@@ -15,7 +15,7 @@ from cbknn_slam_core import Gaussians, InputError, Slam
 from cbknn_slam_core.cli.main import main
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic.path import pose
-from cbknn_slam_core.map.map import MapChanges
+from cbknn_slam_core.map.blocks import MapChanges
 from cbknn_slam_core.viewer.server import address, serving
 from cbknn_slam_core.viewer.viewer import Viewer
 

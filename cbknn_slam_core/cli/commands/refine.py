@@ -110,9 +110,9 @@ def _locate(
 
 
 def _write_map(folder: Path, refinement: "Refinement") -> None:
-    from cbknn_slam_core.map.storage import map_file
+    from cbknn_slam_core.map.storage.map_writer import MapWriter
 
-    map_file.write(folder / results.MAP, map_file.contents_of(refinement.map))
+    MapWriter().write(folder / results.MAP, refinement.map.blocks())
     write_trajectory(folder / results.TRAJECTORY, refinement.trajectory)
 
 

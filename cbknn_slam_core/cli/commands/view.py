@@ -38,7 +38,7 @@ def execute(arguments: argparse.Namespace) -> int:
     with (
         opened(arguments.map, Config(device="cpu")) as map,
         serving(arguments.host, arguments.port) as server,
-        Viewer(server, map.changes),
+        Viewer(server, map.blocks().changes),
         Progress() as progress,
     ):
         show([f"The map is at {address(server)}; Ctrl-C ends."])

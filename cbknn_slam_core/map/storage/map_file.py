@@ -1,8 +1,6 @@
-"""map.cbknn: an uncompressed ZIP of JSON, raw arrays and images. See docs/map-format.md."""
+"""Reads map.cbknn: an uncompressed ZIP of JSON, raw arrays and images. See docs/map-format.md."""
 
 import zipfile
-from collections.abc import Iterator
-from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,65 +12,40 @@ from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.alignment.shutter import ShutterMotion
 from cbknn_slam_core.backend.kernels import CPU, native
 from cbknn_slam_core.errors import InputError
-from cbknn_slam_core.estimation.attitude import Attitude
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
-from cbknn_slam_core.io.files.atomic import atomic_write
 from cbknn_slam_core.map.compressed_pair import CompressedPair
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.map.storage import attitude_entry
 from cbknn_slam_core.map.storage.entry_reader import EntryReader, camera_of
 from cbknn_slam_core.map.storage.map_manifest import (
+    EDGE,
+    EDGES_AN_ENTRY,
     FORMAT,
+    MANIFEST,
     VERSION,
     Header,
     KeyframeRecord,
     Manifest,
+    edges_name,
 )
-from cbknn_slam_core.map.storage.survey_entries import read_survey, survey_entries, survey_record
-from cbknn_slam_core.map.survey import Survey
+from cbknn_slam_core.map.storage.survey_entries import read_survey
+from cbknn_slam_core.map.storage.zip_log import committed
 from cbknn_slam_core.rendering.types import OPACITY
 
-MANIFEST = "map.json"
 MAX_BYTES = 64 * 2**30
 MAX_MANIFEST_BYTES = 256 * 2**20
 MAX_KEYFRAME_PIXELS = 2**31
 _ROUNDING = 1e-3
-_EDGE = np.dtype([("T_a_b", "<f8", (4, 4)), ("information", "<f8", (6, 6)), ("travel", "<f8")])
-
-
-@dataclass(frozen=True)
-class Contents:
-    """A map at one moment, so that mapping goes on while it is written."""
-
-    snapshot: MapSnapshot
-    edges: list[Edge]
-    attitudes: dict[int, Attitude]
-    gaussians: dict[int, torch.Tensor]
-    levelled: bool
-
-
-def contents_of(map: Map) -> Contents:
-    gaussians = {id: map.store.copy(id) for id in map.keyframes}
-    return Contents(
-        map.snapshot, list(map.graph.edges), dict(map.graph.attitudes), gaussians, map.levelled
-    )
-
-
-def write(path: Path | str, contents: Contents) -> None:
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, data in _entries(contents):
-            archive.writestr(zipfile.ZipInfo(name), data)
 
 
 def read(path: Path | str, map: Map) -> None:
     """Fill an empty map."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            _check_sizes(archive, Path(path).stat().st_size)
+        with committed(path) as (archive, size):
+            _check_sizes(archive, size)
             _fill(map, EntryReader(archive), _manifest(archive))
     except OSError as error:
         raise InputError(f"cannot read the map {path}: {error.strerror or error}") from None
@@ -80,57 +53,13 @@ def read(path: Path | str, map: Map) -> None:
         raise InputError(f"{path} is truncated, corrupt or not a cbknn map: {error}") from None
     except ValidationError as error:
         first = error.errors()[0]
-        where = ".".join(str(part) for part in (MANIFEST, *first["loc"]))
+        entry = MANIFEST if error.title != "SurveyRecord" else "survey.json"
+        where = ".".join(str(part) for part in (entry, *first["loc"]))
         raise InputError(f"the map {path} is corrupt: {where}: {first['msg']}") from None
     except InputError as error:
         raise InputError(f"cannot load the map {path}: {error}") from None
     except (KeyError, ValueError, EOFError, RuntimeError) as error:
         raise InputError(f"the map {path} is corrupt: {error}") from None
-
-
-def _entries(contents: Contents) -> Iterator[tuple[str, bytes]]:
-    snapshot = contents.snapshot
-    manifest = Manifest(
-        format=FORMAT,
-        version=VERSION,
-        levelled=contents.levelled,
-        segments=snapshot.segments.tolist(),
-        edges=[(edge.a, edge.b) for edge in contents.edges],
-        keyframes=[
-            _record(each, snapshot.surveys.get(id)) for id, each in snapshot.keyframes.items()
-        ],
-    )
-    yield MANIFEST, manifest.model_dump_json().encode()
-    yield "poses.f64", snapshot.poses.astype("<f8").tobytes()
-    edges = [(edge.T_a_b, edge.information, edge.travel) for edge in contents.edges]
-    yield "edges.f64", np.array(edges, _EDGE).tobytes()
-    yield attitude_entry.ATTITUDES, attitude_entry.packed(contents.attitudes)
-    for id, keyframe in snapshot.keyframes.items():
-        yield f"{id}/gaussians.f32", contents.gaussians[id].numpy().T.astype("<f4").tobytes()
-        yield f"{id}/descriptors.u8", keyframe.features.descriptors.tobytes()
-        yield f"{id}/points.f32", keyframe.features.points.astype("<f4").tobytes()
-        yield f"{id}/color.jpg", keyframe.compressed.color
-        yield f"{id}/depth.png", keyframe.compressed.depth
-        if id in snapshot.surveys:
-            yield from survey_entries(id, snapshot.surveys[id])
-        if keyframe.original:
-            original = keyframe.original.read()
-            yield f"{id}/original_color.jpg", original.color
-            yield f"{id}/original_depth.png", original.depth
-
-
-def _record(keyframe: Keyframe, survey: Survey | None) -> KeyframeRecord:
-    return KeyframeRecord(
-        id=keyframe.id,
-        stamp=keyframe.stamp,
-        camera=astuple(keyframe.image.camera),
-        original_camera=astuple(keyframe.original.camera) if keyframe.original else None,
-        velocity=keyframe.shutter.velocity.tolist(),
-        timing=keyframe.shutter.timing.tolist(),
-        depth_lag=keyframe.shutter.depth_lag,
-        thinning=keyframe.thinning,
-        survey=survey_record(survey) if survey else None,
-    )
 
 
 def _check_sizes(archive: zipfile.ZipFile, size: int) -> None:
@@ -170,7 +99,7 @@ def _fill(map: Map, entries: EntryReader, manifest: Manifest) -> None:
     graph.poses = se3.checked(
         entries.array("poses.f64", "<f8", len(graph.segments), 4, 4), many=True
     )
-    edges = entries.array("edges.f64", "<f8", len(manifest.edges), 53).view(_EDGE)[:, 0]
+    edges = _edges(entries, manifest)
     se3.checked(edges["T_a_b"], many=True)
     if (np.linalg.eigvalsh(edges["information"]) <= 0).any() or (edges["travel"] < 0).any():
         raise ValueError("an edge's weight is not positive")
@@ -182,8 +111,17 @@ def _fill(map: Map, entries: EntryReader, manifest: Manifest) -> None:
     for record in manifest.keyframes:
         map.keyframes[record.id] = _keyframe(map, entries, record)
         map.store.put(record.id, _gaussians(entries, f"{record.id}/gaussians.f32"))
-        if record.survey:
-            map.surveys[record.id] = read_survey(entries, record.id, record.survey)
+        if record.surveyed:
+            map.surveys[record.id] = read_survey(entries, record.id)
+
+
+def _edges(entries: EntryReader, manifest: Manifest) -> np.ndarray:
+    count = len(manifest.edges)
+    size = EDGES_AN_ENTRY if manifest.version > 1 else max(count, 1)
+    parts = (
+        entries.array(edges_name(n), "<f8", min(size, count - n), 53) for n in range(0, count, size)
+    )
+    return np.vstack([np.zeros((0, 53)), *parts]).view(EDGE)[:, 0]
 
 
 def _gaussians(entries: EntryReader, name: str) -> torch.Tensor:

@@ -2,13 +2,17 @@
 
 from typing import Annotated
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from cbknn_slam_core.frame import MAX_DEPTH_LAG
 from cbknn_slam_core.map.survey import MAX_GLANCES
 
 FORMAT, VERSION = "cbknn-map", 2
+MANIFEST = "map.json"
 MAX_NODES = 1_000_000
+EDGE = np.dtype([("T_a_b", "<f8", (4, 4)), ("information", "<f8", (6, 6)), ("travel", "<f8")])
+EDGES_AN_ENTRY = 256
 
 Index = Annotated[int, Field(ge=0, lt=MAX_NODES)]
 Seconds = Annotated[float, Field(ge=-MAX_DEPTH_LAG, le=MAX_DEPTH_LAG)]
@@ -17,6 +21,10 @@ Lens = tuple[float, float, float, float, int, int]
 """fx, fy, cx, cy, width, height."""
 Order = Annotated[int, Field(ge=0, lt=2**30)]
 Plane = tuple[float, float, float, Annotated[float, Field(ge=-1e3, le=1e3)]]
+
+
+def edges_name(first: int) -> str:
+    return f"edges_{first}.f64" if first else "edges.f64"
 
 
 class Record(BaseModel):
@@ -52,7 +60,7 @@ class KeyframeRecord(Record):
     timing: tuple[Seconds, Seconds, Seconds]
     depth_lag: Seconds
     thinning: Annotated[int, Field(ge=0, le=16)]
-    survey: SurveyRecord | None = None
+    surveyed: bool = False
 
 
 class Manifest(Record, Header):

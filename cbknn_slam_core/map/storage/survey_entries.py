@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import astuple
+from itertools import zip_longest
 
 import cv2
 import numpy as np
@@ -12,30 +13,28 @@ from cbknn_slam_core.map.storage.entry_reader import EntryReader, camera_of
 from cbknn_slam_core.map.storage.map_manifest import GlanceRecord, Plane, SurveyRecord
 from cbknn_slam_core.map.survey import MAX_TRAIL, STEP, Glance, Survey
 
+_MOST_PIXELS = 2**16
 _FARTHEST_STEP = 100.0
 """Metres from its keyframe. The grid would have to reach there."""
 
 
-def survey_record(survey: Survey) -> SurveyRecord:
-    glances = [
-        GlanceRecord(
-            order=glance.order,
-            floor=_listed(glance.floor),
-            camera=astuple(glance.camera),
-            pose=glance.T_keyframe_camera.ravel().tolist(),
-        )
-        for glance in survey.glances
-    ]
-    return SurveyRecord(order=survey.order, floor=_listed(survey.floor), glances=glances)
+def survey_entries(
+    id: int, old: Survey | None, new: Survey | None
+) -> Iterator[tuple[str, bytes | None]]:
+    """What brings the file from the old survey to the new. None removes an entry."""
+    if old is new:
+        return
+    yield f"{id}/survey.json", _record(new).model_dump_json().encode() if new else None
+    yield f"{id}/trail.f64", new.trail.tobytes() if new else None
+    glances = (survey.glances if survey else () for survey in (old, new))
+    for n, (before, glance) in enumerate(zip_longest(*glances)):
+        if glance is not before:
+            png = cv2.imencode(".png", glance.millimetres)[1].tobytes() if glance else None
+            yield f"{id}/glance_{n}.png", png
 
 
-def survey_entries(id: int, survey: Survey) -> Iterator[tuple[str, bytes]]:
-    yield f"{id}/trail.f64", survey.trail.tobytes()
-    for n, glance in enumerate(survey.glances):
-        yield f"{id}/glance_{n}.png", cv2.imencode(".png", glance.millimetres)[1].tobytes()
-
-
-def read_survey(entries: EntryReader, id: int, record: SurveyRecord) -> Survey:
+def read_survey(entries: EntryReader, id: int) -> Survey:
+    record = SurveyRecord.model_validate_json(entries.read(f"{id}/survey.json"))
     rows = entries.array(f"{id}/trail.f64", "<f8", -1, 7)
     glances = tuple(
         _glance(entries, f"{id}/glance_{n}.png", each) for n, each in enumerate(record.glances)
@@ -48,8 +47,23 @@ def read_survey(entries: EntryReader, id: int, record: SurveyRecord) -> Survey:
     return Survey(record.order, _plane(record.floor), glances, rows.view(STEP)[:, 0])
 
 
+def _record(survey: Survey) -> SurveyRecord:
+    glances = [
+        GlanceRecord(
+            order=glance.order,
+            floor=_listed(glance.floor),
+            camera=astuple(glance.camera),
+            pose=glance.T_keyframe_camera.ravel().tolist(),
+        )
+        for glance in survey.glances
+    ]
+    return SurveyRecord(order=survey.order, floor=_listed(survey.floor), glances=glances)
+
+
 def _glance(entries: EntryReader, name: str, record: GlanceRecord) -> Glance:
     camera, depth = camera_of(record.camera), image_codec.decode_unchanged(entries.read(name))
+    if depth.size > _MOST_PIXELS:
+        raise ValueError(f"{name} is past the limit of {_MOST_PIXELS} pixels")
     if depth.shape != (camera.height, camera.width) or depth.dtype != np.uint16:
         raise ValueError(f"{name} is not a depth image of its camera's size")
     pose = se3.checked(np.reshape(record.pose, (4, 4)))

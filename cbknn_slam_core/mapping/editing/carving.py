@@ -57,5 +57,4 @@ def carve(
         address = backend.address(carved, carved.numel())
         if backend.kernels.carve_depth(address, native_camera(old.camera), pose, *free):
             map.keyframes[id] = replace(map.keyframes[id], image=replace(old, depth=carved.cpu()))
-            map.store.revisions[id] += 1
     return True

@@ -8,7 +8,8 @@ import torch
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.map.map import Map, moved
+from cbknn_slam_core.map.gaussian_store import moved
+from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping.editing.carving import carve
 from cbknn_slam_core.mapping.editing.densify import seeds
 from cbknn_slam_core.mapping.editing.thinning import fit_budget

@@ -9,7 +9,8 @@ import torch
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.config import Config, MappingConfig
 from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.map.map import Map, moved
+from cbknn_slam_core.map.gaussian_store import moved
+from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.viewpoints import Viewpoint, deskewed_images
 from cbknn_slam_core.mapping.editing.training import adam_of, loss_gradient, loss_of
 from cbknn_slam_core.offline.refinement.detail import detail_seeds, exposure

@@ -1,0 +1,83 @@
+"""The whole map at one moment, for any thread. Unchanged blocks are shared between moments."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from cbknn_slam_core.backend.kernels import Backend, native
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.map.gaussian_store import FrozenBlock, moved
+from cbknn_slam_core.map.snapshot import MapSnapshot
+from cbknn_slam_core.map.submap import Submap
+from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer
+from cbknn_slam_core.rendering.types import Gaussians, View
+
+
+@dataclass(frozen=True)
+class MapChanges:
+    """What brings a reader's copy of the Gaussians nearer to the map."""
+
+    poses: dict[int, np.ndarray]
+    """T_world_keyframe of every block in the map frame, oldest first."""
+    blocks: dict[int, tuple[int, torch.Tensor]]
+    """The revision and Gaussians (14, N) of blocks that changed, in their keyframes' frames."""
+    gaussians: int
+    levelled: bool
+
+
+@dataclass(frozen=True)
+class MapBlocks:
+    snapshot: MapSnapshot = field(default_factory=MapSnapshot)
+    blocks: Mapping[int, FrozenBlock] = field(default_factory=dict)
+    """Each kept keyframe's Gaussians, in its frame: a loop changes the poses, and no block."""
+
+    def gaussians(self, limit: int | None = None) -> Gaussians:
+        """A copy in the map frame, thinned evenly to `limit`."""
+        ids = self.snapshot.ids()
+        total = sum(self.blocks[id].count for id in ids)
+        stride = 1 if limit is None else max(1, -(-total // max(limit, 1)))
+        parts, seen = [torch.zeros(native.PARAMETERS, 0)], 0
+        for id in ids:
+            chosen = self.blocks[id].parameters[:, -seen % stride :: stride]
+            parts.append(moved(chosen, self.snapshot.poses[id]))
+            seen += self.blocks[id].count
+        return Gaussians.unpack(torch.cat(parts, 1)[:, :limit])
+
+    def changes(self, known: Mapping[int, int], limit: int) -> MapChanges:
+        """About `limit` Gaussians of the blocks whose `known` revision is stale, stalest first."""
+        ids, blocks = self.snapshot.ids(), {}
+        stale = (id for id in ids if known.get(id) != self.blocks[id].revision)
+        for id in sorted(stale, key=lambda id: known.get(id, 0)):
+            if limit <= 0:
+                break
+            blocks[id] = self.blocks[id].revision, self.blocks[id].parameters
+            limit -= self.blocks[id].count
+        poses = dict(zip(ids, self.snapshot.poses[ids], strict=True))
+        total = sum(block.count for block in self.blocks.values())
+        return MapChanges(poses, blocks, total, self.snapshot.levelled)
+
+    def submaps(self) -> list[Submap]:
+        keyframes, poses = self.snapshot.keyframes, self.snapshot.poses
+        return [Submap(keyframes[id], poses[id], self.blocks[id]) for id in self.snapshot.ids()]
+
+
+class BlockRenderer:
+    """Draws on the caller's thread, with kernels of its own. A card is sent only new blocks."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._rasterizer = backend, Rasterizer(backend)
+        self._on_device: dict[FrozenBlock, Block] = {}
+
+    def render(self, map: MapBlocks, T_world_camera: np.ndarray, camera: Camera) -> View:
+        ids = map.snapshot.ids()
+        poses = se3.inverse(T_world_camera) @ map.snapshot.poses[ids]
+        with self._backend.running():
+            self._on_device = {
+                block: self._on_device.get(block) or Block(block.slots.to(self._backend.device))
+                for block in (map.blocks[id] for id in ids)
+            }
+            blocks = list(self._on_device.values())
+            return View.of(self._rasterizer.forward(blocks, poses, camera).cpu())

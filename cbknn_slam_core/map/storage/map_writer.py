@@ -1,0 +1,151 @@
+"""Saves a map. A second save to the same file writes only what has changed since the first."""
+
+import itertools
+import operator
+import threading
+from collections.abc import Iterator
+from dataclasses import astuple
+from pathlib import Path
+
+import numpy as np
+
+from cbknn_slam_core.estimation.pose_graph import Edge
+from cbknn_slam_core.map.blocks import MapBlocks
+from cbknn_slam_core.map.keyframe import Keyframe
+from cbknn_slam_core.map.snapshot import MapSnapshot
+from cbknn_slam_core.map.storage import attitude_entry
+from cbknn_slam_core.map.storage.map_manifest import (
+    EDGE,
+    EDGES_AN_ENTRY,
+    FORMAT,
+    MANIFEST,
+    VERSION,
+    KeyframeRecord,
+    Manifest,
+    edges_name,
+)
+from cbknn_slam_core.map.storage.survey_entries import survey_entries
+from cbknn_slam_core.map.storage.zip_log import ZipLog
+
+Entries = Iterator[tuple[str, bytes | None]]
+_IMAGES = "color.jpg", "depth.png"
+_FEATURES = "descriptors.u8", "points.f32"
+_ORIGINALS = "original_color.jpg", "original_depth.png"
+
+
+class MapWriter:
+    """For one map, and any thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._log: ZipLog | None = None
+        self._forget()
+
+    def write(self, path: Path | str, map: MapBlocks) -> None:
+        """Atomically: if it fails or is killed, the map that was there is whole."""
+        target = Path(path).resolve()
+        with self._lock:
+            log, self._log = self._log, None
+            if not (log and log.path == target and log.intact and self._update(log, map)):
+                self._forget()
+                log = ZipLog(target, self._changes(map))
+            self._log = log
+
+    def _forget(self) -> None:
+        """What the file holds. Keyframes, surveys and edges never change, so they are compared by
+        identity, and blocks by revision."""
+        self._saved, self._manifest = MapSnapshot(), b""
+        self._revisions: dict[int, int] = {}
+        self._records: dict[int, KeyframeRecord] = {}
+        self._attitudes: dict[int, bytes] = {}
+
+    def _update(self, log: ZipLog, map: MapBlocks) -> bool:
+        changes = self._changes(map)
+        first = next(changes, None)
+        return first is None or log.append(itertools.chain([first], changes))
+
+    def _changes(self, map: MapBlocks) -> Entries:
+        old, new, new_file = self._saved, map.snapshot, not self._manifest
+        changed = [
+            id
+            for id, keyframe in new.keyframes.items()
+            if keyframe is not old.keyframes.get(id)
+            or new.surveys.get(id) is not old.surveys.get(id)
+            or map.blocks[id].revision != self._revisions.get(id)
+        ]
+        self._records |= {id: _record(new.keyframes[id], id in new.surveys) for id in changed}
+        if (manifest := self._manifest_of(new)) != self._manifest:
+            yield MANIFEST, manifest
+        if new_file or not np.array_equal(new.poses, old.poses):
+            yield "poses.f64", new.poses.astype("<f8").tobytes()
+        yield from _edge_entries(old.edges, new.edges)
+        attitudes = {
+            node: self._attitudes[node]
+            if each is old.attitudes.get(node)
+            else attitude_entry.packed({node: each})
+            for node, each in new.attitudes.items()
+        }
+        if new_file or attitudes != self._attitudes:
+            yield attitude_entry.ATTITUDES, b"".join(attitudes.values())
+        for id in changed:
+            if (block := map.blocks[id]).revision != self._revisions.get(id):
+                yield (
+                    f"{id}/gaussians.f32",
+                    block.parameters.numpy().T.astype("<f4", order="C").tobytes(),
+                )
+            yield from _keyframe_entries(old.keyframes.get(id), new.keyframes[id])
+            yield from survey_entries(id, old.surveys.get(id), new.surveys.get(id))
+            self._revisions[id] = block.revision
+        for id in old.keyframes.keys() - new.keyframes.keys():
+            for name in ("gaussians.f32", *_FEATURES, *_IMAGES, *_ORIGINALS):
+                yield f"{id}/{name}", None
+            yield from survey_entries(id, old.surveys.get(id), None)
+            del self._revisions[id], self._records[id]
+        self._saved, self._manifest, self._attitudes = new, manifest, attitudes
+
+    def _manifest_of(self, snapshot: MapSnapshot) -> bytes:
+        manifest = Manifest.model_construct(
+            format=FORMAT,
+            version=VERSION,
+            levelled=snapshot.levelled,
+            segments=snapshot.segments.tolist(),
+            edges=[(edge.a, edge.b) for edge in snapshot.edges],
+            keyframes=[self._records[id] for id in snapshot.keyframes],
+        )
+        return manifest.model_dump_json().encode()
+
+
+def _edge_entries(old: tuple[Edge, ...], new: tuple[Edge, ...]) -> Entries:
+    for start in range(0, max(len(old), len(new)), EDGES_AN_ENTRY):
+        before, edges = (each[start : start + EDGES_AN_ENTRY] for each in (old, new))
+        if len(before) != len(edges) or not all(map(operator.is_, before, edges)):
+            rows = [(edge.T_a_b, edge.information, edge.travel) for edge in edges]
+            yield edges_name(start), np.array(rows, EDGE).tobytes() if rows else None
+
+
+def _keyframe_entries(old: Keyframe | None, new: Keyframe) -> Entries:
+    if old is new:
+        return
+    parts = {_IMAGES: (new.compressed.color, new.compressed.depth)}
+    if old is None or old.features is not new.features:
+        points = new.features.points.astype("<f4")
+        parts[_FEATURES] = new.features.descriptors.tobytes(), points.tobytes()
+    if new.original and (old is None or old.original is not new.original):
+        original = new.original.read()
+        parts[_ORIGINALS] = original.color, original.depth
+    for names, contents in parts.items():
+        yield from zip((f"{new.id}/{name}" for name in names), contents, strict=True)
+
+
+def _record(keyframe: Keyframe, surveyed: bool) -> KeyframeRecord:
+    return KeyframeRecord(
+        id=keyframe.id,
+        stamp=keyframe.stamp,
+        camera=astuple(keyframe.image.camera),
+        original_camera=astuple(keyframe.original.camera) if keyframe.original else None,
+        velocity=keyframe.shutter.velocity.tolist(),
+        timing=keyframe.shutter.timing.tolist(),
+        depth_lag=keyframe.shutter.depth_lag,
+        thinning=keyframe.thinning,
+        surveyed=surveyed,
+    )

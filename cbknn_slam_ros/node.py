@@ -1,7 +1,8 @@
 """The SLAM node: its parts, and which thread runs each.
 
 The executor only receives, pairs and runs timers, so TF goes out whatever else is busy. The
-tracking thread takes the newest pair; the background thread publishes and saves the map.
+tracking thread takes the newest pair; the grid has a thread of its own, and the background thread
+publishes the rest of the map and saves it.
 """
 
 import gc
@@ -22,6 +23,7 @@ from cbknn_slam_ros.inputs.camera_input import CameraInput, Pair
 from cbknn_slam_ros.inputs.transforms import Transforms
 from cbknn_slam_ros.outputs.browser_output import browser_output
 from cbknn_slam_ros.outputs.diagnostics import Diagnostics
+from cbknn_slam_ros.outputs.grid_output import GridOutput
 from cbknn_slam_ros.outputs.map_output import MapOutput
 from cbknn_slam_ros.outputs.pose_output import PoseOutput
 from cbknn_slam_ros.outputs.tf_output import TfOutput
@@ -34,12 +36,14 @@ from cbknn_slam_ros.runtime.worker import Worker
 # Stands in until the first CameraInfo, so that a bad device or map file shows at once.
 _PROVISIONAL_CAMERA = Camera(525.0, 525.0, 319.5, 239.5, 640, 480)
 _RENDER_PERIOD = 0.2
+_GRID_PERIOD = 0.1
 
 
 class Application:
     def __init__(self, node: Node, settings: NodeSettings, slam: Slam) -> None:
         self._node = node
         self._tracking, self._background = Worker("tracking"), Worker("background")
+        self._planning = Worker("grid")
         self._problems = problems = Problems(node)
         self._save_fault: str | None = None
         clock, transforms = ImageClock(node), Transforms(node)
@@ -52,9 +56,11 @@ class Application:
         node.get_logger().info(store.open(settings.localization_only))
         slam.localization_only = settings.localization_only
         self._maps = MapOutput(node, settings, slam, pipeline, store, poses, clock)
+        grid = GridOutput(node, settings, slam, store, clock, problems)
         camera = CameraInput(node, settings, clock, problems, self._on_pair)
         Controls(node, slam, pipeline, store, self._tracking, self._background)
         Diagnostics(node, slam, camera, pipeline, self._tracking, tf, clock, problems)
+        every(node, _GRID_PERIOD, lambda: self._planning.offer(grid.refresh))
         every(node, _RENDER_PERIOD, self._attend)
         every(node, settings.save_period, lambda: self._background.request(self._autosave))
         node.get_logger().info(f"waiting for {camera.color.topic} and {camera.depth.topic}")
@@ -62,7 +68,7 @@ class Application:
     def run(self, stopping: threading.Event) -> None:
         executor = SingleThreadedExecutor()
         executor.add_node(self._node)
-        workers = self._tracking, self._background
+        workers = self._tracking, self._planning, self._background
         save = self._store.rescue
         try:
             while not stopping.is_set():

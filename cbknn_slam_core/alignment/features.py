@@ -14,7 +14,6 @@ FOCAL_LENGTH = 260
 """Features are found on the level nearest to this, so that maps serve other cameras."""
 MIN_MATCHES = 10
 TABLES = 8
-VOCABULARY = TABLES << 16
 _PATCH = 19
 
 

@@ -51,5 +51,5 @@ class Keyframe:
 
     @property
     def bytes(self) -> int:
-        """With room for the compressed copy and the features' words."""
-        return 8 * self.image.depth.numel() + 80 * len(self.features) + 6000
+        """With room for the compressed copy and the features' words and their index."""
+        return 8 * self.image.depth.numel() + 144 * len(self.features) + 6000

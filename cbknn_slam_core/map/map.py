@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from cbknn_slam_core.alignment.pyramid import Pyramid
+from cbknn_slam_core.alignment.word_index import WordIndex
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.estimation.keyframe_graph import KeyframeGraph
 from cbknn_slam_core.geometry import se3
@@ -37,9 +38,16 @@ class Map:
         self.loops = 0
         self.thinned = False
         self._pyramids: dict[Keyframe, Pyramid] = {}
+        self._words = WordIndex()
+        self._indexed: set[int] = set()
 
     @property
     def snapshot(self) -> MapSnapshot:
+        if not self._indexed.issuperset(self.keyframes):
+            new = sorted(self.keyframes.keys() - self._indexed)
+            words = {id: self.keyframes[id].features.words for id in new}
+            self._words = self._words.adding(words, list(self.keyframes))
+            self._indexed = set(self.keyframes)
         return MapSnapshot(
             dict(self.keyframes),
             self.graph.poses,
@@ -49,6 +57,7 @@ class Map:
             dict(self.graph.covariances),
             tuple(self.graph.edges),
             dict(self.graph.attitudes),
+            self._words,
         )
 
     @property

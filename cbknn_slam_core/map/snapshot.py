@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cbknn_slam_core.alignment.word_index import WordIndex
 from cbknn_slam_core.estimation.attitude import Attitude
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
@@ -38,6 +39,7 @@ class MapSnapshot:
     """Of the poses, as twists in the world frame; those that the graph has worked out."""
     edges: tuple[Edge, ...] = ()
     attitudes: Mapping[int, Attitude] = field(default_factory=dict)
+    words: WordIndex = field(default_factory=WordIndex)
 
     def place(
         self, anchor: int, T_world_camera: np.ndarray, T_odom_camera: np.ndarray

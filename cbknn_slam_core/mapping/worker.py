@@ -30,6 +30,8 @@ class Statistics:
     map_bytes: int = 0
     over_budget: bool = False
     """The map is being thinned to fit its memory."""
+    dropped_keyframes: int = 0
+    """Chosen by the tracker while the mapper was too far behind to take them."""
     stage_seconds: dict[str, float] = field(default_factory=dict)
 
 
@@ -43,7 +45,7 @@ class MapWorker:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="mapper")
         self._pending: deque[tuple[int, Future[MapUpdate]]] = deque()
         self._newest: KeyframeJob | None = None
-        self._frame = 0
+        self._frame = self._dropped = 0
         self._adopt(self.new_map())
 
     def new_map(self) -> Map:
@@ -63,6 +65,9 @@ class MapWorker:
     def saturated(self) -> bool:
         """Under `live`, keyframes that would only lengthen the queue are not worth sending."""
         return self._live and len(self._pending) >= MAX_BACKLOG
+
+    def count_dropped(self, keyframes: int) -> None:
+        self._dropped += keyframes
 
     def submit(self, job: KeyframeJob) -> None:
         self._newest = job
@@ -110,7 +115,11 @@ class MapWorker:
 
     @property
     def statistics(self) -> Statistics:
-        return replace(self._statistics, stage_seconds=dict(self._stopwatch.seconds))
+        return replace(
+            self._statistics,
+            dropped_keyframes=self._dropped,
+            stage_seconds=dict(self._stopwatch.seconds),
+        )
 
     def close(self) -> None:
         self._thread.shutdown()

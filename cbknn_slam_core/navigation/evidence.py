@@ -14,9 +14,10 @@ from cbknn_slam_core.map.compressed_pair import UNITS_PER_METRE
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.survey import Glance, Survey
 from cbknn_slam_core.navigation.hand_held import drop_to_lowest_level
-from cbknn_slam_core.navigation.patch import Patch, observe
+from cbknn_slam_core.navigation.patch import FLOOR_BIT, Patch, observe
 from cbknn_slam_core.navigation.thresholds import (
     HAND_HELD_TOLERANCE,
+    OWN_FLOOR_SLACK,
     ROBOT_RADIUS,
     VIEW_WIDTH,
 )
@@ -46,7 +47,7 @@ class _View:
         self.order, self.floor = own.order, own.floor
         self.T_keyframe_camera = getattr(source, "T_keyframe_camera", np.eye(4))
         self.stamp: Stamp | None = None
-        self._plane = np.full(4, np.nan)
+        self._plane, self._slack = np.full(4, np.nan), 0.0
 
     def depth(self) -> tuple[np.ndarray, Camera]:
         if isinstance(self.source, Glance):
@@ -60,10 +61,12 @@ class _View:
         plane, tolerance = self.floor, LEVEL_TOLERANCE
         if plane is None:
             plane, tolerance = T_world_camera[2] - [0, 0, 0, level], HAND_HELD_TOLERANCE
-        if not np.abs(plane - self._plane).sum() < HAND_HELD_TOLERANCE / 2:
+        if not np.abs(plane - self._plane).sum() < self._slack:
             T_floor_camera = floor_frame(plane)
             self._plane, self._T_camera_floor = plane, se3.inverse(T_floor_camera)
             self._patch: Patch = observe(*self.depth(), T_floor_camera, config, tolerance)
+            own_floor = (self._patch.clear & FLOOR_BIT).any()
+            self._slack = OWN_FLOOR_SLACK if own_floor else HAND_HELD_TOLERANCE
         T = T_world_camera @ self._T_camera_floor
         patch = self._patch.moved(np.column_stack([T[:2, :2], T[:2, 3] / config.resolution]))
         self.stamp = Stamp((self.order, id), patch.corner, patch.clear, patch.occupied())

@@ -27,9 +27,11 @@ class OccupancyMapper:
         self._drops = np.zeros(0)
         self._level = 0.0
         self._box, self._cells = _NO_BOX, np.zeros((0, 0), np.int8)
+        self._grid: Grid | None = None
         self._grow(np.zeros(4, int))
 
     def update(self, snapshot: MapSnapshot) -> Grid:
+        """The same object as the last time, if no cell has changed."""
         ids = snapshot.ids()
         self._make_room(len(snapshot.poses))
         before = self._boxes.copy()
@@ -47,8 +49,10 @@ class OccupancyMapper:
         if changed := gone + moved:
             self._grow(around(self._boxes))
             self._fuse(around(np.vstack([before[changed], self._boxes[changed]])))
-        resolution = self.config.resolution
-        return Grid(self._cells.copy(), np.r_[self._box[:2] * resolution, self._level], resolution)
+        origin, last = np.r_[self._box[:2] * self.config.resolution, self._level], self._grid
+        if not (last and (last.origin == origin).all() and np.array_equal(last.cells, self._cells)):
+            self._grid = last = Grid(self._cells.copy(), origin, self.config.resolution)
+        return last
 
     def _make_room(self, nodes: int) -> None:
         if (new := nodes - len(self._poses)) > 0:

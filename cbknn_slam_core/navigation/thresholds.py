@@ -26,6 +26,8 @@ STALE_SHIFT = 0.02
 """Metres that a keyframe's farthest cell may move before its cells are placed again."""
 HAND_HELD_TOLERANCE = 0.08
 """Metres by which drift may have moved a hand-held view's floor from the map's."""
+OWN_FLOOR_SLACK = 0.2
+"""Metres, plus radians, that a loop may lift such a view if it has found the floor for itself."""
 DEEPEST_FLOOR = 2.3
 """Metres under a hand-held camera. A level farther down is the ceiling, in a polished floor."""
 LEAST_FOR_A_LEVEL = 40

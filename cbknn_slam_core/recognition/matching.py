@@ -46,7 +46,7 @@ def recognise(
 ) -> list[Match]:
     """Matches by appearance, verified densely."""
     matches = []
-    for keyframe in similar([snapshot.keyframes[id] for id in ids], features):
+    for keyframe in similar(snapshot, ids, features):
         if (start := match_pose(keyframe.features, features)) is not None:
             fit = align_with(aligner, image, keyframe.pyramid(aligner.backend), start)
             if fit.stats[0].recognised and fit.observability.complete:

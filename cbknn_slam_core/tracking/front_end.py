@@ -157,6 +157,7 @@ class FrontEnd:
             return
         first = pending.session is not self._submitted
         if self._mapper.saturated and not first:
+            self._mapper.count_dropped(pending.tracked.keyframe)
             return
         if self.read_only and first and pending.session.founds:
             return

@@ -129,6 +129,7 @@ class Diagnostics:
             "sensor faults": " | ".join(sensors.faults),
             "gaussians": str(counts.gaussians),
             "keyframes": str(counts.keyframes),
+            "keyframes dropped": str(counts.dropped_keyframes),
             "loops": str(counts.loops),
             "segments": str(counts.segments),
             "map memory (MB)": f"{counts.map_bytes / 1e6:.1f}",

@@ -1,24 +1,27 @@
-"""Publishes the map as cloud, path, grid and render. Nothing is made while nobody listens."""
+"""Publishes the map as cloud, path, graph and render. Nothing is made while nobody listens."""
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
 from cv_bridge import CvBridge
-from nav_msgs.msg import OccupancyGrid, Path
+from nav_msgs.msg import Path
 from rclpy.node import Node
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header
+from visualization_msgs.msg import MarkerArray
 
 from cbknn_slam_core import Slam
 from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.navigation.occupancy import OccupancyMapper
 from cbknn_slam_ros import messages
 from cbknn_slam_ros.control.map_store import MapStore
 from cbknn_slam_ros.control.settings import NodeSettings
+from cbknn_slam_ros.outputs.graph_markers import graph_message
+from cbknn_slam_ros.outputs.latched import LatchedTopic
 from cbknn_slam_ros.outputs.pose_output import PoseOutput
 from cbknn_slam_ros.pipeline import Pipeline, Step
 from cbknn_slam_ros.runtime.clock import ImageClock
@@ -29,12 +32,8 @@ _MAX_LOAD = 0.2
 
 @dataclass
 class _Product:
-    kind: Any
-    topic: str
+    topic: LatchedTopic
     make: Callable[[Header], Any]
-    publisher: Any = None
-    version: Hashable = None
-    """Of the message that the publisher keeps, if it keeps one."""
     due: float = 0.0
 
 
@@ -51,50 +50,40 @@ class MapOutput:
         poses: PoseOutput,
         clock: ImageClock,
     ) -> None:
-        self._node, self._settings, self._slam, self._pipeline = node, settings, slam, pipeline
-        self._store, self._poses, self._clock = store, poses, clock
+        self._settings, self._slam, self._pipeline = settings, slam, pipeline
+        self._store, self._poses = store, poses
         self._products = [
-            _Product(OccupancyGrid, "map", self._grid),
-            _Product(Path, "slam/path", self._path),
-            _Product(PointCloud2, "slam/gaussians", self._cloud),
+            _Product(LatchedTopic(node, kind, topic, settings.map_frame, clock), make)
+            for kind, topic, make in (
+                (Path, "slam/path", self._path),
+                (MarkerArray, "slam/graph", lambda header: graph_message(slam.snapshot(), header)),
+                (PointCloud2, "slam/gaussians", self._cloud),
+            )
         ]
-        for product in self._products:
-            self._advertise(product)
         self._color, self._depth, self._camera = (
             node.create_publisher(Image, f"slam/render/{name}", 1)
             for name in ("color", "depth", "camera")
         )
         self._bridge = CvBridge()
         self._rendered: Step | None = None
-        self._generation: int | None = None
+        self._render_due = 0.0
 
     def refresh(self) -> None:
-        self._publish_renders()
+        if time.monotonic() >= self._render_due:
+            self._render_due = _rested(self._publish_renders, 0)
         if self._slam.statistics().keyframes == 0 and self._store.generation == 0:
             return
-        # The first pose in a loaded map brings the mount, which the path and the floor depend on.
+        # The first pose in a loaded map brings the mount, which the path depends on.
         version = self._store.generation, self._pipeline.map_version(), self._pipeline.poses > 0
         for product in self._products:
-            start = time.monotonic()
-            wanted = product.publisher.get_subscription_count() > 0
-            if wanted and product.version != version and start >= product.due:
-                stamp = messages.time_message(self._clock.now())
-                header = Header(stamp=stamp, frame_id=self._settings.map_frame)
-                product.publisher.publish(product.make(header))
-                rest = max(self._settings.map_period, (time.monotonic() - start) / _MAX_LOAD)
-                product.version, product.due = version, start + rest
-            elif not wanted and product.version not in (None, version):
-                self._advertise(product)
-
-    def _advertise(self, product: _Product) -> None:
-        """A new publisher keeps no message. Nav2's map saver would take an outdated one."""
-        if product.publisher is not None and (executor := self._node.executor):
-            # On the executor's own thread: it must not lose an entity while it waits on it.
-            executor.create_task(self._node.destroy_publisher, product.publisher)
-        product.publisher = self._node.create_publisher(
-            product.kind, product.topic, messages.LATCHED
-        )
-        product.version, product.due = None, 0.0
+            topic = product.topic
+            if topic.version == version:
+                continue
+            if not topic.wanted:
+                topic.withdraw()
+            elif topic.version is None or time.monotonic() >= product.due:
+                publish = partial(topic.publish, version, product.make)
+                product.due = _rested(publish, self._settings.map_period)
 
     def _cloud(self, header: Header) -> PointCloud2:
         return messages.cloud_message(self._slam.gaussians(self._settings.max_cloud_points), header)
@@ -104,16 +93,6 @@ class MapOutput:
         T_camera_base = np.eye(4) if step is None else se3.inverse(step.mount.T_base_camera)
         poses = [self._poses.as_published(T @ T_camera_base) for T in keyframes.poses]
         return messages.path_message(keyframes.stamps, poses, header)
-
-    def _grid(self, header: Header) -> OccupancyGrid:
-        if self._generation != self._store.generation:
-            self._generation = self._store.generation
-            self._occupancy = OccupancyMapper(self._slam.config.grid)
-        grid = self._occupancy.update(self._slam.snapshot())
-        message = messages.grid_message(grid, header)
-        if self._slam.config.planar:
-            message.info.origin.position.z = 0.0
-        return message
 
     def _publish_renders(self) -> None:
         step = self._pipeline.last_located
@@ -136,3 +115,10 @@ class MapOutput:
         message.header = step.header
         publisher.publish(message)
         self._rendered = step
+
+
+def _rested(work: Callable[[], None], period: float) -> float:
+    """Do the work, and say when it may be done again."""
+    start, used = time.monotonic(), time.thread_time()
+    work()
+    return start + max(period, (time.thread_time() - used) / _MAX_LOAD)

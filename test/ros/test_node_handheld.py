@@ -14,6 +14,7 @@ from ros_driver import PERIOD, Driver, image, steps
 from ros_rig import LATCHED, measured, pose_of, stamp_of
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from visualization_msgs.msg import MarkerArray
 
 from cbknn_slam_core import Camera
 from cbknn_slam_core.geometry import se3
@@ -85,8 +86,11 @@ def test_late_listeners_get_cloud_path_and_render(driver):
     unheard_until = driver.stamp
     clouds = rig.listen("slam/gaussians", PointCloud2, LATCHED)
     paths = rig.listen("slam/path", Path, LATCHED)
+    graphs = rig.listen("slam/graph", MarkerArray, LATCHED)
     views = [rig.listen(f"slam/render/{x}", Image, 5) for x in ("color", "depth", "camera")]
-    rig.until(lambda: clouds and paths and all(views), lambda: driver.send(WALK[29]), pause=0.1)
+    rig.until(
+        lambda: clouds and paths and graphs and all(views), lambda: driver.send(WALK[29]), pause=0.1
+    )
 
     assert stamp_of(clouds[0]) >= unheard_until  # or an earlier one would have been latched
     cloud = clouds[-1]
@@ -96,6 +100,8 @@ def test_late_listeners_get_cloud_path_and_render(driver):
     blue, _, red, _ = points[points[:, 2] < -0.75, 3].copy().view("u1").reshape(-1, 4).T
     assert red.mean() > blue.mean() + 10  # a wooden floor
     assert matrix_of(paths[-1].poses[0].pose) == pytest.approx(np.eye(4), abs=0.03)
+
+    assert graphs[-1].markers[0].points[0].x == pytest.approx(0, abs=0.03)
 
     color, depth, seen = decode_color(views[0][-1]), decode_depth(views[1][-1]), views[2][-1]
     rendered = depth > 0

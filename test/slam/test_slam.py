@@ -15,7 +15,7 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.synthetic import path, rooms
 from cbknn_slam_core.io.synthetic.sequence import SyntheticSequence
-from cbknn_slam_core.mapping import mapper
+from cbknn_slam_core.mapping import mapper, worker
 from cbknn_slam_core.mapping.editing import editor
 
 
@@ -61,7 +61,9 @@ def test_live_never_waits_for_a_stuck_mapper(monkeypatch):
     with Slam(SMALL, config(schedule="live")) as slam:
         slam.start_at(demo().ground_truth.poses[0])
         results = [slam.process(frame) for frame in demo_frames()[:60]]
-        assert slam.statistics().keyframes == 0
+        assert slam.statistics().keyframes == len(slam.snapshot().keyframes) == 0
+        chosen = sum(result.keyframe for result in results[:-1])
+        assert slam.statistics().dropped_keyframes == chosen - worker.MAX_BACKLOG > 0
         go.set()
         slam.finish()
     assert error_cm(results).max() < 3

@@ -9,6 +9,7 @@ from itertools import product
 
 import cv2
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from skimage.measure import marching_cubes
 from trimesh import Trimesh
 
@@ -17,6 +18,7 @@ from cbknn_slam_core.geometry.camera import Camera
 
 _BLOCK_VOXELS = 16
 _TRUNCATION_VOXELS = 3
+_LEAST_PART_FACES = 30
 _LEAST_COSINE = 0.1
 """Depth that is steeper than this to the ray is an edge between two surfaces."""
 _INVERSE_DEPTH_RANGE = 0.005
@@ -79,8 +81,15 @@ def fuse(images: Iterable[PosedDepth], voxel: float) -> Trimesh:
     )
     mesh.merge_vertices(digits_vertex=5)
     mesh.update_faces(mesh.nondegenerate_faces())
+    mesh.update_faces(_in_large_parts(mesh))
     mesh.remove_unreferenced_vertices()
     return mesh
+
+
+def _in_large_parts(mesh: Trimesh) -> np.ndarray:
+    """Which faces are not among the crumbs that noisy depth leaves around a surface."""
+    parts = connected_components(mesh.edges_sparse, directed=False)[1][mesh.faces[:, 0]]
+    return np.bincount(parts)[parts] >= _LEAST_PART_FACES
 
 
 def _surface(

@@ -95,7 +95,8 @@ void bind_values(py::module_& module) {
   py::class_<Camera>(module, "Camera").def(py::init<float, float, float, float, int, int>());
   py::class_<Smoothing>(module, "Smoothing")
       .def(py::init<int, float, float, float, bool, bool, bool>());
-  py::class_<Adam>(module, "Adam").def(py::init<float, float, float, float, float, float, float>());
+  py::class_<Adam>(module, "Adam")
+      .def(py::init<float, float, float, float, float, float, float, float, float, float>());
   py::class_<Margin>(module, "Margin").def(py::init<float, float, float>());
   py::class_<Noise>(module, "Noise").def(py::init<float, float, float, float>());
   py::class_<Loss>(module, "Loss")
@@ -103,7 +104,9 @@ void bind_values(py::module_& module) {
                        float min_silhouette, std::array<float, 3> gain) {
         return Loss{color_weight, depth_weight,   color_delta,
                     depth_delta,  min_silhouette, {gain[0], gain[1], gain[2]}};
-      }));
+      }))
+      .def_readwrite("cover_weight", &Loss::cover_weight)
+      .def_readwrite("fill_holes", &Loss::fill_holes);
   py::class_<Pyramid>(module, "Pyramid")
       .def(py::init([](Address texels, Address surface, const Camera& camera) {
         return Pyramid{floats(texels), floats(surface), camera};

@@ -18,6 +18,8 @@ from cbknn_slam_core.geometry.camera import Camera
 COARSEST_FOCAL_LENGTH = 32
 """In pixels. Levels are chosen by angular resolution, so that they suit any camera."""
 MIN_SIDE = 8
+MASKED = -1.0
+"""The depth of a pixel that shows something passing or gone, and teaches the map nothing."""
 
 _host = functools.cache(lambda: Backend(CPU))
 
@@ -53,7 +55,7 @@ class Image:
     color: torch.Tensor
     """(3, H, W) uint8."""
     depth: torch.Tensor
-    """(H, W) metres; 0 is unknown."""
+    """(H, W) metres; 0 is unknown, and a negative depth is masked."""
 
     @classmethod
     def of(
@@ -73,6 +75,21 @@ class Image:
         pixels = self.camera.width * self.camera.height
         color = backend.address(self.color, 3 * pixels, torch.uint8)
         return color, backend.address(self.depth, pixels)
+
+
+def masked_like(image: Image, other: Image) -> Image:
+    """Masked wherever another size of the same view is."""
+    mask = (other.depth < 0).cpu().numpy()
+    return masked(image, mask) if mask.any() else image
+
+
+def masked(image: Image, mask: np.ndarray) -> Image:
+    """The mask, of any size, is widened by one of its own pixels."""
+    mask = cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8))
+    size = image.camera.width, image.camera.height
+    mask = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    depth = image.depth.masked_fill(torch.from_numpy(mask > 0).to(image.depth.device), MASKED)
+    return Image(image.camera, image.color, depth)
 
 
 @functools.lru_cache(maxsize=16)

@@ -28,9 +28,16 @@ class Keyframe:
     """The frame as the camera gave it, unless there was no room for it."""
     thinning: int = 0
     """How often it and its Gaussians have been halved in resolution, to save memory."""
+    outdated: bool = False
+    """Something has since arrived where it saw free space."""
 
     def pyramid(self, backend: Backend) -> Pyramid:
         return Pyramid.of_image(backend, self.image).as_reference(backend)
+
+    @property
+    def mask(self) -> np.ndarray:
+        """(H, W): where it shows something that was passing, or has since gone."""
+        return self.image.depth.numpy() < 0
 
     @cached_property
     def outline(self) -> tuple[np.ndarray, np.ndarray]:

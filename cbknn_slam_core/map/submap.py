@@ -35,8 +35,8 @@ class Submap:
 
     @property
     def depth(self) -> np.ndarray:
-        """Zero where unknown, or since seen through."""
-        return self.keyframe.image.depth.cpu().numpy()
+        """Zero where unknown, or masked."""
+        return self.keyframe.image.depth.cpu().numpy().clip(min=0)
 
     @property
     def parameters(self) -> torch.Tensor:

@@ -8,7 +8,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from cbknn_slam_core.alignment.pyramid import Image, working_images
+from cbknn_slam_core.alignment.pyramid import Image, masked_like, working_images
 from cbknn_slam_core.alignment.shutter import ShutterMotion, deskew
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import DepthConfig
@@ -35,6 +35,7 @@ class Viewpoint:
     """How the camera moved while it took the image."""
     trained: bool = True
     scored: bool = False
+    keyframe: Keyframe | None = None
 
 
 def of_keyframes(snapshot: MapSnapshot) -> dict[int, Viewpoint]:
@@ -49,7 +50,9 @@ def of_keyframes(snapshot: MapSnapshot) -> dict[int, Viewpoint]:
             else ShutterMotion()
         )
         camera, read = (each.original or each.image).camera, partial(_full_frame, each)
-        viewpoints[each.id] = Viewpoint(each.stamp, camera, read, snapshot.poses[each.id], shutter)
+        viewpoints[each.id] = Viewpoint(
+            each.stamp, camera, read, snapshot.poses[each.id], shutter, keyframe=each
+        )
     return viewpoints
 
 
@@ -73,7 +76,7 @@ def trajectory_of(viewpoints: list[Viewpoint]) -> Trajectory:
 def deskewed_images(
     backend: Backend, viewpoints: list[Viewpoint], limits: DepthConfig, binning: int = 1
 ) -> Iterator[tuple[Viewpoint, Image]]:
-    """With the shutter undone. The next image is decoded while this one is used."""
+    """With the shutter undone, and a keyframe's mask. The next is decoded meanwhile."""
 
     def decode(viewpoint: Viewpoint) -> tuple[np.ndarray, np.ndarray]:
         return working_images(viewpoint.read(), binning, limits)
@@ -85,7 +88,8 @@ def deskewed_images(
             assert coming is not None
             images, coming = coming.result(), next(requests, None)
             image = Image.of(viewpoint.camera.binned(binning), *images, backend.device)
-            yield viewpoint, deskew(backend, image, viewpoint.shutter)
+            image, keyframe = deskew(backend, image, viewpoint.shutter), viewpoint.keyframe
+            yield viewpoint, masked_like(image, keyframe.image) if keyframe else image
 
 
 def _full_frame(keyframe: Keyframe) -> Frame:

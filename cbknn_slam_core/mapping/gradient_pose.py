@@ -12,11 +12,11 @@ from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
+from cbknn_slam_core.mapping import thresholds as limit
 from cbknn_slam_core.mapping.editing.training import loss_gradient
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, camera_twist_gradient
 from cbknn_slam_core.rendering.types import Smoothing
 
-MIN_SILHOUETTE = 0.99
 L1_HUBER_DELTA = 1e-6
 RATE = 0.002
 """Adam's first step along each axis, in metres and radians. It decays, so that the pose settles."""
@@ -55,7 +55,7 @@ class PoseLoss:
         poses, camera = se3.inverse(T_world_camera) @ self.T_world_blocks, self.image.camera
         render = self.rasterizer.forward(self.blocks, poses, camera, smoothing, for_backward)
         loss = native.Loss(
-            self.color_weight, 1.0, L1_HUBER_DELTA, L1_HUBER_DELTA, MIN_SILHOUETTE, (1, 1, 1)
+            self.color_weight, 1.0, L1_HUBER_DELTA, L1_HUBER_DELTA, limit.POSE_SILHOUETTE, (1, 1, 1)
         )
         backend = self.rasterizer.backend
         return render, *loss_gradient(backend, render, self.image, loss, not for_backward)

@@ -1,6 +1,7 @@
 """What happens to a keyframe: it is placed, perhaps kept, and edits the map if its pose is sure."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -39,10 +40,21 @@ class Mapper:
         self._surveyor = Surveyor(map)
         self._editor = MapEditor(map, config, stopwatch)
         self._placement: Placement | None = None
+        self._last: MapUpdate | None = None
         if map.keyframes:
             map.graph.covariance(0)
 
     def process(self, job: KeyframeJob, hurried: Callable[[], bool]) -> MapUpdate:
+        if (last := self._last) and self._holds_for(last, job) and self._editor.rests(job):
+            return replace(last, snapshot=self.map.snapshot, trained=False)
+        self._last = self._process(job, hurried)
+        return self._last
+
+    def _holds_for(self, update: MapUpdate, job: KeyframeJob) -> bool:
+        unbroken = update.session is job.session and update.estimate.gaps == job.estimate.gaps
+        return unbroken and update.trained
+
+    def _process(self, job: KeyframeJob, hurried: Callable[[], bool]) -> MapUpdate:
         with self._timed("keyframe_pose"):
             placement, context = self._begin(job)
             standing = placement.place(context, self._aligner)

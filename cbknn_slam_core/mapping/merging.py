@@ -6,9 +6,8 @@ import numpy as np
 import torch
 
 from cbknn_slam_core.map.map import Map
+from cbknn_slam_core.mapping import thresholds as limit
 from cbknn_slam_core.rendering.types import MEANS
-
-COVERED = 0.9
 
 
 def merge(map: Map, young: Collection[int], old: Collection[int]) -> None:
@@ -17,12 +16,16 @@ def merge(map: Map, young: Collection[int], old: Collection[int]) -> None:
         # Passing keyframes add Gaussians beyond the kept one's view, hence the wider camera.
         camera = map.keyframes[id].image.camera.binned(2).widened()
         depth, silhouette = map.render(list(old), map.graph.poses[id], camera)[3:].cpu().numpy()
-        if silhouette.max() < COVERED:
+        if silhouette.max() < limit.DOUBLED_SILHOUETTE:
             continue
-        surface = np.where(silhouette > COVERED, depth / silhouette.clip(min=COVERED), np.inf)
+        surface = np.where(
+            silhouette > limit.DOUBLED_SILHOUETTE,
+            depth / silhouette.clip(min=limit.DOUBLED_SILHOUETTE),
+            np.inf,
+        )
         alive = map.store.copy(id)
         points = alive[MEANS].T.numpy()
         u, v, inside = camera.project(points)
         z = surface[np.rint(v * inside).astype(int), np.rint(u * inside).astype(int)]
-        doubled = inside & (np.abs(z - points[:, 2]) < 0.03 + 0.03 * points[:, 2])
+        doubled = inside & (np.abs(z - points[:, 2]) < limit.DOUBLED_MARGIN * (1 + points[:, 2]))
         map.store.put(id, alive[:, torch.from_numpy(~doubled)])

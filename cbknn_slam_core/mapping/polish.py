@@ -6,7 +6,7 @@ from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.viewpoints import of_keyframes
-from cbknn_slam_core.mapping.editing.training import train
+from cbknn_slam_core.mapping.editing.training import TrainingView, train
 from cbknn_slam_core.recognition.realignment import PoseAdjuster
 
 
@@ -23,8 +23,8 @@ def _train_everywhere(map: Map, config: Config) -> None:
     random, epochs = np.random.default_rng(config.seed), config.mapping.final_steps
     for epoch in range(epochs):
         for id in random.permutation(sorted(map.keyframes)).tolist():
-            image, pose, ids = map.keyframes[id].image, map.graph.poses[id], list(map.local(id))
-            train(map, ids, image, pose, config.mapping, lr_scale=1 - epoch / epochs)
+            view, ids = TrainingView.of_keyframe(map, id), list(map.local(id))
+            train(map, ids, view, config.mapping, lr_scale=1 - epoch / epochs)
             if map.bytes > config.mapping.memory_budget * 1e6:
                 map.store.rest_all_but(ids)
     map.store.rest_all_but([])

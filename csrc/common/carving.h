@@ -59,7 +59,7 @@ struct CarveDepthOp {
     const F z = load(depth + first, pixels.inside);
     const Vec3 point = transform(T_new_old, backproject(camera, pixels.u, pixels.v, z));
     const M gone = free.contains(point, 0.0f, z > 0.0f);
-    if (any(gone)) store(depth + first, 0.0f, gone);
+    if (any(gone)) store(depth + first, -1.0f, gone);  // masked, since its colour is gone too
     sums[0] += count(gone);
   }
 };

@@ -7,6 +7,8 @@ namespace cbknn::CBKNN_TARGET {
 
 struct LossOp {
   static constexpr int kSums = kLossSums;
+  // A brighter pixel may have been clipped, and says only that its surface is at least so bright.
+  static constexpr float kClipped = 0.98f, kCoverDelta = 0.05f;
   const float* render;
   Image target;
   int64_t pixels;
@@ -16,19 +18,39 @@ struct LossOp {
   CBKNN_HD void operator()(int first, F* sums) const {
     const M inside = lane_index() + first < int(pixels);
     const F depth = load(target.depth + first, inside);
-    const M used = (depth > 0.0f) & (channel(kSilhouette, first, inside) > loss.min_silhouette);
+    const F silhouette = channel(kSilhouette, first, inside);
+    F observed[3];
+    for (int c = 0; c < 3; ++c)
+      observed[c] = load(target.color + c * pixels + first, inside) * (1 / 255.0f);
+    const bool as_paper = loss.cover_weight == 0;
+    const M counted = silhouette > loss.min_silhouette, used = counted & (depth > 0.0f);
+    // Pure black without depth is the border that rectification leaves.
+    const M hole = counted & (depth == 0.0f) & (observed[0] + observed[1] + observed[2] > 0.0f);
+    const M colored = as_paper ? used : M(used | hole);
+    // Where a hole is left open, the image itself shows through the map.
+    const F open = loss.fill_holes ? F(0.0f) : count(hole);
+
+    F d_silhouette = 0;
     for (int c = 0; c < 3; ++c) {
       const F rendered = channel(c, first, inside);
-      const F observed = load(target.color + c * pixels + first, inside) * (1 / 255.0f);
-      const F slope = huber(where(used, loss.gain[c] * rendered - observed), loss.color_delta,
-                            loss.color_weight, sums);
+      const F error = loss.gain[c] * rendered + (open * (1.0f - silhouette) - 1.0f) * observed[c];
+      const M clipped = (observed[c] > kClipped) & (error > 0.0f);
+      const F slope =
+          huber(where(colored & !clipped, error), loss.color_delta, loss.color_weight, sums);
       store(gradient + c * pixels + first, slope * loss.gain[c], inside);
+      d_silhouette -= slope * open * observed[c];
       sums[kLossGain + c] += slope * rendered;
     }
-    const F error = where(used, channel(kDepth, first, inside) - depth);
-    store(gradient + kDepth * pixels + first,
-          huber(error, loss.depth_delta, loss.depth_weight, sums), inside);
-    store(gradient + kSilhouette * pixels + first, 0.0f, inside);
+
+    // Depth's noise grows with distance, and its weight falls.
+    const F z = where(used, depth), scale = as_paper ? F(1.0f) : F(1.0f / (1.0f + z));
+    const F error = channel(kDepth, first, inside) - (as_paper ? z : F(z * silhouette));
+    const F slope =
+        scale * huber(where(used, scale * error), loss.depth_delta, loss.depth_weight, sums);
+    store(gradient + kDepth * pixels + first, slope, inside);
+    if (!as_paper) d_silhouette -= slope * z;
+    d_silhouette += huber(where(used, silhouette - 1.0f), kCoverDelta, loss.cover_weight, sums);
+    store(gradient + kSilhouette * pixels + first, d_silhouette, inside);
     sums[kLossPixels] += count(used);
   }
 

@@ -26,7 +26,8 @@ struct Pose {
   float m[3][4];
 };
 
-// Gaussians are stored as one plane per parameter. A zero quaternion marks an empty slot.
+// Gaussians are stored as one plane per parameter. A zero quaternion marks an empty slot. A step of
+// Adam lengthens it by one, so a Gaussian takes its age along wherever it is copied or saved.
 enum Parameter { kMean = 0, kScale = 3, kQuat = 6, kOpacity = 10, kColor = 11, kParameters = 14 };
 // Adam keeps two moments per parameter and a step count per Gaussian.
 constexpr int kAdamPlanes = 2 * kParameters + 1;
@@ -55,6 +56,9 @@ struct Smoothing {
 struct Adam {
   float mean_rate, scale_rate, rotation_rate, opacity_rate, color_rate;
   float min_opacity, max_footprint;  // the footprint is the largest scale over the distance
+  // The rates fall to nothing over `life` steps, but colour's only to this share.
+  float life, settled_color;
+  float max_growth;  // in pixels: no step makes a scale larger than this
 };
 
 // dL/dE for the camera-frame map q -> E[:, :3] q + E[:, 3] at E = identity, row by row.
@@ -62,7 +66,7 @@ constexpr int kPoseGradients = 12;
 
 struct Image {
   const uint8_t* color;  // (3, height, width)
-  const float* depth;    // (height, width) metres, 0 where unknown
+  const float* depth;    // (height, width) metres, 0 where unknown, negative where masked
 };
 
 // When each row was taken, in seconds from the middle colour row, and how the camera moved.
@@ -71,10 +75,15 @@ struct Shutter {
   float velocity[6];  // in the camera frame: translation, then rotation
 };
 
-// A Huber loss on each channel over pixels with depth; with a delta near zero it is L1.
+// A Huber loss on each channel; with a delta near zero it is L1. Masked pixels never count.
 struct Loss {
   float color_weight, depth_weight, color_delta, depth_delta, min_silhouette;
   float gain[3];  // exposure: multiplies the rendered colour
+  // At zero this is the paper's loss, over pixels with depth. Otherwise a gap in the silhouette has
+  // this weight and is no error of depth, and pixels without depth teach their colour.
+  float cover_weight = 0;
+  // Whether a pixel without depth asks to be covered, or only colours what covers it.
+  bool fill_holes = false;
 };
 enum LossSum { kLossValue = 0, kLossPixels = 1, kLossGain = 2, kLossSums = 5 };
 

@@ -5,11 +5,24 @@
 
 namespace cbknn::CBKNN_TARGET {
 
-constexpr float kFirstDecay = 0.9f, kSecondDecay = 0.999f, kMinScale = 1e-5f;
+// Little momentum: each step sees another view, and a Gaussian gets only some tens of them.
+constexpr float kFirstDecay = 0.5f, kSecondDecay = 0.999f, kMinScale = 1e-5f;
+// Weaker gradients take shorter steps, so a Gaussian that is all but hidden stays as it is.
+// A position's gradient is measured by the pixel for this.
+constexpr float kWeakGradient = 0.02f;
+constexpr float kMaxAge = 1e4f;
 
 CBKNN_HD void adam_step(const Planes& gaussians, const Planes& state, const Adam& adam, F depth,
-                        F* gradient, M visible) {
+                        float focal_length, F* gradient, M visible) {
   const F opacity = clamp(gaussians[kOpacity], 1e-4f, 0.9999f);
+  F length = 0;
+  for (int k = kQuat; k < kOpacity; ++k) length += gaussians[k] * gaussians[k];
+  length = square_root(length);
+  const F inverse_length = 1.0f / length, pixel = depth * (1 / focal_length);
+  const F pace = clamp(1.0f - (length - 1.0f) * (1 / adam.life), 0.0f, 1.0f);
+
+  for (int k = kMean; k < kScale; ++k) gradient[k] *= pixel;
+  for (int k = kQuat; k < kOpacity; ++k) gradient[k] *= length;
   for (int k = kScale; k < kQuat; ++k) gradient[k] *= gaussians[k];
   gradient[kOpacity] *= opacity * (1.0f - opacity);
 
@@ -18,6 +31,7 @@ CBKNN_HD void adam_step(const Planes& gaussians, const Planes& state, const Adam
   const F first_bias = 1.0f - power_of_two(steps * log2f(kFirstDecay));
   const F second_bias = 1.0f - power_of_two(steps * log2f(kSecondDecay));
   const F unbias = square_root(second_bias) / first_bias;
+  const F weak = kWeakGradient * kWeakGradient * second_bias;
 
   F largest = 0;
   for (int k = 0; k < kParameters; ++k) {
@@ -26,16 +40,19 @@ CBKNN_HD void adam_step(const Planes& gaussians, const Planes& state, const Adam
     const F new_second = second + (1 - kSecondDecay) * (g * g - second);
     store(state.at(k), select(visible, new_first, first));
     store(state.at(kParameters + k), select(visible, new_second, second));
-    const F step = -unbias * new_first * inverse_root(new_second + 1e-14f);
+    const F step = -unbias * new_first * inverse_root(new_second + weak) *
+                   (k < kColor ? pace : maximum(pace, adam.settled_color));
 
     F value = gaussians[k];
     if (k < kScale) {
       value += adam.mean_rate * step;
     } else if (k < kQuat) {
-      value = maximum(value * power_of_two(kLog2e * adam.scale_rate * step), kMinScale);
+      value = clamp(value * power_of_two(kLog2e * adam.scale_rate * step), kMinScale,
+                    maximum(value, adam.max_growth * pixel));
       largest = maximum(largest, value);
     } else if (k < kOpacity) {
-      value += adam.rotation_rate * step;
+      value =
+          (value * inverse_length + adam.rotation_rate * step) * minimum(length + 1.0f, kMaxAge);
     } else if (k == kOpacity) {
       const F grown = opacity * power_of_two(kLog2e * adam.opacity_rate * step);
       value = grown / (grown + 1.0f - opacity);
@@ -63,7 +80,8 @@ CBKNN_HD void update_gaussians(const Block& block, int index, const Camera& came
   for (int k = 0; k < kPoseGradients; ++k) pose_gradient[k] += where(visible, pose[k]);
   if (!block.state) return;
   const Planes state = state_of(block, index);
-  if (adam) return adam_step(gaussians, state, *adam, projection.depth(), gradient, visible);
+  if (adam)
+    return adam_step(gaussians, state, *adam, projection.depth(), camera.fx, gradient, visible);
   for (int k = 0; k < kParameters; ++k) store(state.at(k), where(visible, gradient[k]));
 }
 

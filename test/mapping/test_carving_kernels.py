@@ -2,6 +2,7 @@ import numpy as np
 import torch
 from small_views import CAMERA
 
+from cbknn_slam_core.alignment.pyramid import MASKED
 from cbknn_slam_core.backend.kernels import native, native_camera
 from cbknn_slam_core.rendering.rasterizer import Block, block_table
 
@@ -32,7 +33,7 @@ def test_carving_removes_only_what_is_seen_through_or_too_coarse(backend):
     old = torch.full_like(depth, 2.0)
     old[:10] = 1.0
     assert backend.kernels.carve_depth(old.data_ptr(), free[0], np.eye(4), *free) == 10 * 61
-    assert (old[:10, 20:] == 0).all() and (old[:10, :20] == 1).all()
+    assert (old[:10, 20:] == MASKED).all() and (old[:10, :20] == 1).all()
 
 
 def test_carving_reaches_fine_gaussians_just_outside_the_image(backend):

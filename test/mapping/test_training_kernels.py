@@ -1,16 +1,19 @@
 import numpy as np
+import pytest
 import torch
 from small_views import START, picture
 from splat_scenes import POSE, as_gaussians, camera_of, random_scene
 
 from cbknn_slam_core import Config
+from cbknn_slam_core.alignment.pyramid import MASKED
 from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.mapping import thresholds
 from cbknn_slam_core.mapping.editing.training import adam_of, loss_gradient
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer
 
 
-def test_loss(backend):
+def test_the_papers_loss(backend):
     image, gain = picture(START, backend.device), torch.tensor([0.9, 1.0, 1.2], requires_grad=True)
     image.depth[::3] = 0
     render = torch.rand(5, 59, 81, generator=torch.Generator().manual_seed(0))
@@ -27,45 +30,70 @@ def test_loss(backend):
     np.testing.assert_allclose(sums, [expected.item(), used.sum(), *gain.grad], rtol=1e-3)
 
 
-def test_adam_matches_torch_and_moves_only_what_is_seen(backend):
+@pytest.mark.parametrize("fill", [False, True])
+def test_the_mappers_loss(backend, fill):
+    image, gain = picture(START, backend.device), torch.tensor([0.9, 1.0, 1.2])
+    image.depth[::3], image.depth[1::6] = 0, MASKED
+    image.color[:, :, :5], image.color[:, :, 5:10] = 0, 255
+    color, depth = image.color.cpu() / 255, image.depth.cpu()
+    render = torch.rand(5, 59, 81, generator=torch.Generator().manual_seed(0))
+    render[3] = depth * render[4] + 0.2 * (render[3] - 0.5)
+    loss = native.Loss(0.6, 2.0, 0.1, 0.02, -1, gain.tolist())
+    loss.cover_weight, loss.fill_holes = 0.3, fill
+    gradient, sums = loss_gradient(backend, render.to(backend.device), image, loss, with_sums=True)
+
+    def huber(error, knee):
+        return torch.nn.functional.smooth_l1_loss(error, 0 * error, reduction="sum", beta=knee)
+
+    used, hole = depth > 0, (depth == 0) & (color.sum(0) > 0)
+    drawn = gain[:, None, None] * render.requires_grad_()[:3]
+    error = drawn + (not fill) * hole * (1 - render[4]) * color - color
+    expected = 0.6 * huber(error[(used | hole) & ~((color > 0.98) & (error > 0))], 0.1)
+    expected += 2 * huber((render[3] - depth * render[4])[used] / (1 + depth[used]), 0.02)
+    expected += 0.3 * huber(1 - render[4, used], 0.05)
+    expected.backward()
+    torch.testing.assert_close(gradient.cpu(), render.grad, atol=1e-3, rtol=1e-3)
+    assert sums[0] == pytest.approx(expected.item(), rel=1e-3)
+    assert not gradient[:, 1::6].any()
+
+
+def test_adam_follows_its_formula_and_moves_only_what_is_seen(backend):
     config, camera, rasterizer = Config().mapping, camera_of(33, 25), Rasterizer(backend)
     parameters = as_gaussians(random_scene(0, 64, 0.04), backend.device).packed()
-    parameters[10:] = parameters[10:].clamp(0.2, 0.8)
-    start = parameters.cpu().clone()
-    twin = [start[:3], start[3:6].log(), start[6:10], start[10:11].logit(), start[11:]]
-    twin = [part.clone() for part in twin]
-    rates = [
-        getattr(config, f"{name}_rate")
-        for name in ("mean", "scale", "rotation", "opacity", "color")
-    ]
-    adam = torch.optim.Adam(
-        [{"params": [p], "lr": r} for p, r in zip(twin, rates, strict=True)], eps=1e-7
-    )
-    state = parameters.new_zeros(native.ADAM_PLANES, 64)
+    parameters[10:] = parameters[10:].clamp(0.3, 0.7)
+    ages = torch.tensor([0, 0.5, 0.9, 3]).repeat(16) * thresholds.LIFE
+    parameters[6:10] *= (1 + ages).to(backend.device) / parameters[6:10].norm(dim=0)
+    names = ["mean"] * 3 + ["scale"] * 3 + ["rotation"] * 4 + ["opacity"] + ["color"] * 3
+    rates = torch.tensor([[getattr(config, f"{name}_rate")] for name in names])
+    state, first, second = parameters.new_zeros(native.ADAM_PLANES, 64), 0, 0
     upstream = torch.randn(5, 25, 33, generator=torch.Generator().manual_seed(0)).to(backend.device)
-    for _ in range(3):
-        probe, before = Block(parameters, torch.zeros_like(parameters)), parameters.cpu().clone()
-        for block, step in ((probe, None), (Block(parameters, state), adam_of(config))):
-            render = rasterizer.forward([block], se3.inverse(POSE), camera, None, True, step)
+    for step in (1, 2, 3):
+        probe, old = Block(parameters, torch.zeros_like(parameters)), parameters.cpu().clone()
+        for block, adam in ((probe, None), (Block(parameters, state), adam_of(config))):
+            render = rasterizer.forward([block], se3.inverse(POSE), camera, None, True, adam)
             rasterizer.backward(render, upstream)
-        g = probe.state.cpu()
-        chained = [
-            g[:3],
-            g[3:6] * before[3:6],
-            g[6:10],
-            g[10:11] * before[10] * (1 - before[10]),
-            g[11:],
-        ]
-        for part, gradient in zip(twin, chained, strict=True):
-            part.grad = gradient
-        adam.step()
-    expected = torch.cat([twin[0], twin[1].exp(), twin[2], twin[3].sigmoid(), twin[4]])
-    always, never = state[-1].cpu() == 3, state[-1].cpu() == 0
+        length = old[6:10].norm(dim=0)
+        pixel = (
+            old.new_tensor(se3.transform(se3.inverse(POSE), old[:3].T.numpy())[:, 2]) / camera.fx
+        )
+        chain = [*[pixel] * 3, *old[3:6], *[length] * 4, old[10] * (1 - old[10])]
+        g = probe.state.cpu() * torch.cat([torch.stack(chain), torch.ones(3, 64)])
+        first, second = 0.5 * first + 0.5 * g, 0.999 * second + 0.001 * g**2
+        pace = (1 - (length - 1) / thresholds.LIFE).clamp(0, 1).repeat(14, 1)
+        pace[11:] = pace[11:].clamp(min=thresholds.SETTLED_COLOUR_RATE)
+        d = -pace * rates * first / (1 - 0.5**step) / (second / (1 - 0.999**step) + 0.02**2).sqrt()
+        expected = old + d
+        expected[3:6], expected[10] = old[3:6] * d[3:6].exp(), (old[10].logit() + d[10]).sigmoid()
+        largest = thresholds.COARSE * thresholds.SEED_SIZE * config.seed_spacing * pixel
+        expected[3:6] = expected[3:6].minimum(old[3:6].maximum(largest))
+        expected[6:10] = (old[6:10] / length + d[6:10]) * (length + 1)
+        steps = state[-1].cpu()
+        always, never = steps == step, steps == 0
+        torch.testing.assert_close(
+            parameters.cpu()[:, always], expected[:, always], atol=2e-4, rtol=1e-3
+        )
+        assert torch.equal(parameters.cpu()[:, never], old[:, never])
     assert always.sum() > 15 and never.sum() > 5
-    torch.testing.assert_close(
-        parameters.cpu()[:, always], expected[:, always], atol=2e-4, rtol=1e-3
-    )
-    assert torch.equal(parameters.cpu()[:, never], start[:, never])
 
 
 def test_adam_prunes_the_faint_and_the_huge(backend):

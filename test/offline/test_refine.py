@@ -8,7 +8,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-import torch
 from pretend_card import pretend_card
 
 from cbknn_slam_core import Config, Slam
@@ -24,7 +23,7 @@ from cbknn_slam_core.map import viewpoints
 from cbknn_slam_core.map.storage.saved_map import full_camera, opened
 from cbknn_slam_core.mapping.polish import polish
 from cbknn_slam_core.offline.ablation import convergence
-from cbknn_slam_core.offline.refinement import detail, refiner, trainer
+from cbknn_slam_core.offline.refinement import refiner, trainer
 from cbknn_slam_core.recognition import realignment
 
 CPU = Config(device="cpu")
@@ -167,14 +166,6 @@ def test_depth_that_was_seen_through_is_not_trained_back(rough_map):
     depth = viewpoints.of_keyframes(rough_map.snapshot)[0].read().depth
     assert not depth[44:76, 44:76].any()
     assert depth[:36].all()
-
-
-def test_exposure_follows_a_darker_image(rough_map):
-    image = rough_map.keyframes[0].image
-    render = rough_map.render(rough_map.snapshot.ids(), rough_map.graph.poses[0], image.camera)
-    darker = replace(image, color=(0.6 * image.color).to(torch.uint8))
-    np.testing.assert_allclose(detail.exposure(image, render), 1, atol=0.02)
-    np.testing.assert_allclose(detail.exposure(darker, render), 1 - 0.4 * detail.TRUST, atol=0.02)
 
 
 def test_velocities_ignore_gaps():

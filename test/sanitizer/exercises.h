@@ -44,7 +44,7 @@ inline Smoothing any_smoothing(Inputs& inputs) {
 
 // One rasterizer serves both scenes, so the second finds what the first left in scratch memory.
 inline Outputs rasterize(Backend& backend, Inputs& inputs) {
-  const Adam adam{5e-4f, 0.01f, 1e-3f, 0.05f, 0.02f, 0.05f, 0.5f};
+  const Adam adam{5e-4f, 0.01f, 1e-3f, 0.05f, 0.02f, 0.05f, 0.5f, 400, 0.25f, 4};
   const auto rasterizer = backend.make_rasterizer();
   Outputs outputs;
   for (const Adam* step : {(const Adam*)nullptr, &adam}) {
@@ -70,7 +70,7 @@ inline Outputs take_loss(Backend& backend, Inputs& inputs) {
   Floats gradient(render.size());
   double sums[kLossSums];
   backend.loss(render.data(), target.view(), camera.pixels(),
-               {0.6f, 1, 0.05f, 0.02f, 0.1f, {1, 0.9f, 1.1f}}, gradient.data(), sums);
+               {0.6f, 1, 0.05f, 0.02f, 0.1f, {1, 0.9f, 1.1f}, 0.1f}, gradient.data(), sums);
   return {{"loss gradient", gradient}, {"loss", floats_of(sums, kLossSums)}};
 }
 

@@ -8,7 +8,7 @@ import torch
 from pydantic import ValidationError
 
 from cbknn_slam_core.alignment.features import Features
-from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.alignment.pyramid import MASKED, Image
 from cbknn_slam_core.alignment.shutter import ShutterMotion
 from cbknn_slam_core.backend.kernels import CPU, native
 from cbknn_slam_core.errors import InputError
@@ -143,8 +143,14 @@ def _keyframe(map: Map, entries: EntryReader, record: KeyframeRecord) -> Keyfram
         original = map.archive.adopt(pair(Camera(*record.original_camera), f"{id}/original_"))
     points = entries.array(f"{id}/points.f32", "<f4", -1, 3)
     features = Features(entries.array(f"{id}/descriptors.u8", "u1", len(points), 32), points)
-    image = Image.of(stored.camera, *stored.decoded(), CPU)
+    rgb, depth = stored.decoded()
+    if record.masked:
+        bits = np.unpackbits(entries.array(f"{id}/mask.bits", "u1", -(-depth.size // 8)))
+        depth[bits[: depth.size].reshape(depth.shape) > 0] = MASKED
+    image = Image.of(stored.camera, rgb, depth, CPU)
     shutter = ShutterMotion(np.array(record.velocity), np.array(record.timing), record.depth_lag)
-    keyframe = Keyframe(id, record.stamp, image, shutter, features, original, record.thinning)
+    keyframe = Keyframe(
+        id, record.stamp, image, shutter, features, original, record.thinning, record.outdated
+    )
     vars(keyframe)["compressed"] = stored  # so that saving again loses nothing to JPEG
     return keyframe

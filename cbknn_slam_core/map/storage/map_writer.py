@@ -29,6 +29,7 @@ from cbknn_slam_core.map.storage.zip_log import ZipLog
 
 Entries = Iterator[tuple[str, bytes | None]]
 _IMAGES = "color.jpg", "depth.png"
+_MASK = "mask.bits"
 _FEATURES = "descriptors.u8", "points.f32"
 _ORIGINALS = "original_color.jpg", "original_depth.png"
 
@@ -97,7 +98,7 @@ class MapWriter:
             yield from survey_entries(id, old.surveys.get(id), new.surveys.get(id))
             self._revisions[id] = block.revision
         for id in old.keyframes.keys() - new.keyframes.keys():
-            for name in ("gaussians.f32", *_FEATURES, *_IMAGES, *_ORIGINALS):
+            for name in ("gaussians.f32", _MASK, *_FEATURES, *_IMAGES, *_ORIGINALS):
                 yield f"{id}/{name}", None
             yield from survey_entries(id, old.surveys.get(id), None)
             del self._revisions[id], self._records[id]
@@ -126,6 +127,8 @@ def _edge_entries(old: tuple[Edge, ...], new: tuple[Edge, ...]) -> Entries:
 def _keyframe_entries(old: Keyframe | None, new: Keyframe) -> Entries:
     if old is new:
         return
+    if new.mask.any():
+        yield f"{new.id}/{_MASK}", np.packbits(new.mask).tobytes()
     parts = {_IMAGES: (new.compressed.color, new.compressed.depth)}
     if old is None or old.features is not new.features:
         points = new.features.points.astype("<f4")
@@ -148,4 +151,6 @@ def _record(keyframe: Keyframe, surveyed: bool) -> KeyframeRecord:
         depth_lag=keyframe.shutter.depth_lag,
         thinning=keyframe.thinning,
         surveyed=surveyed,
+        masked=bool(keyframe.mask.any()),
+        outdated=keyframe.outdated,
     )

@@ -10,17 +10,8 @@ import torch
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.backend.kernels import native, native_camera
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.mapping.editing.densify import SEED_SIZE
+from cbknn_slam_core.mapping import thresholds as limit
 from cbknn_slam_core.rendering.rasterizer import block_table
-
-MARGIN = 0.05, 0.02
-"""Metres, and metres for each square metre of depth."""
-COARSE = 3.5
-"""A Gaussian this many times a seed's size was made from afar, and gives way to finer ones."""
-SLACK = 0.012
-"""Radians by which a pose or a depth edge may be off."""
-CHANGE = 0.002
-"""Fewer removals than this, a pixel, are stray Gaussians, and not a change of the scene."""
 
 
 def carve(
@@ -31,22 +22,24 @@ def carve(
     T_world_camera: np.ndarray,
     spacing: int,
 ) -> bool:
-    """Carve the Gaussians of `ids`, and the depth of `keyframes`, which would train them back.
+    """Carve the Gaussians of `ids`, and mask them in `keyframes`, which would train them back.
     Returns whether the view has changed."""
     backend, camera, pixels = map.backend, native_camera(image.camera), image.depth.numel()
-    window = np.ones((2 * round(SLACK * image.camera.fx) + 1,) * 2, np.uint8)
-    # A hole hides what is in it and near it, unless it is a mere crack.
+    window = np.ones((2 * round(limit.EDGE_SLACK * image.camera.fx) + 1,) * 2, np.uint8)
+    # A hole or a mask hides what is in it and near it, unless it is a mere crack.
     depth = image.depth.cpu().numpy()
-    depth = np.where(depth > 0, depth, cv2.morphologyEx(depth, cv2.MORPH_CLOSE, window))
+    depth = np.where(depth != 0, depth, cv2.morphologyEx(depth, cv2.MORPH_CLOSE, window))
     nearest = torch.from_numpy(cv2.erode(depth, window)).to(backend.device)
     free = (
         camera,
         backend.address(nearest, pixels),
-        native.Margin(*MARGIN, COARSE * SEED_SIZE * spacing / image.camera.fx),
+        native.Margin(
+            *limit.FREE_MARGIN, limit.COARSE * limit.SEED_SIZE * spacing / image.camera.fx
+        ),
     )
     table = block_table(backend, [map.store.block(id) for id in ids])
     removed = backend.kernels.carve_gaussians(table, map.block_poses(ids, T_world_camera), *free)
-    if removed <= CHANGE * pixels:
+    if removed <= limit.MIN_CARVED * pixels:
         return False
     for id in keyframes:
         old = map.keyframes[id].image

@@ -1,19 +1,16 @@
 """New Gaussians where a keyframe sees what the map lacks."""
 
+import cv2
 import numpy as np
 import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.backend.kernels import native
-from cbknn_slam_core.rendering.types import COLORS, MEANS, OPACITY, QUATS, SCALES
-
-MIN_SILHOUETTE = 0.5
-MEDIAN_ERRORS = 50
-"""A surface is new if it is this many median depth errors before the map, or past the margin."""
-MARGIN = 0.05
-SEED_OPACITY = 0.9
-SEED_SIZE = 0.6
-"""Standard deviation, in seed spacings."""
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.mapping import thresholds as limit
+from cbknn_slam_core.mapping.editing.changes import square
+from cbknn_slam_core.mapping.editing.exposure import gain_of
+from cbknn_slam_core.rendering.types import COLORS, MEANS, MIN_SILHOUETTE, OPACITY, QUATS, SCALES
 
 
 def seeds(
@@ -21,20 +18,95 @@ def seeds(
 ) -> torch.Tensor:
     """(14, N) in the camera's frame, given the map's render (5, H, W) from there."""
     grid = slice(spacing // 2, None, spacing)
-    depth, silhouette = render[3:, grid, grid].cpu().numpy()
-    observed = image.depth[grid, grid].cpu().numpy()
-    valid, covered = observed > 0, silhouette >= MIN_SILHOUETTE
-    nearer = depth / np.maximum(silhouette, MIN_SILHOUETTE) - observed
-    errors = np.abs(nearer[::2, ::2][(valid & covered)[::2, ::2]])
-    typical = MEDIAN_ERRORS * np.median(errors) if len(errors) else np.inf
-    limit = np.minimum(typical, MARGIN * (1 + observed)).clip(min=0.02)
-    limit = limit if small_changes else typical
-    rows, columns = np.nonzero(valid & (~covered | (nearer > limit)))
-    z, u, v = observed[rows, columns], spacing * columns + grid.start, spacing * rows + grid.start
+    depth = np.ascontiguousarray(image.depth[grid, grid].cpu().numpy())
+    rgb = cv2.blur(image.rgb, (spacing, spacing))[grid, grid]
+    drawn, silhouette = render[3:, grid, grid].cpu().numpy()
+    wanted = _lacking(depth, drawn, silhouette, small_changes)
+    wanted, doubled = _fewer_where_plain(wanted, depth, rgb)
+    rows, columns = np.nonzero(wanted)
+    z, u, v = depth[rows, columns], spacing * columns + grid.start, spacing * rows + grid.start
+    colors: np.ndarray | float = limit.UNKNOWN_COLOUR
+    if (gain := gain_of(image, render)) is not None:
+        gain = gain * gain.mean() ** (limit.SEED_GAIN_SHARE - 1)
+        colors = rgb[rows, columns].T / (255 * gain[:, None])
+    parameters = spheres(image.camera, u, v, z, spacing * (1 + doubled[rows, columns]), colors)
+    slopes = _inverse_depth_slopes(depth, rows, columns) / spacing
+    return torch.from_numpy(_flattened(parameters, image.camera, slopes))
 
+
+def spheres(
+    camera: Camera,
+    u: np.ndarray,
+    v: np.ndarray,
+    z: np.ndarray,
+    spacing: np.ndarray | int,
+    colors: np.ndarray | float,
+) -> np.ndarray:
+    """(14, N) at these pixels and depths, of a size to cover `spacing` pixels."""
     parameters = np.zeros((native.PARAMETERS, len(z)), np.float32)
-    parameters[MEANS] = image.camera.backproject(u, v, z).T
-    parameters[SCALES] = SEED_SIZE * spacing / image.camera.fx * z
-    parameters[QUATS.start], parameters[OPACITY] = 1, SEED_OPACITY
-    parameters[COLORS] = image.color.cpu().numpy()[:, v, u] / 255
-    return torch.from_numpy(parameters)
+    parameters[MEANS] = camera.backproject(u, v, z).T
+    parameters[SCALES] = limit.SEED_SIZE * spacing / camera.fx * z
+    parameters[QUATS.start], parameters[OPACITY] = 1, limit.SEED_OPACITY
+    parameters[COLORS] = np.clip(colors, 0, 1)
+    return parameters
+
+
+def _lacking(
+    observed: np.ndarray, depth: np.ndarray, silhouette: np.ndarray, small_changes: bool
+) -> np.ndarray:
+    valid, covered = observed > 0, silhouette >= MIN_SILHOUETTE
+    surface = np.where(covered, depth / np.maximum(silhouette, MIN_SILHOUETTE), np.float32(1e9))
+    errors = np.abs(surface - observed)[valid & covered][::4]
+    gap = limit.MEDIAN_ERRORS * np.median(errors) if len(errors) else np.inf
+    if not small_changes:
+        return valid & (~covered | (surface - observed > gap))
+    gap = np.minimum(gap, limit.NEW_SURFACE * (1 + observed)).clip(min=limit.MIN_NEW_SURFACE)
+    # Before the map's neighbouring pixels too, or every edge would grow by its noise.
+    nearer = cv2.erode(surface, square(3)) - observed > gap
+    return valid & (nearer | (silhouette < limit.THINLY_COVERED))
+
+
+def _fewer_where_plain(
+    wanted: np.ndarray, depth: np.ndarray, rgb: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One seed of twice the size for four, where colour and depth are even. Returns the seeds
+    that are left, and those that are doubled."""
+    contrast, relief = (cv2.morphologyEx(x, cv2.MORPH_GRADIENT, square(4)) for x in (rgb, depth))
+    contrast = np.maximum.reduce(cv2.split(contrast))
+    plain = (contrast < limit.PLAIN_CONTRAST) & (relief < limit.SAME_SURFACE * depth)
+    doubled = np.zeros_like(wanted)
+    doubled[1::2, 1::2] = (plain & (cv2.erode(wanted.astype(np.uint8), square(2)) > 0))[1::2, 1::2]
+    replaced = cv2.dilate(doubled.astype(np.uint8), square(2), anchor=(0, 0)) > 0
+    return doubled | (wanted & ~replaced), doubled
+
+
+def _inverse_depth_slopes(depth: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(2, N) along x and y. Inverse depth is linear across a plane; beside an edge, the gentler
+    side counts."""
+    inverse = np.pad(np.where(depth > 0, 1 / depth.clip(min=1e-3), 0), 2)
+    v, u = rows + 2, columns + 2
+    centre = inverse[v, u]
+    before = centre - np.array([inverse[v, u - 2], inverse[v - 2, u]])
+    after = np.array([inverse[v, u + 2], inverse[v + 2, u]]) - centre
+    gentler = np.where(np.abs(before) < np.abs(after), before, after) * (before * after > 0)
+    flat = np.abs(before - after) < limit.MAX_BEND * centre
+    return np.where(flat, (before + after) / 2, gentler) / 2
+
+
+def _flattened(parameters: np.ndarray, camera: Camera, slopes: np.ndarray) -> np.ndarray:
+    """Discs along the surface, which cover in the image what the spheres did."""
+    x, y, z = points = parameters[MEANS].astype(float)
+    a, b = camera.fx * slopes[0], camera.fy * slopes[1]
+    normals = np.array([a, b, (1 - a * x - b * y) / z])
+    normals /= np.linalg.norm(normals, axis=0)
+    rays = points / np.linalg.norm(points, axis=0)
+    # Tilt z onto the normal, after a spin about z that takes x to the steepest direction.
+    w, i, j = 1 + normals[2], -normals[1], normals[0]
+    along = (rays[:2] - normals[:2] * ((rays * normals).sum(0) + rays[2]) / w.clip(min=1e-6))[::-1]
+    half = np.arctan2(*along) / 2
+    c, s = np.cos(half), np.sin(half)
+    quats = np.array([w * c, i * c + j * s, j * c - i * s, w * s])
+    parameters[QUATS] = quats / np.linalg.norm(quats, axis=0)
+    parameters[SCALES.start] /= (normals * rays).sum(0).clip(min=1 / limit.MAX_STRETCH)
+    parameters[SCALES.stop - 1] *= limit.SEED_THICKNESS
+    return parameters

@@ -6,16 +6,12 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from cbknn_slam_core.alignment.pyramid import Image, working_images
+from cbknn_slam_core.alignment.pyramid import Image, masked_like, working_images
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.mapping.editing.densify import SEED_OPACITY, SEED_SIZE
+from cbknn_slam_core.mapping import thresholds as limit
 from cbknn_slam_core.rendering.types import MEANS, OPACITY, QUATS, SCALES
-
-MAX_THINNING = 2
-MIN_FOCAL_LENGTH = 100
-"""An image is not halved below what relocalisation needs."""
 
 
 def fit_budget(map: Map, budget: float, in_use: Collection[int], limits: DepthConfig) -> None:
@@ -26,7 +22,7 @@ def fit_budget(map: Map, budget: float, in_use: Collection[int], limits: DepthCo
         if not idle:
             return
         finest = min(idle, key=lambda keyframe: keyframe.thinning)
-        if finest.thinning >= MAX_THINNING:
+        if finest.thinning >= limit.MAX_THINNING:
             map.forget(finest.id)
             continue
         image = _halved(finest.image, limits)
@@ -39,18 +35,18 @@ def coarsened(parameters: torch.Tensor) -> torch.Tensor:
     old = parameters.numpy()
     if not old.size:
         return parameters
-    octave = np.rint(np.log2(2 * np.abs(old[SCALES]).mean(0).clip(min=1e-4) / SEED_SIZE))
+    octave = np.rint(np.log2(2 * np.abs(old[SCALES]).mean(0).clip(min=1e-4) / limit.SEED_SIZE))
     cells = np.vstack([octave, np.floor(old[MEANS] / 2**octave)]).T
     unique, owners = np.unique(cells, axis=0, return_inverse=True)
     totals = np.array([np.bincount(owners.ravel(), row * old[OPACITY]) for row in old])
     new = totals / np.bincount(owners.ravel(), old[OPACITY])
-    new[SCALES], new[OPACITY] = SEED_SIZE * 2 ** unique[:, 0], SEED_OPACITY
+    new[SCALES], new[OPACITY] = limit.SEED_SIZE * 2 ** unique[:, 0], limit.SEED_OPACITY
     new[QUATS] = np.eye(4, 1)
     return torch.from_numpy(new.astype(np.float32))
 
 
 def _halved(image: Image, limits: DepthConfig) -> Image:
-    if image.camera.fx < MIN_FOCAL_LENGTH:
+    if image.camera.fx < limit.MIN_FOCAL_LENGTH:
         return image
     rgb, depth = working_images(Frame(0, image.rgb, image.depth.numpy()), 2, limits)
-    return Image.of(image.camera.binned(2), rgb, depth, image.depth.device)
+    return masked_like(Image.of(image.camera.binned(2), rgb, depth, image.depth.device), image)

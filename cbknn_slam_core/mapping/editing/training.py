@@ -1,23 +1,45 @@
 """Optimising the Gaussians against images. Adam's step also prunes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.alignment.shutter import ShutterMotion
 from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.config import MappingConfig
 from cbknn_slam_core.map.map import Map
+from cbknn_slam_core.mapping import thresholds as limit
+from cbknn_slam_core.mapping.editing.changes import without_changes
+from cbknn_slam_core.mapping.editing.exposure import anchored, energy, gain_of
 from cbknn_slam_core.rendering.types import Smoothing
 
-MIN_OPACITY = 0.05
-MAX_FOOTPRINT = 0.25
-"""A Gaussian's largest scale over its distance."""
+
+@dataclass(frozen=True)
+class TrainingView:
+    image: Image
+    T_world_camera: np.ndarray
+    shutter: ShutterMotion
+    outdated: bool = False
+    """The map may hold changes that came after the image, which must not undo them."""
+
+    @classmethod
+    def of_keyframe(cls, map: Map, id: int) -> "TrainingView":
+        keyframe = map.keyframes[id]
+        return cls(keyframe.image, map.graph.poses[id], keyframe.shutter, keyframe.outdated)
+
+    @property
+    def sharpness(self) -> float:
+        """1 for a still camera. Motion blurs an image, which then counts for less."""
+        return 1 / (1 + float(np.linalg.norm(self.shutter.velocity)) / limit.BLURRING_SPEED)
 
 
-def adam_of(config: MappingConfig, lr_scale: float = 1.0) -> Any:
+def adam_of(config: MappingConfig, lr_scale: float = 1.0, settling: bool = True) -> Any:
+    """A pass that ends by itself needs no `settling`, which keeps a map from wearing out."""
+    largest = limit.COARSE * limit.SEED_SIZE * config.seed_spacing
     rates = (
         config.mean_rate,
         config.scale_rate,
@@ -25,17 +47,27 @@ def adam_of(config: MappingConfig, lr_scale: float = 1.0) -> Any:
         config.opacity_rate,
         config.color_rate,
     )
-    return native.Adam(*(lr_scale * rate for rate in rates), MIN_OPACITY, MAX_FOOTPRINT)
+    return native.Adam(
+        *(lr_scale * rate for rate in rates),
+        limit.MIN_OPACITY,
+        limit.MAX_FOOTPRINT,
+        limit.LIFE if settling else np.inf,
+        limit.SETTLED_COLOUR_RATE,
+        largest if settling else np.inf,
+    )
 
 
-def loss_of(config: MappingConfig, gain: Sequence[float] = (1, 1, 1)) -> Any:
-    return native.Loss(config.color_weight, 1.0, config.color_knee, config.depth_knee, -1.0, gain)
+def loss_of(config: MappingConfig, gain: np.ndarray, weight: float, fill: bool = False) -> Any:
+    knees = config.color_knee, config.depth_knee
+    loss = native.Loss(weight * config.color_weight, weight, *knees, -1.0, gain.tolist())
+    loss.cover_weight, loss.fill_holes = weight * limit.COVER_WEIGHT, fill
+    return loss
 
 
 def loss_gradient(
     backend: Backend, render: torch.Tensor, image: Image, loss: Any, with_sums: bool = False
 ) -> tuple[torch.Tensor, list[float]]:
-    """dL/d(render). The sums are the loss, the pixels it covers, and dL/d(gain) of each colour."""
+    """dL/d(render). The sums are the loss, the pixels with depth, and dL/d(gain) of each colour."""
     image = image.to(backend.device)
     gradient, pixels = torch.empty_like(render), image.depth.numel()
     source, target = (backend.address(tensor, 5 * pixels) for tensor in (render, gradient))
@@ -46,15 +78,28 @@ def loss_gradient(
 def train(
     map: Map,
     ids: Sequence[int],
-    image: Image,
-    T_world_camera: np.ndarray,
+    view: TrainingView,
     config: MappingConfig,
     smoothing: Smoothing | None = None,
     lr_scale: float = 1.0,
 ) -> torch.Tensor:
-    """One Adam step on the Gaussians of `ids` that the image sees. Returns the render before it."""
-    render = map.render(
-        ids, T_world_camera, image.camera, smoothing, True, adam_of(config, lr_scale)
-    )
-    map.rasterizer.backward(render, loss_gradient(map.backend, render, image, loss_of(config))[0])
+    """One Adam step on the Gaussians of `ids` that the view sees, unless it is too dark or too
+    bright. Returns the render before it."""
+    image, adam = view.image.to(map.backend.device), adam_of(config, lr_scale)
+    render = map.render(ids, view.T_world_camera, image.camera, smoothing, True, adam)
+    if (gain := gain_of(image, render)) is not None:
+        image = without_changes(image, render, gain) if view.outdated else image
+        gain = anchored(_least_loss(map.backend, render, image, config, gain))
+        loss = loss_of(config, gain, view.sharpness)
+        map.rasterizer.backward(render, loss_gradient(map.backend, render, image, loss)[0])
     return render
+
+
+def _least_loss(
+    backend: Backend, render: torch.Tensor, image: Image, config: MappingConfig, gain: np.ndarray
+) -> np.ndarray:
+    """Newton's step on the loss itself. The colours would take up any other gain's bias, again
+    at every step."""
+    slope = loss_gradient(backend, render, image, loss_of(config, gain, 1), with_sums=True)[1][2:]
+    knee = max(config.color_knee, limit.NEW_COLOUR)
+    return gain - knee * np.array(slope) / (1 + config.color_weight * energy(render))

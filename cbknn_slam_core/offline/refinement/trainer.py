@@ -12,8 +12,9 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.gaussian_store import moved
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.viewpoints import Viewpoint, deskewed_images
+from cbknn_slam_core.mapping.editing.exposure import gain_of
 from cbknn_slam_core.mapping.editing.training import adam_of, loss_gradient, loss_of
-from cbknn_slam_core.offline.refinement.detail import detail_seeds, exposure
+from cbknn_slam_core.offline.refinement.detail import detail_seeds
 
 TRAINING = MappingConfig(
     color_weight=0.2,
@@ -63,20 +64,23 @@ class Trainer:
         return 2 if side >= MIN_HALVED_SIDE else 1
 
     def _learn(self, viewpoint: Viewpoint, image: Image, lr_scale: float) -> torch.Tensor:
-        map, adam = self._map, adam_of(TRAINING, lr_scale)
+        map, adam = self._map, adam_of(TRAINING, lr_scale, settling=False)
         render = map.render(self._ids, viewpoint.T_world_camera, image.camera, None, True, adam)
-        loss = loss_of(TRAINING, self._gain(image, render).tolist())
-        map.rasterizer.backward(render, loss_gradient(map.backend, render, image, loss)[0])
+        if (gain := self._gain(image, render)) is not None:
+            loss = loss_of(TRAINING, gain, 1.0)
+            map.rasterizer.backward(render, loss_gradient(map.backend, render, image, loss)[0])
         return render
 
-    def _gain(self, image: Image, render: torch.Tensor) -> np.ndarray:
-        return exposure(image, render) if self._config.refine.exposure else np.ones(3)
+    def _gain(self, image: Image, render: torch.Tensor) -> np.ndarray | None:
+        gain = gain_of(image, render)
+        return gain if gain is None or self._config.refine.exposure else np.ones(3)
 
     def _grow(self, viewpoint: Viewpoint, image: Image, render: torch.Tensor) -> None:
         map, pose = self._map, viewpoint.T_world_camera
-        if map.bytes > 1e6 * self._config.mapping.memory_budget:
+        gain = self._gain(image, render)
+        if gain is None or map.bytes > 1e6 * self._config.mapping.memory_budget:
             return
         T_keyframes_camera = se3.inverse(map.graph.poses[self._ids]) @ pose
         nearest = np.argmin(se3.distance(T_keyframes_camera) + se3.angle(T_keyframes_camera))
-        new = detail_seeds(image, render, self._gain(image, render))
+        new = detail_seeds(image, render, gain)
         map.store.append(self._ids[nearest], moved(new, T_keyframes_camera[nearest]))

@@ -1,0 +1,111 @@
+"""Telling a change of the scene from noise: a change fills a region, and noise does not."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import torch
+
+from cbknn_slam_core.alignment.pyramid import Image, masked
+from cbknn_slam_core.backend.kernels import CPU
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.map.map import Map
+from cbknn_slam_core.mapping import thresholds as limit
+from cbknn_slam_core.mapping.editing.exposure import shows_colour
+
+_CELL = 4
+"""Pixels a side. Regions are found on an image that is this much smaller."""
+
+
+def square(side: int) -> np.ndarray:
+    return np.ones((side, side), np.uint8)
+
+
+def regions(mask: np.ndarray, side: int) -> np.ndarray:
+    """The parts of the mask that hold a square of this side."""
+    return cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, square(side)) > 0
+
+
+def depth_margin(depth: np.ndarray) -> np.ndarray:
+    return limit.FREE_MARGIN[0] + limit.FREE_MARGIN[1] * depth**2
+
+
+class Stillness:
+    """Whether a parked camera has anything left to teach."""
+
+    def __init__(self) -> None:
+        self._before: Image | None = None
+        self._jobs = 0
+
+    def note(self, image: Image, still: bool) -> None:
+        """The map has been edited by this image."""
+        if still and self._is_as_before(image):
+            self._jobs += 1
+        else:
+            self._before, self._jobs = image.to(CPU) if still else None, 0
+
+    def exhausted(self, image: Image) -> bool:
+        return self._jobs >= limit.JOBS_TO_REST and self._is_as_before(image)
+
+    def _is_as_before(self, image: Image) -> bool:
+        return self._before is not None and not _differs(self._before, image.to(CPU))
+
+
+def without_changes(image: Image, render: torch.Tensor, gain: np.ndarray) -> Image:
+    """An image of another time, masked where the map (5, H, W) has since come to differ."""
+    nearer, farther, recoloured = _disagreement(image, render, gain)
+    changed = regions(nearer | farther | recoloured, limit.CHANGE_CELLS)
+    return masked(image, changed) if changed.any() else image
+
+
+def outdate(
+    map: Map, ids: Iterable[int], image: Image, render: torch.Tensor, T_world_camera: np.ndarray
+) -> None:
+    """Mark the keyframes that saw through what the image shows before the map."""
+    nearer, _, _ = _disagreement(image, render, np.ones(3))
+    v, u = (_CELL * index + _CELL // 2 for index in np.nonzero(regions(nearer, 2)))
+    if not len(u):
+        return
+    points = image.camera.backproject(u, v, image.depth.cpu().numpy()[v, u])
+    ids = [id for id in ids if not map.keyframes[id].outdated]
+    for id, T_camera_keyframe in zip(ids, map.block_poses(ids, T_world_camera), strict=True):
+        old = map.keyframes[id].image
+        there = se3.transform(se3.inverse(T_camera_keyframe), points)
+        x, y, inside = old.camera.project(there)
+        measured = old.depth.numpy()[np.rint(y[inside]).astype(int), np.rint(x[inside]).astype(int)]
+        passed = measured - depth_margin(measured) > there[inside, 2]
+        if passed.sum() >= max(limit.ARRIVAL_SHARE * inside.sum(), 4):
+            map.keyframes[id] = replace(map.keyframes[id], outdated=True)
+
+
+def _cells(planes: torch.Tensor) -> np.ndarray:
+    return planes[..., _CELL // 2 :: _CELL, _CELL // 2 :: _CELL].cpu().numpy()
+
+
+def _disagreement(
+    image: Image, render: torch.Tensor, gain: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cells where the image is nearer than the map, farther, and of another colour."""
+    drawn, depth, color = _cells(render), _cells(image.depth), _cells(image.color)
+    both = (depth > 0) & (drawn[4] > limit.WELL_COVERED)
+    gap, margin = depth - drawn[3] / drawn[4].clip(min=limit.WELL_COVERED), depth_margin(depth)
+    error = np.abs((gain[:, None, None] * drawn[:3]).clip(max=1) - color / 255).max(0)
+    return both & (gap < -margin), both & (gap > margin), both & (error > 2 * limit.NEW_COLOUR)
+
+
+def _differs(before: Image, after: Image) -> bool:
+    if before.camera != after.camera or shows_colour(before) != shows_colour(after):
+        return True
+    old, new = before.depth.numpy(), after.depth.numpy()
+    # A pixel at an edge takes either side's depth, by chance.
+    farthest = cv2.dilate(old, square(3))
+    nearest = cv2.erode(np.where(old > 0, old, np.float32(np.inf)), square(3))
+    margin = depth_margin(new)
+    moved = (new > 0) & (farthest > 0) & ((new < nearest - margin) | (new > farthest + margin))
+    if regions(moved, 2).any() or regions((new > 0) & (farthest <= 0), 2 * _CELL).any():
+        return True
+    size = before.camera.width // _CELL, before.camera.height // _CELL
+    a, b = (cv2.resize(x.rgb, size, interpolation=cv2.INTER_AREA) / 255 for x in (before, after))
+    gain = (1 + b.sum((0, 1))) / (1 + a.sum((0, 1)))
+    return bool(regions(np.abs((gain * a).clip(max=1) - b).max(2) > limit.NEW_COLOUR, 2).any())

@@ -1,0 +1,58 @@
+"""How a camera's exposure and white balance stand to the map's colours."""
+
+import numpy as np
+import torch
+
+from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.mapping import thresholds as limit
+
+_SAMPLES = 1200
+_PRIOR_PIXELS = 2.0
+"""So many white pixels at a gain of 1 keep a view that shows little of the map near that."""
+
+
+def shows_colour(image: Image) -> bool:
+    """Whether it is neither dark nor saturated."""
+    color = _sampled(image.color)
+    lit = np.mean(color.mean(0) > limit.DARK) > limit.MIN_LIT_SHARE
+    return bool(lit and np.mean(color.min(0) >= limit.CLIPPED) < limit.MAX_CLIPPED_SHARE)
+
+
+def gain_of(image: Image, render: torch.Tensor) -> np.ndarray | None:
+    """(3,): each colour of the image over that of the map's render (5, H, W). None if the light
+    is so unlike the map's that the image can teach it no colour."""
+    color, drawn, depth = _sampled(image.color), _sampled(render), _sampled(image.depth[None])[0]
+    same = np.abs(drawn[3] - depth * drawn[4]) < limit.SAME_SURFACE * depth
+    both, clipped = same & (drawn[4] > limit.WELL_COVERED), color.max(0) >= limit.CLIPPED
+    seen, drawn = color[:, both & ~clipped] / np.float32(255), drawn[:3, both & ~clipped]
+    gain = _ratio(seen, drawn)
+    if seen.size:  # again, without what has changed its colour
+        errors = np.abs(gain[:, None] * drawn - seen).sum(0)
+        usual = errors <= 3 * np.median(errors)
+        gain = _ratio(seen[:, usual], drawn[:, usual])
+    dazzled = gain.mean() > limit.MAX_GAIN and clipped.mean() > 1 - limit.MAX_CLIPPED_SHARE
+    if dazzled or gain.mean() < limit.MIN_GAIN or not shows_colour(image):
+        return None
+    return gain
+
+
+def anchored(gain: np.ndarray) -> np.ndarray:
+    """The gain to train with. A free one would let the map's brightness wander, so an image of
+    about the map's exposure draws the map toward its own."""
+    logs = np.log(gain.clip(min=1e-3))
+    pull = limit.ANCHOR_SHARE * max(1 - (np.abs(logs).max() / limit.SAME_EXPOSURE) ** 2, 0)
+    return np.exp((1 - pull) * logs) * min(1, limit.MAX_GAIN / gain.mean())
+
+
+def energy(render: torch.Tensor) -> np.ndarray:
+    """(3,): the sum of each colour's squares, roughly."""
+    return render[0].numel() * np.mean(_sampled(render[:3]) ** 2, axis=1)
+
+
+def _ratio(seen: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    return (_PRIOR_PIXELS + seen.sum(1)) / (_PRIOR_PIXELS + drawn.sum(1))
+
+
+def _sampled(planes: torch.Tensor) -> np.ndarray:
+    step = max(int((planes[0].numel() / _SAMPLES) ** 0.5), 1)
+    return planes[:, step // 2 :: step, step // 2 :: step].cpu().numpy().reshape(len(planes), -1)

@@ -1,0 +1,101 @@
+"""The limits by which the mapper decides. Pixels are those of the working resolution."""
+
+# Coverage, as the silhouette of a render
+THINLY_COVERED = 0.7
+"""Less gets new Gaussians: settled neighbours no longer grow to close a gap."""
+WELL_COVERED = 0.8
+"""More shows the map's colour and depth well enough to compare them with an image's."""
+SAME_SURFACE = 0.1
+"""Depths within this share of one another belong to one surface."""
+
+# Seeding
+MEDIAN_ERRORS = 50
+"""A surface is new if it is this many median depth errors before the map, as in the paper."""
+NEW_SURFACE = 0.05
+"""Or this many metres, and as many again for each metre of depth: a box against a wall counts."""
+MIN_NEW_SURFACE = 0.02
+"""Metres. Less is left to training, however clean the depth."""
+SEED_OPACITY = 0.9
+SEED_SIZE = 0.6
+"""Standard deviation, in seed spacings. A sheet of such seeds lets a tenth of the light through."""
+SEED_THICKNESS = 0.15
+"""Across the surface, as a share of the size. Spheres blur a surface that is seen aslant."""
+MAX_STRETCH = 3.0
+"""Along a slanted surface, in sizes. Steeper slopes are mostly noise or edges."""
+MAX_BEND = 0.03
+"""Of the inverse depth, between the slopes on a seed's two sides. More is an edge."""
+PLAIN_CONTRAST = 30
+"""Of 255, over four seeds' breadth. Less needs only a quarter of the seeds."""
+
+# Exposure
+DARK = 20
+"""Of 255. Darker pixels are mostly the sensor's noise."""
+MIN_LIT_SHARE = 0.03
+"""Of the pixels. An image with fewer that are not dark shows only lamps and signs."""
+CLIPPED = 250
+"""Of 255. A brighter pixel says only that its surface is at least so bright."""
+MAX_CLIPPED_SHARE = 0.75
+"""Of the pixels. An image with more is saturated."""
+MIN_GAIN = 0.2
+"""An image that is darker than this share of the map has lost its light, not changed exposure."""
+MAX_GAIN = 3.0
+"""Past it, the map was made in poor light, and a well exposed image brightens it."""
+SAME_EXPOSURE = 0.3
+"""The logarithm of a gain. An image past it leaves the map's brightness as it is."""
+ANCHOR_SHARE = 0.3
+"""Of a smaller gain's logarithm, the part that the map is asked to take up."""
+SEED_GAIN_SHARE = 0.7
+"""Of the exposure's logarithm, this much is taken out of a seed's colour. With all of it, a walk
+into a brighter room would take colours past white."""
+UNKNOWN_COLOUR = 0.5
+"""The grey of what has been seen only in the dark."""
+
+# Training
+COVER_WEIGHT = 0.1
+"""Of a pixel's missing silhouette, beside a metre of depth error."""
+BLURRING_SPEED = 2.0
+"""Metres or radians a second, at which an image counts half."""
+MIN_OPACITY = 0.05
+"""Fainter Gaussians are pruned, as in the paper."""
+MAX_FOOTPRINT = 0.25
+"""A Gaussian's largest scale over its distance. Larger ones are pruned."""
+LIFE = 400
+"""Steps over which a Gaussian's rates fall to nothing. Adam's steps do not shrink with the error,
+so at a steady rate noise would walk every shape away, until it is pruned or carved."""
+SETTLED_COLOUR_RATE = 0.25
+"""The share of its rate that colour keeps, to follow a new poster. Colour has one best value."""
+REPLAYS = 10
+"""Times `mapping.steps` on one kept keyframe. More would teach its noise, and the past."""
+
+# Change
+FREE_MARGIN = 0.05, 0.02
+"""Metres, and metres for each square metre of depth: how far a measured depth may be off."""
+EDGE_SLACK = 0.012
+"""Radians by which a pose or a depth edge may be off."""
+COARSE = 3.5
+"""A Gaussian this many times a seed's size was made from afar, and gives way to finer ones.
+Training grows none so large, or it would carve its own work away."""
+MIN_CARVED = 0.002
+"""Fewer removals than this, a pixel, are stray Gaussians, and not a change of the scene."""
+NEW_COLOUR = 0.1
+"""Of a colour's range. A region that changes by more has changed, and is not just noisy."""
+CHANGE_CELLS = 2
+"""The side, in cells of four pixels, of the least region that an outdated image has masked."""
+ARRIVAL_SHARE = 0.3
+"""Of a new surface. A keyframe that saw through so much of it was taken before it came."""
+JOBS_TO_REST = 40
+"""Still frames without a change, after which the map is left alone: 12 s."""
+
+# Merging and thinning
+DOUBLED_SILHOUETTE = 0.9
+"""Only where the older copy of a place covers this much does the younger one go."""
+DOUBLED_MARGIN = 0.03
+"""Metres, and as many again for each metre of depth, between two copies of one surface."""
+MAX_THINNING = 2
+"""Halvings of a keyframe before it is forgotten."""
+MIN_FOCAL_LENGTH = 100
+"""Pixels. An image is not halved below what relocalisation needs."""
+
+# The paper's pose refinement
+POSE_SILHOUETTE = 0.99
+"""Its loss counts only pixels that the map covers more."""

@@ -63,7 +63,7 @@ class Slam:
             current = self._preprocess(frame)
             prediction = front_end.predict(current)
             alignment = front_end.align(current, prediction)
-            tracked = front_end.fuse(current, prediction, alignment)
+            tracked = front_end.fuse(prediction, alignment)
             tracked = front_end.relocalise(current, prediction, tracked)
             if tracked is None:
                 return Result(frame.stamp, State.LOST)

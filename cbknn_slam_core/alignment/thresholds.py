@@ -48,3 +48,34 @@ LEAST_SCATTER = 0.02
 """Variance of the residuals, as a share of that in the settings, however well they fit."""
 UNOBSERVED_DEVIATION = 1.0
 """Metres, along a direction that the scene leaves free."""
+
+# Moving things. Pixels are those of the check level, about a degree each.
+SAME_DEPTH = 0.02, 0.012
+"""Metres, and metres for each square metre of depth, within which two views show one surface."""
+SAME_INTENSITY = 0.03
+INTRUSION_MARGIN = 2.5
+"""Times `SAME_DEPTH`, by which a surface lies before what was seen, in space that was free."""
+POSE_SLACK = 2
+"""Pixels by which a pose or a depth edge may be off."""
+LEAST_INTRUSION = 0.005
+"""Share of the image. Smaller things cannot drag the pose, and are mostly noise."""
+CREASE = 0.015, 0.008
+"""A second difference of inverse depth, as a share of it and in 1/m, that parts two segments."""
+SEED_SHARE = 0.3
+"""Of a segment. If more of it moves, all of it does."""
+MOVER_REACH, MOVER_STEP = 4, 0.12
+"""Pixels sideways and metres in depth that a mover goes between two frames."""
+MOVER_TURN = 0.004, 0.004
+"""Its change of slant between them, as a share of the depth a pixel; and more for each metre."""
+MOVER_WIDTH = 1.1
+"""Metres. Wider things are furniture or walls."""
+FLOOR_MARGIN = 0.08
+"""Metres. Lower points are floor, which would join all that stands on it."""
+WITNESSES, WITNESS_SECONDS = 4, 0.25
+"""Recent frames that are compared with, and the time between them."""
+CHANGED_SHARE = 0.3
+"""Of a mover's pixels. With more that differ from a moment ago, it still moves."""
+STILL_SHARE = 0.75
+"""With more that do not, it was taken for a mover by mistake, unless it stands in free space."""
+SETTLING_SECONDS = 0.7
+"""What stands still for so long is part of the room."""

@@ -41,6 +41,15 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
+class Sighting:
+    """The camera's own measurement of its pose."""
+
+    T_odom_camera: np.ndarray
+    observability: Observability
+    convincing: bool
+
+
+@dataclass(frozen=True)
 class Prediction:
     frame: Frame
     step: Step
@@ -48,6 +57,7 @@ class Prediction:
     """The state at the last frame, with the velocity that the motion model expects."""
     measurements: dict[str, Measurement]
     best: Hypothesis
+    camera_noise: float
 
     @property
     def dead_reckoned(self) -> bool:
@@ -58,14 +68,15 @@ class Prediction:
     def covariance(self) -> np.ndarray:
         return self.best.belief.covariance[POSE, POSE]
 
+    @property
+    def T_ground_camera(self) -> np.ndarray | None:
+        return self.step.mounts[1] if self.step.wheeled else None
 
-@dataclass(frozen=True)
-class Sighting:
-    """The camera's own measurement of its pose."""
-
-    T_odom_camera: np.ndarray
-    observability: Observability
-    convincing: bool
+    def conflicts_with_odometry(self, sighting: Sighting) -> bool:
+        return (
+            ODOMETRY in self.best.sensors
+            and _seen(self.best, sighting, self.camera_noise)[1] > limits.CONFLICT
+        )
 
 
 class Estimator:
@@ -79,6 +90,8 @@ class Estimator:
         """`ramps` counts the frames on which the base was off the level."""
         self._belief = Belief(np.zeros(SIZE), np.diag(models.FIRST_DEVIATIONS**2))
         self._seen_fully, self._blind_seconds = False, 0.0
+        self._camera_noise = limits.CAMERA_NOISE[1]
+        """The share of an alignment's variance that changes from frame to frame."""
 
     @property
     def velocity_covariance(self) -> np.ndarray:
@@ -129,11 +142,7 @@ class Estimator:
         monitors = self.sensors.monitors
         trusted = [n for n in measurements if n not in monitors or not monitors[n].benched]
         best = self._hypothesis(coasting, measurements, trusted, seconds)
-        return Prediction(frame, step, coasting, measurements, best)
-
-    def disagreement(self, prediction: Prediction, sighting: Sighting) -> float:
-        """Squared Mahalanobis distance of the camera from the other sensors."""
-        return _seen(prediction.best, sighting)[1]
+        return Prediction(frame, step, coasting, measurements, best, self._camera_noise)
 
     def fuse(self, prediction: Prediction, sighting: Sighting | None) -> bool:
         """Move to the frame. Returns whether the sighting was believed."""
@@ -145,9 +154,15 @@ class Estimator:
             )
         for hypothesis in self._hypotheses(prediction, sighting) if sighting else ():
             assert sighting is not None
-            posterior, distance = _seen(hypothesis, sighting)
+            distance = _seen(
+                hypothesis,
+                sighting,
+                prediction.camera_noise if ODOMETRY in hypothesis.sensors else 1,
+            )[1]
+            if hypothesis is prediction.best and ODOMETRY in hypothesis.sensors:
+                self._learn_camera_noise(distance, len(sighting.observability.rows))
             if distance < limits.CONFLICT or hypothesis.sensors == ("jolt",):
-                chosen, belief = hypothesis, posterior
+                chosen, belief = hypothesis, _seen(hypothesis, sighting)[0]
                 break
         seen = sighting if belief is not None else None
         self._blame(prediction, chosen)
@@ -159,6 +174,12 @@ class Estimator:
         self._add_blind_drift(prediction, seen, chosen)
         self.sensors.move_to(prediction.frame)
         return seen is not None
+
+    def _learn_camera_noise(self, distance: float, rows: int) -> None:
+        """Follows the upper quartile of the innovations, which rare conflicts hardly move."""
+        least, _, most = limits.CAMERA_NOISE
+        change = 1.06 if distance > 0.6 * rows else 0.98
+        self._camera_noise = min(max(self._camera_noise * change, least), most)
 
     def _coasting(self, seconds: float) -> Belief:
         mean, covariance = self._belief.mean.copy(), self._belief.covariance.copy()
@@ -286,11 +307,11 @@ class Estimator:
         self._belief = Belief(mean, covariance)
 
 
-def _seen(hypothesis: Hypothesis, sighting: Sighting) -> tuple[Belief, float]:
+def _seen(hypothesis: Hypothesis, sighting: Sighting, noise: float = 1.0) -> tuple[Belief, float]:
     change = se3.log(se3.inverse(hypothesis.T_odom_camera) @ sighting.T_odom_camera)
     rows = sighting.observability.rows
     jacobian = np.zeros((len(rows), SIZE))
     jacobian[:, POSE] = rows
     return hypothesis.belief.given(
-        Measurement(jacobian, rows @ change, sighting.observability.row_covariance)
+        Measurement(jacobian, rows @ change, noise * sighting.observability.row_covariance)
     )

@@ -55,6 +55,9 @@ IMPOSSIBLE_MOTION = 150.0
 """Of a reading from the motion model: a reset, or a wrong unit."""
 CONFLICT = 40.0
 """Of the camera from the other sensors, or of the wheels from the gyro."""
+CAMERA_NOISE = 0.02, 0.2, 1.0
+"""Least, first and most share of an alignment's variance that counts in a conflict with odometry.
+The rest is an error that frames share, and that hides no slip. The share is learnt."""
 BENCH_SECONDS = 0.4
 """An outvoted sensor is left out for this long: wheels that slip go on slipping."""
 MAX_USABLE_DELAY = 0.25

@@ -1,11 +1,15 @@
 """A frame on its way through the front end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
+import torch
 
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid
 from cbknn_slam_core.alignment.shutter import ShutterMotion
+from cbknn_slam_core.alignment.witness import disc
+from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.tracking.keyframe_policy import Role
@@ -18,6 +22,22 @@ class PreprocessedFrame:
     frame: Frame
     image: Image
     pyramid: Pyramid
+    hidden: float = 0.0
+    """The share of the image that is masked."""
+
+    def without(self, backend: Backend, movers: np.ndarray | None) -> "PreprocessedFrame":
+        """With negative depth around these pixels of the check level, which masks them."""
+        if movers is None or not movers.any():
+            return self
+        (height, width), scale = self.image.depth.shape, 2**self.pyramid.check_level
+        mask = cv2.dilate(
+            cv2.morphologyEx(movers.view(np.uint8), cv2.MORPH_CLOSE, disc(2)), disc(1)
+        )
+        mask = mask.repeat(scale, 0).repeat(scale, 1)
+        mask = np.pad(mask, [(0, height - mask.shape[0]), (0, width - mask.shape[1])], "edge")
+        depth = self.image.depth.masked_fill(torch.from_numpy(mask > 0).to(backend.device), -1.0)
+        image = replace(self.image, depth=depth)
+        return PreprocessedFrame(self.frame, image, Pyramid.of_image(backend, image), movers.mean())
 
 
 @dataclass(frozen=True)

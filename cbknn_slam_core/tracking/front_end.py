@@ -4,7 +4,7 @@ import numpy as np
 
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import Config
-from cbknn_slam_core.estimation.estimator import Estimator, Prediction, Sighting
+from cbknn_slam_core.estimation.estimator import Estimator, Prediction
 from cbknn_slam_core.frame import Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
@@ -23,7 +23,7 @@ from cbknn_slam_core.tracking.handover import (
 from cbknn_slam_core.tracking.keyframe_inserter import KeyframeInserter
 from cbknn_slam_core.tracking.keyframe_policy import Role, choose_role
 from cbknn_slam_core.tracking.map_link import MapLink
-from cbknn_slam_core.tracking.state import Event, Phase, after, has_map_pose
+from cbknn_slam_core.tracking.state import Event, Occlusion, Phase, after, has_map_pose
 from cbknn_slam_core.tracking.tracker import Alignment, Tracker
 
 _EXACT = np.zeros((6, 6))
@@ -39,6 +39,7 @@ class FrontEnd:
         self._motion: Motion | None = None
         self._link: MapLink | None = None
         self._gaps, self._last_seen = 0, -np.inf
+        self._occlusion = Occlusion()
         self.change_map(MapSnapshot(), levelled=False)
 
     def change_map(self, snapshot: MapSnapshot, levelled: bool) -> None:
@@ -92,15 +93,15 @@ class FrontEnd:
         return self._tracker.align(current, self._motion, prediction)
 
     def fuse(
-        self, current: PreprocessedFrame, prediction: Prediction | None, alignment: Alignment | None
+        self, prediction: Prediction | None, alignment: Alignment | None
     ) -> TrackedFrame | None:
         """None if neither the camera nor odometry gives a pose."""
-        if prediction is None or self._motion is None:
+        if prediction is None or alignment is None or self._motion is None:
             return None
-        if alignment is None:
+        current, attempt = alignment.current, alignment.attempt
+        if attempt is None:
             return self._dead_reckon(current, prediction) if prediction.dead_reckoned else None
-        fit, stamp = alignment.fit, current.frame.stamp
-        sighting = Sighting(fit.T_world_camera, fit.observability, alignment.convincing)
+        sighting, stamp = attempt.sighting, current.frame.stamp
         believed = self._estimator.fuse(prediction, sighting)
         pose = self._estimator.T_odom_camera
         self._gaps += (
@@ -108,16 +109,16 @@ class FrontEnd:
         )
         resting = self.read_only and self.phase is not Phase.UNVERIFIED
         role = choose_role(
-            se3.inverse(alignment.keyframe.T_odom_camera) @ pose,
-            fit.stats[0].overlap,
+            se3.inverse(attempt.keyframe.T_odom_camera) @ pose,
+            attempt.fit.stats[0].overlap,
             0.0 if resting else stamp - self._inserter.last_chosen,
-            alignment.current.pyramid.has_depth,
+            current.pyramid.has_depth,
             self._config.tracking,
         )
         motion = Motion(stamp, pose, self._motion.velocity_to(stamp, pose))
         firm = believed and sighting.convincing and sighting.observability.complete
-        tracked = TrackedFrame(alignment.current, motion, role, firm)
-        self._tracker.advance(tracked, alignment)
+        tracked = TrackedFrame(current, motion, role, firm)
+        self._tracker.advance(tracked, attempt)
         if tracked.keyframe:
             self._estimator.start_keyframe()
         self._last_seen, self._failures = stamp, 0
@@ -169,13 +170,15 @@ class FrontEnd:
         assert self._link is not None
         motion = tracked.motion
         placed = self.phase is Phase.IN_MAP or (self.phase is Phase.OFF_MAP and not self.read_only)
-        firm = tracked.firm and tracked.current.pyramid.has_depth
+        covariance = self._link.pose_covariance(self._estimator)
+        hidden = self._occlusion.lingers(motion.stamp, tracked.current.hidden, covariance)
+        firm = tracked.firm and tracked.current.pyramid.has_depth and not hidden
         return Result(
             stamp,
             State.TRACKING if firm and placed else State.DEGRADED,
             self._link.T_world_odom @ motion.T_odom_camera if has_map_pose(self.phase) else None,
             motion.T_odom_camera.copy(),
-            self._link.pose_covariance(self._estimator),
+            covariance,
             motion.velocity.copy(),
             tracked.keyframe,
             self._estimator.velocity_covariance,
@@ -299,6 +302,7 @@ class FrontEnd:
             estimator.sensors.assume_mount(pose)
         if tracked is None:
             estimator.restart(current.frame, odom)
+            self._tracker.stop()
         estimator.start_keyframe()
         segment = int(self._snapshot.segments[anchor]) if founds is None else founds
         self.session = TrackingSession(

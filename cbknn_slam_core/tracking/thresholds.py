@@ -15,6 +15,14 @@ BLIND_SECONDS = 0.3
 """After longer on odometry alone, the robot may have been carried off."""
 HINT_DEVIATION = 0.5, math.radians(15)
 """Metres and radians, of a hint that comes without a covariance."""
+NEW_MOVER_SHARE = 0.02
+"""Of the image. If more moves than was expected, the frame is aligned again without it."""
+HIDDEN_SHARE = 0.4
+"""Of the image. While more of it moves, the pose is `degraded`: a narrow strip of the room tells a
+slide poorly from a turn."""
+HIDDEN_DRIFT, HIDDEN_SECONDS = 0.03, 10.0
+"""It stays so, for at most these seconds, until the map has taken back all but these metres of the
+deviation that the pose gained meanwhile."""
 
 # Keyframes; distance and angle are settings.
 KEYFRAME_OVERLAP = 0.5

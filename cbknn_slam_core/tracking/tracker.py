@@ -7,14 +7,20 @@ import numpy as np
 
 from cbknn_slam_core.alignment.aligner import Aligner, AlignmentResult, Prior, Reference
 from cbknn_slam_core.alignment.features import Features, match_pose
+from cbknn_slam_core.alignment.movers import MoverDetector, person_sized
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.alignment.shutter import ShutterMotion, deskew
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import TrackingConfig
-from cbknn_slam_core.estimation.estimator import Prediction
+from cbknn_slam_core.estimation.estimator import Prediction, Sighting
 from cbknn_slam_core.tracking.frames import DeskewedFrame, Motion, PreprocessedFrame, TrackedFrame
 from cbknn_slam_core.tracking.keyframe_policy import Role
-from cbknn_slam_core.tracking.thresholds import MAX_GAP_SECONDS, MAX_MISSES, PRIOR_INFORMATION
+from cbknn_slam_core.tracking.thresholds import (
+    MAX_GAP_SECONDS,
+    MAX_MISSES,
+    NEW_MOVER_SHARE,
+    PRIOR_INFORMATION,
+)
 
 
 @dataclass(frozen=True)
@@ -29,14 +35,22 @@ class _Chain:
 
 
 @dataclass(frozen=True)
-class Alignment:
-    current: PreprocessedFrame
+class Attempt:
     fit: AlignmentResult
     keyframe: DeskewedFrame
 
     @property
-    def convincing(self) -> bool:
-        return any(stats.convincing for stats in self.fit.stats)
+    def sighting(self) -> Sighting:
+        convincing = any(stats.convincing for stats in self.fit.stats)
+        return Sighting(self.fit.T_world_camera, self.fit.observability, convincing)
+
+
+@dataclass(frozen=True)
+class Alignment:
+    current: PreprocessedFrame
+    """Without what moves."""
+    attempt: Attempt | None
+    """None if the frame cannot be placed."""
 
 
 class Tracker:
@@ -46,6 +60,7 @@ class Tracker:
         self._timing = np.zeros(3)
         self._map_view: Reference | None = None
         self._chain: _Chain | None = None
+        self._movers = MoverDetector()
         self._misses = 0
 
     def set_timing(self, timing: np.ndarray) -> None:
@@ -55,8 +70,9 @@ class Tracker:
         self._map_view = view
 
     def start(self, current: PreprocessedFrame, motion: Motion) -> TrackedFrame:
-        """Begin from this frame, forgetting every reference."""
-        self.stop()
+        """Begin from this frame, forgetting every reference but what moves."""
+        self._chain = self._map_view = None
+        self._misses = 0
         if not current.pyramid.has_depth:
             return TrackedFrame(current, motion, Role.ORDINARY, firm=False)
         previous = self._as_previous(current, motion)
@@ -69,40 +85,74 @@ class Tracker:
 
     def stop(self) -> None:
         self._chain = self._map_view = None
+        self._movers.forget()
         self._misses = 0
 
-    def align(
-        self, current: PreprocessedFrame, last: Motion, prediction: Prediction
-    ) -> Alignment | None:
-        """None if the frame cannot be placed; nothing of it is then kept."""
+    def align(self, current: PreprocessedFrame, last: Motion, prediction: Prediction) -> Alignment:
+        """With the last frame's movers left out, and again if this one shows more."""
         chain, self._misses = self._chain, self._misses + 1
-        if chain is None:
-            return None
-        recent = current.frame.stamp - chain.last.motion.stamp <= MAX_GAP_SECONDS
-        if prediction.dead_reckoned:
-            if not (current.pyramid.has_depth or self._misses <= MAX_MISSES):
-                return None
-        elif not recent and self._misses > MAX_MISSES:
-            return None
-        prior = Prior(prediction.best.T_odom_camera, PRIOR_INFORMATION)
-        best = max(self._attempts(chain, current, last, prior), key=lambda x: x.fit.stats[0].score)
-        if recent:
-            return best if any(stats.tracked for stats in best.fit.stats) else None
-        sure = (x.confirmed if prediction.dead_reckoned else x.recognised for x in best.fit.stats)
-        return best if any(sure) else None
+        if chain is None or not self._worth_trying(chain, current, prediction):
+            return Alignment(current, None)
 
-    def advance(self, tracked: TrackedFrame, alignment: Alignment) -> None:
+        def attempt(movers: np.ndarray | None) -> Attempt:
+            prior = Prior(prediction.best.T_odom_camera, PRIOR_INFORMATION)
+            attempts = self._attempts(chain, current.without(self._backend, movers), last, prior)
+            return max(attempts, key=lambda each: each.fit.stats[0].score)
+
+        expected, suspects = self._movers.expected(current.pyramid), None
+        best = attempt(expected)
+        placed = self._is_placed(chain, current, best, prediction)
+        if placed and prediction.conflicts_with_odometry(best.sighting):
+            # Either the wheels slip, or the camera follows something that moves.
+            others = person_sized(current.pyramid, prediction.T_ground_camera)
+            trial = (
+                attempt(others if expected is None else others | expected) if others.any() else best
+            )
+            if not prediction.conflicts_with_odometry(trial.sighting):
+                best, suspects = trial, others
+        pose = prediction.best.T_odom_camera
+        if placed or not prediction.dead_reckoned:
+            pose = best.fit.held_to(pose)
+        movers = self._movers.detect(
+            current.pyramid, pose, current.frame.stamp, self._map_view, suspects
+        )
+        moving = movers.witness.moving
+        unexpected = moving if expected is None else moving & ~expected
+        if suspects is None and unexpected.mean() > NEW_MOVER_SHARE:
+            best = attempt(moving)
+        placed = self._is_placed(chain, current, best, prediction)
+        self._movers.remember(movers, posed=placed or prediction.dead_reckoned)
+        return Alignment(current.without(self._backend, moving), best if placed else None)
+
+    def advance(self, tracked: TrackedFrame, attempt: Attempt) -> None:
         assert self._chain is not None
         previous = self._chain.previous
         if tracked.current.pyramid.has_depth:
             previous = self._as_previous(tracked.current, tracked.motion)
-        self._chain, self._misses = _Chain(tracked, previous, alignment.keyframe), 0
+        self._chain, self._misses = _Chain(tracked, previous, attempt.keyframe), 0
 
     def deskewed(self, tracked: TrackedFrame, following: TrackedFrame | None) -> DeskewedFrame:
         keyframe = self._chain.keyframe if self._chain else None
         if keyframe and keyframe.T_odom_camera is tracked.motion.T_odom_camera:
             return keyframe
         return self._deskew(tracked, following.motion.velocity if following else None)
+
+    def _worth_trying(
+        self, chain: _Chain, current: PreprocessedFrame, prediction: Prediction
+    ) -> bool:
+        if self._misses <= MAX_MISSES:
+            return True
+        return current.pyramid.has_depth if prediction.dead_reckoned else _is_recent(chain, current)
+
+    def _is_placed(
+        self, chain: _Chain, current: PreprocessedFrame, attempt: Attempt, prediction: Prediction
+    ) -> bool:
+        """The less the prediction says, the more the images must."""
+        if _is_recent(chain, current):
+            return any(stats.tracked for stats in attempt.fit.stats)
+        return any(
+            x.confirmed if prediction.dead_reckoned else x.recognised for x in attempt.fit.stats
+        )
 
     def _deskew(self, tracked: TrackedFrame, next_velocity: np.ndarray | None) -> DeskewedFrame:
         """The velocities before and after a frame give a better one than either."""
@@ -117,7 +167,7 @@ class Tracker:
 
     def _attempts(
         self, chain: _Chain, current: PreprocessedFrame, last: Motion, prior: Prior
-    ) -> Iterator[Alignment]:
+    ) -> Iterator[Attempt]:
         """Until one is convincing, which is nearly always the first."""
         for rough in self._rough_poses(chain, current, prior):
             pose, keyframe = rough.T_world_camera, chain.keyframe
@@ -127,7 +177,7 @@ class Tracker:
             if chain.last.keyframe or keyframe is None:
                 keyframe = self._deskew(chain.last, velocity if last is chain.last.motion else None)
             fit = self._refine(current, pose, velocity, keyframe, prior)
-            yield Alignment(current, fit, keyframe)
+            yield Attempt(fit, keyframe)
             if fit.stats[0].convincing:
                 return
 
@@ -169,3 +219,7 @@ class Tracker:
     def _as_previous(self, current: PreprocessedFrame, motion: Motion) -> Reference:
         pyramid = current.pyramid.as_reference(self._backend, current.pyramid.check_level)
         return Reference(pyramid, motion.T_odom_camera)
+
+
+def _is_recent(chain: _Chain, current: PreprocessedFrame) -> bool:
+    return current.frame.stamp - chain.last.motion.stamp <= MAX_GAP_SECONDS

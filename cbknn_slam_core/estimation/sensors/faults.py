@@ -22,7 +22,7 @@ class SensorMonitor:
 
     def __init__(self, name: str, parts: tuple[str, ...]) -> None:
         self.name, self._parts = name, parts
-        self.broken = False
+        self.broken, self.benched_seconds = False, 0.0
         self.delay = limits.SENSOR_DELAY
         self.faults: dict[str, str] = {}
         self._rows: deque[np.ndarray] = deque(maxlen=_WINDOW)
@@ -37,9 +37,14 @@ class SensorMonitor:
 
     def record(self, seconds: float, sensed: np.ndarray | None, seen: np.ndarray | None) -> None:
         """`seen` is the camera's own twist, where the scene fixed all of it."""
+        self.benched_seconds += seconds * self.benched
         self._time += seconds
         if sensed is None:
             return
+        if self.benched and seen is not None and "distances" in self._parts:
+            slip = np.linalg.norm((sensed - seen)[:3])
+            if slip > 0.2 * np.linalg.norm(sensed[:3]) + _MOVING / 2 * seconds:
+                self.outvote()
         camera = np.full(6, np.nan) if seen is None else seen
         self._rows.append(np.r_[self._time, seconds, sensed / seconds, camera / seconds])
         suspect = self.broken or self._outvoted > self._checked

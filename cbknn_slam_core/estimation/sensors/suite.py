@@ -122,6 +122,7 @@ class Sensors:
         if ODOMETRY in used:
             errors["odometry_scale_percent"] = 100 * (1 / (1 + distance) - 1)
             errors["odometry_turn_scale_percent"] = 100 * (1 / (1 + turn) - 1)
+            errors["odometry_outvoted_s"] = self.monitors[ODOMETRY].benched_seconds
         if ODOMETRY in used and self.wheeled:
             errors["odometry_heading_deg_per_m"] = -math.degrees(heading)
         if GYRO in used:

@@ -19,7 +19,7 @@ class NodeSettings(Section):
     odom_frame: str = setting("odom", "The frame that drifts but never jumps.")
     base_frame: str = setting(CAMERA_LINK, "The frame whose pose is published: the robot's root.")
     odometry: Literal["visual", "external"] = setting(
-        "visual", "`visual` publishes odom→base; `external` reads it from TF as the motion prior."
+        "visual", "`visual` publishes odom→base; `external` reads the robot's from TF."
     )
     publish_tf: bool = setting(True, "Whether to publish on `/tf` at all.")
     transform_tolerance: float = setting(0.2, "Seconds by which map→odom is post-dated.", 0.0, 2.0)
@@ -32,7 +32,7 @@ class NodeSettings(Section):
     rgb_topic: str = setting("rgb/image", "The colour images.")
     depth_topic: str = setting("depth/image", "The depth images, aligned to colour.")
     camera_info_topic: str = setting("rgb/camera_info", "The colour camera's calibration.")
-    imu_topic: str = setting("imu", "Optional: gravity levels the map, the gyro seeds rotation.")
+    imu_topic: str = setting("imu", "Optional: a gyro and an accelerometer.")
     rgb_compressed: bool = setting(False, "The colour topic is a CompressedImage.")
     depth_compressed: bool = setting(False, "The depth topic is a CompressedImage.")
     qos: Literal["auto", "reliable", "best_effort"] = setting(

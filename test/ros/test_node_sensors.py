@@ -107,6 +107,38 @@ def test_initialpose_is_carried_by_the_wheels_with_its_covariance():
     assert unset[0, 0] == pytest.approx(0.25, abs=0.002)
 
 
+def test_the_pose_goes_on_through_darkness(driver):
+    rig = driver.rig
+    route = [START @ place(0.01 * step) @ HEAD for step in range(1, 51)]
+    driver.travel(route[:10])
+    driver.view = lambda _: (np.zeros((240, 320, 3), np.uint8), np.zeros((240, 320)))
+    dark = driver.travel(route[10:40])
+    del driver.view
+    rig.until(lambda: stamp_of(rig.poses[-1]) > driver.stamp - PERIOD / 2)
+    assert dark.keys() <= {round(stamp_of(message), 3) for message in rig.poses}
+    assert pose_of(rig.poses[-1]) == pytest.approx(place(0.4), abs=0.02)
+    assert rig.odometry[-1].twist.twist.linear.x == pytest.approx(0.3, abs=0.03)
+    assert rig.odometry[-1].twist.covariance[0] < 0.2**2
+    driver.travel(route[40:])
+    assert pose_of(rig.poses[-1]) == pytest.approx(place(0.5), abs=0.02)
+
+
+def test_a_sensors_fault_is_on_record_and_logged_once(driver):
+    rig, wheels = driver.rig, driver.beside
+    imu = rig.node.create_publisher(Imu, "imu", qos_profile_sensor_data)
+
+    def in_units_of_g(stamp, T):
+        wheels(stamp, T)
+        imu.publish(imu_message([stamp, 0, 0, 0, *T[2, :3]], OPTICAL))
+
+    driver.beside = in_units_of_g
+    fault = rig.until(lambda: rig.value("sensor faults"), lambda: driver.travel([HOME] * 15))
+    assert fault.startswith("the accelerometer reads 1:")
+    assert {"camera", "odometry"} <= set(rig.value("sensors").split(", "))
+    assert rig.log().count(fault) == 1
+    rig.withdraw(imu)
+
+
 def test_a_panning_head_is_not_a_turning_base(driver):
     """The joint comes at 10 Hz, so most images arrive before the value that covers them."""
     rig, zero = driver.rig, driver.stamp

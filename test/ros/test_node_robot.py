@@ -15,11 +15,13 @@ from ros_rig import LATCHED, measured, pose_of, stamp_of
 from sensor_msgs.msg import CompressedImage, Imu, PointCloud2
 from std_msgs.msg import Header
 
+from cbknn_slam_core import Slam
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
 from cbknn_slam_core.io.synthetic.path import pose
 from cbknn_slam_core.io.synthetic.rooms import FLOOR_BOX
 from cbknn_slam_core.io.synthetic.scene import Scene
+from cbknn_slam_core.io.synthetic.sequence import CAMERA
 from cbknn_slam_ros.messages import matrix_of, time_message
 
 T_BASE_CAMERA = pose((0.2, 0, 0.6), pitch=15)
@@ -66,6 +68,12 @@ def saved_map(driven, tmp_path):
     return tmp_path / "map.cbknn"
 
 
+def keyframes_in(path):
+    with Slam(CAMERA) as slam:
+        slam.load(path)
+        return slam.statistics().keyframes
+
+
 def cells_at(grid, points):
     origin = matrix_of(grid.info.origin)[:2, 3]
     in_map = np.asarray(points) + T_MAP_WORLD[:2, 3]
@@ -107,9 +115,11 @@ def test_the_map_is_saved_unasked(driven):
     assert driven.rig.until((driven.rig.folder / "map.cbknn").exists)
 
 
-def test_when_lost_the_last_correction_stays_published(driven):
-    rig, scene = driven.rig, driven.scene
-    driven.scene, lost_at = DARKNESS, driven.stamp
+def test_when_lost_the_last_correction_stays_published(driven, monkeypatch):
+    """It takes both darkness and silent wheels."""
+    rig, lost_at = driven.rig, driven.stamp
+    monkeypatch.setattr(driven, "scene", DARKNESS)
+    monkeypatch.setattr(driven, "beside", lambda *_: None)
     status = rig.says("no pose: return the camera", lambda: driven.send(DRIVE[-1]))
     assert status.level == DiagnosticStatus.ERROR and status.message.startswith("lost")
     rig.tf.clear()
@@ -119,7 +129,7 @@ def test_when_lost_the_last_correction_stays_published(driven):
     assert max(map(stamp_of, corrections)) > driven.stamp
     assert stamp_of(rig.poses[-1]) < lost_at + 0.01
 
-    driven.scene = scene
+    monkeypatch.undo()
     assert pose_of(driven.hold(DRIVE[-1]))[:2, 3] == pytest.approx([5, 0], abs=0.06)
 
 
@@ -150,7 +160,7 @@ def test_a_restart_two_metres_away_finds_itself_and_leaves_the_file(new_rig, sav
     there = pose((0.2, 0.05, 0.6), yaw=4, pitch=15)
     error = se3.inverse(base_in_map(there)) @ pose_of(driver.hold(there))
     assert measured("m from the truth after a restart", se3.distance(error)) < 0.05
-    assert pose_of(rig.odometry[0]) == pytest.approx(np.eye(4), abs=1e-6)
+    assert pose_of(rig.until(lambda: rig.odometry)[0]) == pytest.approx(np.eye(4), abs=1e-6)
     onward = steps((0, 0.2, 0.05, 0.6, 4, 15), (25, 0.8, 0, 0.6, -25, 15))
     driver.travel(onward)
     assert se3.distance(se3.inverse(base_in_map(onward[-1])) @ pose_of(rig.poses[-1])) < 0.05
@@ -168,7 +178,7 @@ def test_a_parked_robot_writes_nothing(new_rig, saved_map):
 
 
 def test_a_restart_goes_on_mapping_and_ctrl_c_saves(new_rig, saved_map):
-    rig, size = new_rig(), saved_map.stat().st_size
+    rig, loaded = new_rig(), saved_map.read_bytes()
     driver = robot(rig, map_path=saved_map, planar=True)
     turn = steps((0, -1.0, 0, 0.6, 0, 15), (30, -1.0, 0, 0.6, -70, 15))
     driver.hold(turn[0])
@@ -177,9 +187,10 @@ def test_a_restart_goes_on_mapping_and_ctrl_c_saves(new_rig, saved_map):
     assert pytest.approx(base_in_map(turn[-1]), abs=0.05) == T
     assert T[2] == pytest.approx([0, 0, 1, 0], abs=1e-9)
     assert rig.stop() == 0
-    assert saved_map.stat().st_size > size
     assert {path.name for path in saved_map.parent.iterdir()} == {"map.cbknn", "map.backup-1.cbknn"}
-    assert saved_map.with_name("map.backup-1.cbknn").stat().st_size == size
+    backup = saved_map.with_name("map.backup-1.cbknn")
+    assert backup.read_bytes() == loaded
+    assert keyframes_in(saved_map) > keyframes_in(backup)
 
 
 class AwkwardDriver(Driver):

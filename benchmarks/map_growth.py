@@ -63,8 +63,10 @@ class GrowingMap:
 
     def look(self, id: int, aside: float = 0.0) -> None:
         """The keyframe's own depth serves as a later view's, from a little to the side."""
-        view = SimpleNamespace(image=self.map.keyframes[id].image, stamp=id)
-        job: Any = SimpleNamespace(deskewed=view, T_ground_camera=MOUNT)
+        view = SimpleNamespace(
+            image=self.map.keyframes[id].image, stamp=id, T_odom_camera=np.eye(4)
+        )
+        job: Any = SimpleNamespace(deskewed=view, T_ground_camera=MOUNT, passed=())
         T = self.map.graph.poses[id] @ se3.exp(np.r_[aside, np.zeros(5)])
         self._surveyor.note(job, id, T)
 

@@ -56,13 +56,17 @@ def reflected(scene, T_world_camera, mirror):
     return depth_of(scene, mirror @ T_world_camera @ np.diag([-1.0, 1, 1, 1]))[:, ::-1]
 
 
+@cache
+def _above_the_floor():
+    return Scene([box for box in room().boxes if box.high[2] > 0.02])
+
+
 def on_a_shiny_floor(T_world_camera, share):
     """This share of the room's floor gives the depth of what it reflects, in patches."""
     points = points_seen(room(), T_world_camera)
     x, y = np.floor(points[..., :2] / 0.3).astype(int).transpose(2, 0, 1) % 64
     shiny = (points[..., 2] < 0.02) & (np.random.default_rng(0).random((64, 64)) < share)[x, y]
-    above = Scene([box for box in room().boxes if box.high[2] > 0.02])
-    mirrored = reflected(above, T_world_camera, np.diag([1.0, 1, -1, 1]))
+    mirrored = reflected(_above_the_floor(), T_world_camera, np.diag([1.0, 1, -1, 1]))
     return np.where(shiny, mirrored, depth_of(room(), T_world_camera))
 
 
@@ -87,7 +91,7 @@ class Surveyed:
         self.map.levelled = True
         self._surveyor, self._looks = Surveyor(self.map), 0
 
-    def look(self, T_world_camera, scene=None, depth=None, kept=True):
+    def look(self, T_world_camera, scene=None, depth=None, kept=True, passed=()):
         self._looks += 1
         if depth is None:
             depth = depth_of(scene or room(), T_world_camera, self._looks)
@@ -98,7 +102,8 @@ class Surveyed:
             map.keyframes[id] = Keyframe(id, self._looks, image, ShutterMotion(), Features.none())
             map.store.put(id, torch.zeros(native.PARAMETERS, 0))
         job = SimpleNamespace(
-            deskewed=SimpleNamespace(image=image, stamp=self._looks),
+            deskewed=SimpleNamespace(image=image, stamp=self._looks, T_odom_camera=T_world_camera),
+            passed=passed,
             frame=SimpleNamespace(T_base_camera=self._mount),
             T_ground_camera=self._mount if self._wheeled else None,
         )

@@ -3,7 +3,6 @@
 A plane is (4,) in the camera's frame: its product with (x, y, z, 1) is the height above it.
 """
 
-import functools
 from dataclasses import dataclass
 
 import cv2
@@ -27,10 +26,11 @@ _MAX_DEPTH = 5.0
 def subsampled(depth: np.ndarray, camera: Camera, width: int) -> tuple[np.ndarray, Camera]:
     """Every n-th pixel, for about the pixels of a 4:3 image so wide. Unknown depth is zero."""
     n = max(1, round((depth.size / (0.75 * width**2)) ** 0.5))
-    kept = depth[n // 2 :: n, n // 2 :: n]
+    kept = depth[n // 2 :: n, n // 2 :: n].astype(np.float32)
     cx, cy = ((centre - n // 2) / n for centre in (camera.cx, camera.cy))
     small = Camera(camera.fx / n, camera.fy / n, cx, cy, kept.shape[1], kept.shape[0])
-    return np.where((kept > 0) & (kept < np.inf), kept, 0).astype(np.float32), small
+    kept[~((kept > 0) & (kept < np.inf))] = 0
+    return kept, small
 
 
 def floor_frame(plane: np.ndarray) -> np.ndarray:
@@ -43,8 +43,10 @@ def floor_frame(plane: np.ndarray) -> np.ndarray:
 
 def points_of(depth: np.ndarray, camera: Camera, T_floor_camera: np.ndarray) -> np.ndarray:
     """(3, H, W) float32 in the floor's frame."""
-    T = T_floor_camera.astype(np.float32)
-    return np.einsum("ij,jhw->ihw", T[:3, :3], _rays(camera)) * depth + T[:3, 3, None, None]
+    right, down, ahead, place = T_floor_camera[:3].T[..., None, None].astype(np.float32)
+    u = (np.arange(camera.width, dtype=np.float32) - np.float32(camera.cx)) / np.float32(camera.fx)
+    v = (np.arange(camera.height, dtype=np.float32) - np.float32(camera.cy)) / np.float32(camera.fy)
+    return ((right * u + ahead) + down * v[:, None]) * depth + place
 
 
 @dataclass(frozen=True)
@@ -99,12 +101,6 @@ class Surfaces:
             beside = here - there[main] - self.centres[:, :2] @ self.slopes[main]
             reached |= np.abs(beside) < LEVEL_TOLERANCE / 2
         return self.points[reached[self.labels]]
-
-
-@functools.lru_cache(maxsize=16)
-def _rays(camera: Camera) -> np.ndarray:
-    v, u = np.mgrid[: camera.height, : camera.width]
-    return camera.backproject(u, v, np.ones(u.shape)).transpose(2, 0, 1).astype(np.float32)
 
 
 def _flat(points: np.ndarray, depth: np.ndarray, camera_height: float) -> np.ndarray:

@@ -14,8 +14,12 @@ from cbknn_slam_core.geometry.camera import Camera
 GLANCE_WIDTH = 160
 MAX_GLANCES = 2
 MAX_TRAIL = 256
+REACH = 30.0
+"""Metres from its keyframe past which a survey holds nothing: the grid must span them."""
 SAME_PLACE = 0.05
 """Metres, and radians, within which a glance or a step of the trail replaces an earlier one."""
+BLIND = -1
+"""The order of a step that rests on dead reckoning: before all else, so it clears no obstacle."""
 STEP = np.dtype([("base", "<f8", 3), ("camera", "<f8", 3), ("order", "<f8")])
 
 
@@ -53,6 +57,8 @@ class Survey:
         return int(self.trail["order"].max(initial=max(orders)))
 
     def with_glance(self, new: Glance) -> "Survey":
+        if se3.distance(new.T_keyframe_camera) >= REACH:
+            return self
         T_camera_keyframe = se3.inverse(new.T_keyframe_camera)
         moves = (T_camera_keyframe @ old.T_keyframe_camera for old in self.glances)
         apart = [max(se3.distance(T), se3.angle(T)) > SAME_PLACE for T in moves]
@@ -60,6 +66,8 @@ class Survey:
         return replace(self, glances=(*others, new)[-MAX_GLANCES:])
 
     def with_step(self, base: np.ndarray, camera: np.ndarray, order: int) -> "Survey":
+        if np.abs([base, camera]).max() >= REACH:
+            return self
         trail = self.trail
         moved = np.linalg.norm([trail["base"] - base, trail["camera"] - camera], axis=2).max(0)
         trail = np.append(trail[moved > SAME_PLACE], np.array((base, camera, order), STEP))

@@ -7,7 +7,7 @@ from cbknn_slam_core.geometry.clearance import FloorUnderBase
 from cbknn_slam_core.geometry.floor import subsampled
 from cbknn_slam_core.map.compressed_pair import millimetres
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.map.survey import GLANCE_WIDTH, Glance, Survey
+from cbknn_slam_core.map.survey import BLIND, GLANCE_WIDTH, REACH, Glance, Survey
 from cbknn_slam_core.tracking.handover import KeyframeJob
 
 
@@ -23,7 +23,7 @@ class Surveyor:
         depth, camera = subsampled(image.depth.cpu().numpy(), image.camera, GLANCE_WIDTH)
         mount = job.frame.T_base_camera if job.T_ground_camera is None else job.T_ground_camera
         floor = None
-        if mount is not None:
+        if mount is not None and se3.distance(mount) < REACH:
             self._floor.observe(depth, camera, mount)
             if job.T_ground_camera is not None or self._floor.steady:
                 floor = self._floor.plane(mount)
@@ -34,6 +34,8 @@ class Surveyor:
             glance = Glance(self._order, millimetres(depth), camera, T_anchor_camera, floor)
             survey = map.surveys.get(anchor, Survey()).with_glance(glance)
         if mount is not None and floor is not None:
-            base = (T_anchor_camera @ se3.inverse(mount))[:3, 3]
-            survey = survey.with_step(base, T_anchor_camera[:3, 3], self._order)
+            T_anchor_odom = T_anchor_camera @ se3.inverse(job.deskewed.T_odom_camera)
+            steps = [(T_anchor_odom @ T, BLIND) for T in job.passed]
+            for T, order in (*steps, (T_anchor_camera, self._order)):
+                survey = survey.with_step((T @ se3.inverse(mount))[:3, 3], T[:3, 3], order)
         map.surveys[anchor] = survey

@@ -28,7 +28,7 @@ class FloorHeights:
     def __init__(self, floor: np.ndarray) -> None:
         floor = np.vstack([floor, np.zeros(3)])
         cells = np.floor(floor[:, :2] / FLOOR_CELL).astype(int)
-        self._corner = np.array([cells[:, 0].min(), cells[:, 1].min()])
+        self._corner = int(cells[:, 0].min()), int(cells[:, 1].min())
         x, y = (cells - self._corner).T
         width, height = x.max() + 1, y.max() + 1
         counts, sums = (np.bincount(y * width + x, w, width * height) for w in (None, floor[:, 2]))
@@ -41,9 +41,9 @@ class FloorHeights:
 
     def at(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         rows, columns = self._heights.shape
-        column = (x / FLOOR_CELL - self._corner[0]).clip(0, columns - 1).astype(int)
-        row = (y / FLOOR_CELL - self._corner[1]).clip(0, rows - 1).astype(int)
-        return self._heights[row, column]
+        column = (x / FLOOR_CELL - self._corner[0]).clip(0, columns - 1).astype(np.int32)
+        row = (y / FLOOR_CELL - self._corner[1]).clip(0, rows - 1).astype(np.int32)
+        return self._heights.take(row * columns + column)
 
 
 @dataclass(frozen=True)

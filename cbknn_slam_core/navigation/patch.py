@@ -68,7 +68,12 @@ def observe(
     size = np.floor(reach.max(axis=1, initial=0)).astype(int) - corner + 2
     x, y = ((corner[n] + 0.5 + np.arange(size[n])) * config.resolution for n in (0, 1))
     clear = _seen_through(
-        depth, camera, T_floor_camera, np.array(np.meshgrid(x, y)), obstacles.floor, config
+        depth,
+        camera,
+        T_floor_camera,
+        np.array(np.meshgrid(x, y), np.float32),
+        obstacles.floor,
+        config,
     )
     floor = obstacles.returns[:2].compress(obstacles.on_floor, axis=1) / config.resolution
     columns, rows = (floor - corner[:, None]).astype(int)
@@ -87,10 +92,10 @@ def _marks(
     owners = (np.cumsum(counts > 0) - 1)[quarters]
     counts = counts[counts > 0]
     share = (points[2] - config.min_height) / (config.max_height - config.min_height)
-    present = np.zeros((len(counts), _BAND), np.uint16)
+    present = np.zeros((len(counts), _BAND), np.float32)
     present[owners, (share * _BAND).astype(int).clip(0, _BAND - 1)] = 1
     centres = np.stack([np.bincount(owners, row) / counts for row in places], 1)
-    return centres.astype(np.float32), present @ _BITS
+    return centres.astype(np.float32), (present @ _BITS.astype(np.float32)).astype(np.uint16)
 
 
 def _seen_through(
@@ -109,13 +114,11 @@ def _seen_through(
     free = np.minimum(nearest - config.resolution - CLEARING_MARGIN * near**2, config.max_range)
 
     P = (camera.matrix @ se3.inverse(T_floor_camera)[:3]).astype(np.float32)
-    feet = np.stack([*places, floor.at(*places), np.ones(places.shape[1:])]).astype(np.float32)
-    heights = np.linspace(config.min_height, config.max_height, _BAND + 1, dtype=np.float32)
-    rise = np.outer(P[:, 2], heights)[..., None, None]
-    u, v, z = np.einsum("ij,jhw->ihw", P, feet)[:, None] + rise
-    ahead = np.maximum(z, 1e-3)
-    passed = np.array(
-        [cv2.remap(free, *uv, cv2.INTER_NEAREST) for uv in zip(u / ahead, v / ahead, strict=True)]
-    )
-    passed = (passed > ahead) & (z > 0)
-    return np.bitwise_or.reduce((passed[:-1] & passed[1:]) * _BITS[:, None, None], axis=0)
+    feet = cv2.transform(cv2.merge([*places, floor.at(*places)]), P).transpose(2, 0, 1).copy()
+    passed = []
+    for height in np.linspace(config.min_height, config.max_height, _BAND + 1, dtype=np.float32):
+        u, v, z = feet + height * P[:, 2, None, None]
+        ahead = np.maximum(z, 1e-3)
+        passed.append((cv2.remap(free, u / ahead, v / ahead, cv2.INTER_NEAREST) > z) & (z > 0))
+    ends = np.array(passed)
+    return np.bitwise_or.reduce((ends[:-1] & ends[1:]) * _BITS[:, None, None], axis=0)

@@ -17,6 +17,8 @@ from cbknn_slam_core.navigation.thresholds import (
 )
 
 ANGLE_STEP = 2 * np.pi / BEAMS
+_SPARSE = 7
+"""To tell which bearings have depth, every so many pixels do. A prime meets every column."""
 
 
 class Scanner:
@@ -42,8 +44,8 @@ class Scanner:
         T_scan_floor = T_scan_floor[:2].astype(np.float32)
 
         ranges = np.full(BEAMS, np.nan, np.float32)
-        seen, _ = _polar(T_scan_floor, obstacles.returns)
-        ranges[np.bincount(seen, minlength=BEAMS) >= LEAST_RETURNS] = np.inf
+        seen, _ = _polar(T_scan_floor, obstacles.returns[:, ::_SPARSE])
+        ranges[np.bincount(seen, minlength=BEAMS) * _SPARSE >= LEAST_RETURNS] = np.inf
         beams, distances = _polar(T_scan_floor, obstacles.standing)
         nearest = np.full(BEAMS, np.inf, np.float32)
         np.minimum.at(nearest, beams, distances)

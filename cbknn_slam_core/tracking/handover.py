@@ -57,6 +57,8 @@ class KeyframeJob:
     still: bool
     """The camera has not moved to a new keyframe; this only keeps the map up to date."""
     read_only: bool
+    passed: tuple[np.ndarray, ...] = ()
+    """T_odom_camera along the way from the last job, if that was long, as in darkness."""
 
     @property
     def T_ground_camera(self) -> np.ndarray | None:

@@ -35,3 +35,6 @@ FULL_MOTION_METRES, FULL_MOTION_RADIANS = 0.05, math.radians(5)
 # The motion prior
 PRIOR_INFORMATION = (1e4,) * 6
 """1/m² and 1/rad²: weak beside any image, but it keeps a degenerate system solvable."""
+TRAIL_STEP, TRAIL_STEPS = 0.12, 64
+"""Metres between the poses that a keyframe passes on to the grid, of a way without keyframes; and
+how many. Dead reckoning from farther back has drifted too much."""

@@ -63,6 +63,15 @@ def test_where_the_robot_has_been_is_free_until_something_stands_there():
     assert OCCUPIED in cells_at(map.grid(), area(0.875, 1, -0.175, -0.17))
 
 
+def test_a_way_driven_blind_is_free_but_clears_no_obstacle():
+    map = Surveyed(MOUNT).look(
+        lane(-1, 0)[0], room().with_boxes(Box((0.9, -0.6, 0), (1.3, 0.2, 2)))
+    )
+    grid = map.look(lane(2, 3)[0], depth=np.zeros((120, 160)), passed=lane(-1, 2)).grid()
+    assert (cells_at(grid, area(1.125, 2, -0.175, -0.17)) == FREE).all()
+    assert OCCUPIED in cells_at(grid, area(0.875, 1, -0.175, -0.17))
+
+
 def test_a_person_who_walked_ahead_leaves_no_marks():
     def behind_a_person(T):
         x = T[0, 3] + 0.5

@@ -11,11 +11,9 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.images import image_codec
 from cbknn_slam_core.map.storage.entry_reader import EntryReader, camera_of
 from cbknn_slam_core.map.storage.map_manifest import GlanceRecord, Plane, SurveyRecord
-from cbknn_slam_core.map.survey import MAX_TRAIL, STEP, Glance, Survey
+from cbknn_slam_core.map.survey import BLIND, MAX_TRAIL, REACH, STEP, Glance, Survey
 
 _MOST_PIXELS = 2**16
-_FARTHEST_STEP = 100.0
-"""Metres from its keyframe. The grid would have to reach there."""
 
 
 def survey_entries(
@@ -40,9 +38,9 @@ def read_survey(entries: EntryReader, id: int) -> Survey:
         _glance(entries, f"{id}/glance_{n}.png", each) for n, each in enumerate(record.glances)
     )
     places = np.vstack([rows[:, :3], rows[:, 3:6], *(g.T_keyframe_camera[:3, 3] for g in glances)])
-    if len(rows) > MAX_TRAIL or np.abs(places).max(initial=0) > _FARTHEST_STEP:
+    if len(rows) > MAX_TRAIL or np.abs(places).max(initial=0) > REACH:
         raise ValueError(f"the survey of keyframe {id} is too long, or too far from it")
-    if not ((rows[:, 6] >= 0) & (rows[:, 6] < 2**30)).all():
+    if not ((rows[:, 6] >= BLIND) & (rows[:, 6] < 2**30)).all():
         raise ValueError(f"the trail of keyframe {id} has an order that is out of range")
     return Survey(record.order, _plane(record.floor), glances, rows.view(STEP)[:, 0])
 

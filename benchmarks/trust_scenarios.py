@@ -8,7 +8,7 @@ from unittest import mock
 
 import cv2
 import numpy as np
-from robot_scenarios import Outcome, localising, run
+from robot_scenarios import CAMERA_ALONE, Outcome, localising, run
 from scenarios import Figures, frames_of, posed
 from scipy.spatial import cKDTree
 
@@ -21,6 +21,7 @@ from cbknn_slam_core.io.synthetic.robot import Robot
 from cbknn_slam_core.io.synthetic.scene import Scene
 from cbknn_slam_core.io.synthetic.sequence import SyntheticSequence
 from cbknn_slam_core.recognition.loop_closer import LoopCloser
+from cbknn_slam_core.recognition.relocalizer import Relocalizer
 from cbknn_slam_core.recognition.verifier import PoseBelief
 
 TALL_ROBOT = Robot(camera_position=(0.1, 0, 1.0), camera_pitch=10, speed=1.0, turn_rate=90)
@@ -123,27 +124,29 @@ def carried(config: Config, camera: Camera, localises: bool = False) -> Figures:
     }
 
 
-def false_loop(injected: bool, config: Config, camera: Camera) -> Figures:
-    """In the twin room, the verifier's test of the uncertainty is switched off until it has let one
-    loop to the first room through."""
+def false_loop(injected: bool, config: Config, camera: Camera, joins: bool = False) -> Figures:
+    """In the twin room, the verifier's checks are switched off until one loop to the first room has
+    passed. With `joins` there is no odometry, and a covered lens has begun a segment there."""
     scene = rooms.building(look_alike=True)
     route = [(0, 0), -150, 150, (6, 0), -150, 150, 90, (6, 2)]
-    drive, allows = Drive(scene, route, TALL_ROBOT, camera=camera), PoseBelief.allows
-    with Slam(camera, config) as slam:
+    drive = Drive(scene, route, TALL_ROBOT, dark=((13.9, 14.6),) * joins, camera=camera)
+    frames, most_loops, results = list(frames_of(drive)), 0, []
+    allows, is_torn = PoseBelief.allows, LoopCloser._is_torn
+
+    def gullible() -> bool:
+        return injected and not (most_loops or slam.statistics().loops)
+
+    with (
+        Slam(camera, config) as slam,
+        mock.patch.object(Relocalizer, "search", lambda *_: None),
+        mock.patch.object(PoseBelief, "allows", lambda *x: gullible() or allows(*x)),
+        mock.patch.object(LoopCloser, "_is_torn", lambda *x: not gullible() and is_torn(*x)),
+    ):
         slam.start_at(drive.ground_truth.poses[0], levelled=True)
-        most_loops, results = 0, []
-
-        def gullible(belief: PoseBelief, keyframe: int, pose: np.ndarray) -> bool:
-            return (injected and not most_loops) or allows(belief, keyframe, pose)
-
-        with (
-            mock.patch.object(PoseBelief, "allows", gullible),
-            mock.patch.object(LoopCloser, "_is_torn", lambda *_: False),
-        ):
-            for frame in frames_of(drive):
-                results.append(slam.process(frame))
-                most_loops = max(most_loops, slam.statistics().loops)
-            slam.finish()
+        for frame in CAMERA_ALONE(frames) if joins else frames:
+            results.append(slam.process(frame))
+            most_loops = max(most_loops, slam.statistics().loops)
+        slam.finish()
     views = drive.ground_truth.poses[::20]
     errors = [slam.render(T).color.numpy() - scene.view(camera, T).rgb / 255 for T in views]
     return Outcome(slam, results, drive.ground_truth).figures() | {

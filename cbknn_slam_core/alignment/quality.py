@@ -53,6 +53,10 @@ class AlignmentStats:
         )
 
     @property
+    def sees_through(self) -> bool:
+        return self.seen_through >= thresholds.MAX_SEEN_THROUGH * self.compared
+
+    @property
     def tracked(self) -> bool:
         """Enough to go on from a pose that was predicted."""
         if not self.has_depth:
@@ -94,7 +98,7 @@ class AlignmentStats:
             self.confirmed
             and self.has_texture
             and self.correlation > thresholds.STRONG_CORRELATION
-            and (self.seen_through < thresholds.MAX_SEEN_THROUGH * self.compared)
+            and not self.sees_through
         )
 
     @property

@@ -23,6 +23,8 @@ from cbknn_slam_core.recognition import thresholds
 from cbknn_slam_core.recognition.matching import Match, align_with, match_at, recognise
 from cbknn_slam_core.recognition.verifier import PoseBelief, Verifier, is_jump
 
+_SLACK = diagonal(*thresholds.TORN_DEVIATION)
+
 
 @dataclass
 class _Probation:
@@ -34,7 +36,8 @@ class _Probation:
     T_measured_believed: np.ndarray
     joined: tuple[np.ndarray, int] | None
     """The nodes of the segment that it joined, and that segment."""
-    travel: float = 0.0
+    edge: Edge
+    travel_left: float
     strikes: int = 0
 
 
@@ -92,7 +95,9 @@ class LoopCloser:
                 return False
         self._link_late(id, old, provisional=jump)
         if jump:
-            self._probation = _Probation(id, old, correction, joined)
+            moved = float(se3.distance(se3.inverse(believed) @ measured))
+            travel = thresholds.PROBATION_TRAVEL * min(1 + moved, 4)
+            self._probation = _Probation(id, old, correction, joined, edge, travel)
         self._map.loops += jump or distances[match.keyframe] > LOCAL_TRAVEL + edge.travel
         return True
 
@@ -100,7 +105,7 @@ class LoopCloser:
         """Hold a keyframe against the other side of the loop on probation."""
         probation, snapshot = self._probation, self._map.snapshot
         assert probation is not None
-        probation.travel += travel
+        probation.travel_left -= travel
         old = [id for id in probation.old if id in snapshot.keyframes]
         overlaps = snapshot.covisible(old, pose, image.points)
         for id, likeness in list(snapshot.likeness(overlaps, pose, image.typical_depth).items())[
@@ -111,13 +116,18 @@ class LoopCloser:
             reference, start = self._map.pyramid(snapshot.keyframes[id]), snapshot.poses[id]
             fit = align_with(self._aligner, image, reference, se3.inverse(start) @ pose)
             agrees = fit.stats[0].tracked and not is_jump(pose, start @ fit.T_world_camera)
+            agrees &= not fit.stats[0].sees_through
             probation.strikes = 0 if agrees else probation.strikes + 1
             return Match(id, fit) if agrees and fit.stats[0].confirmed else None
         return None
 
     def take_back_if_refuted(self) -> bool:
         probation, graph = self._probation, self._map.graph
-        if probation is None or probation.strikes < thresholds.STRIKES:
+        if probation is None:
+            return False
+        # The robust solver may have disowned the loop's edge, as the graph grew around it.
+        disowned = strains(graph.poses, [probation.edge], _SLACK)[0] > thresholds.MAX_DEVIATIONS
+        if probation.strikes < thresholds.STRIKES and not disowned:
             return False
         graph.drop_provisional()
         if probation.joined:
@@ -130,7 +140,7 @@ class LoopCloser:
     def settle(self, now: bool = False) -> tuple[list[int], list[int]] | None:
         """End a probation that has run its course. Returns the young and the old keyframes."""
         probation = self._probation
-        if probation is None or not (now or probation.travel > thresholds.PROBATION_TRAVEL):
+        if probation is None or not (now or probation.travel_left < 0):
             return None
         keyframes, graph = self._map.keyframes, self._map.graph
         newest = len(graph.poses) - 1
@@ -169,8 +179,8 @@ class LoopCloser:
                     yield match
 
     def _is_torn(self, before: np.ndarray, loop: Edge) -> bool:
-        graph, slack = self._map.graph, diagonal(*thresholds.TORN_DEVIATION)
-        old, new = (strains(poses, graph.edges, slack) for poses in (before, graph.poses))
+        graph = self._map.graph
+        old, new = (strains(poses, graph.edges, _SLACK) for poses in (before, graph.poses))
         old[[edge is loop for edge in graph.edges]] = 0
         return bool((new - old).max() > thresholds.MAX_DEVIATIONS)
 

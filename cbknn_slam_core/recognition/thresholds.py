@@ -25,6 +25,8 @@ CONFIRMATIONS = 3
 """Keyframes that must agree on a jump."""
 MAX_MISSES = 2
 """Keyframes in a row without a match, which end a hypothesis."""
+REFUTED_KEYFRAMES = 100
+"""A jump that was refuted is not considered again for so many: the scene may have changed."""
 OVERRULING_SECONDS = 30.0
 """Unbroken agreement that outweighs the uncertainty, after a loss of tracking."""
 
@@ -32,7 +34,8 @@ OVERRULING_SECONDS = 30.0
 TORN_DEVIATION = 0.03, 0.025
 """Metres and radians by which solving may strain any edge, beside the edge's own deviation."""
 PROBATION_TRAVEL = 4.0
-"""Metres in which a jump can be taken back. Until then neither side's Gaussians are merged."""
+"""Metres in which a jump can be taken back; as many again for each of its first three metres.
+Until then neither side's Gaussians are merged."""
 REVIEW_LIKENESS = 0.4
 """A keyframe this much alike must align, if the loop is true."""
 STRIKES = 3

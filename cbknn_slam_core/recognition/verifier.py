@@ -58,25 +58,28 @@ class Verifier:
     def __init__(self, confirmations: int = thresholds.CONFIRMATIONS) -> None:
         self._confirmations = confirmations
         self._hypothesis: _Hypothesis | None = None
-        self._refuted: deque[np.ndarray] = deque(maxlen=16)
+        self._refuted: deque[tuple[int, np.ndarray]] = deque(maxlen=16)
+        self._judged = 0
 
     def expected(self, T_believed: np.ndarray) -> np.ndarray | None:
         """Where the camera is if the jump that awaits confirmation is right."""
         return self._hypothesis.T_measured_believed @ T_believed if self._hypothesis else None
 
     def refute(self, T_measured_believed: np.ndarray) -> None:
-        self._refuted.append(T_measured_believed)
+        self._refuted.append((self._judged + thresholds.REFUTED_KEYFRAMES, T_measured_believed))
 
     def judge(
         self, snapshot: MapSnapshot, belief: PoseBelief, matches: Sequence[Match]
     ) -> Match | None:
         """Call it for consecutive keyframes. Returns the match once it is to be believed."""
         believed = belief.T_world_camera
+        self._judged += 1
+        refuted = [wrong @ believed for until, wrong in self._refuted if self._judged < until]
         poses = {match: match.T_world_camera(snapshot) for match in matches}
         matches = [
             match
             for match, pose in poses.items()
-            if not any(_same_place(wrong @ believed, pose) for wrong in self._refuted)
+            if not any(_same_place(wrong, pose) for wrong in refuted)
         ]
         allowed = [match for match in matches if belief.allows(match.keyframe, poses[match])]
         best = _unambiguous(snapshot, allowed or (matches if belief.lost else []))

@@ -3,6 +3,8 @@
 import math
 
 # Losing and finding the camera
+SHORT_GAP_SECONDS = 0.35
+"""Without odometry, a longer gap leaves directions that the images do not fix unknown."""
 MAX_GAP_SECONDS = 1.0
 """After longer without a pose, the prediction is no reason to believe an alignment."""
 MAX_MISSES = 15
@@ -13,6 +15,8 @@ RESTART_PATIENCE = 2
 """Usable frames that fail to align before the camera starts again from the wheels' pose."""
 BLIND_SECONDS = 0.3
 """After longer on odometry alone, the robot may have been carried off."""
+MAX_TRACKING_DEVIATION = 0.75
+"""Metres. A pose that is less sure is `degraded`, however well the camera sees now."""
 HINT_DEVIATION = 0.5, math.radians(15)
 """Metres and radians, of a hint that comes without a covariance."""
 NEW_MOVER_SHARE = 0.02

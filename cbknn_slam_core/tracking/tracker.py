@@ -20,6 +20,7 @@ from cbknn_slam_core.tracking.thresholds import (
     MAX_MISSES,
     NEW_MOVER_SHARE,
     PRIOR_INFORMATION,
+    SHORT_GAP_SECONDS,
 )
 
 
@@ -148,11 +149,14 @@ class Tracker:
         self, chain: _Chain, current: PreprocessedFrame, attempt: Attempt, prediction: Prediction
     ) -> bool:
         """The less the prediction says, the more the images must."""
-        if _is_recent(chain, current):
-            return any(stats.tracked for stats in attempt.fit.stats)
-        return any(
-            x.confirmed if prediction.dead_reckoned else x.recognised for x in attempt.fit.stats
-        )
+        gap, fit = current.frame.stamp - chain.last.motion.stamp, attempt.fit
+        if gap <= (MAX_GAP_SECONDS if prediction.dead_reckoned else SHORT_GAP_SECONDS):
+            return any(stats.tracked for stats in fit.stats)
+        if prediction.dead_reckoned:
+            return any(stats.confirmed for stats in fit.stats)
+        recent = _is_recent(chain, current)
+        sure = (x.recognised or (recent and x.convincing) for x in fit.stats)
+        return any(sure) and fit.observability.complete
 
     def _deskew(self, tracked: TrackedFrame, next_velocity: np.ndarray | None) -> DeskewedFrame:
         """The velocities before and after a frame give a better one than either."""

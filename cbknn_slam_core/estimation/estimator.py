@@ -5,7 +5,6 @@ with the camera is believed.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +57,8 @@ class Prediction:
     measurements: dict[str, Measurement]
     best: Hypothesis
     camera_noise: float
+    wheels_lead: bool
+    """Odometry is believed for this frame, and has proved itself."""
 
     @property
     def dead_reckoned(self) -> bool:
@@ -74,8 +75,7 @@ class Prediction:
 
     def conflicts_with_odometry(self, sighting: Sighting) -> bool:
         return (
-            ODOMETRY in self.best.sensors
-            and _seen(self.best, sighting, self.camera_noise)[1] > limits.CONFLICT
+            self.wheels_lead and _seen(self.best, sighting, self.camera_noise)[1] > limits.CONFLICT
         )
 
 
@@ -140,33 +140,25 @@ class Estimator:
         coasting = self._coasting(seconds)
         measurements = self.sensors.measurements(coasting.mean, step)
         monitors = self.sensors.monitors
-        trusted = [n for n in measurements if n not in monitors or not monitors[n].benched]
-        best = self._hypothesis(coasting, measurements, trusted, seconds)
-        return Prediction(frame, step, coasting, measurements, best, self._camera_noise)
+        trusted = {
+            n: m for n, m in measurements.items() if n not in monitors or not monitors[n].benched
+        }
+        best = self._moved(coasting, trusted, seconds)
+        wheels_lead = ODOMETRY in best.sensors and monitors[ODOMETRY].proven
+        return Prediction(
+            frame, step, coasting, measurements, best, self._camera_noise, wheels_lead
+        )
 
     def fuse(self, prediction: Prediction, sighting: Sighting | None) -> bool:
         """Move to the frame. Returns whether the sighting was believed."""
-        chosen, belief = prediction.best, None
         if sighting is None:  # a sensor that was outvoted is still better than none
-            everything = list(prediction.measurements)
-            chosen = self._hypothesis(
-                prediction.coasting, prediction.measurements, everything, prediction.step.seconds
-            )
-        for hypothesis in self._hypotheses(prediction, sighting) if sighting else ():
-            assert sighting is not None
-            distance = _seen(
-                hypothesis,
-                sighting,
-                prediction.camera_noise if ODOMETRY in hypothesis.sensors else 1,
-            )[1]
-            if hypothesis is prediction.best and ODOMETRY in hypothesis.sensors:
-                self._learn_camera_noise(distance, len(sighting.observability.rows))
-            if distance < limits.CONFLICT or hypothesis.sensors == ("jolt",):
-                chosen, belief = hypothesis, _seen(hypothesis, sighting)[0]
-                break
-        seen = sighting if belief is not None else None
+            chosen, seen = self._hypothesis(prediction, list(prediction.measurements)), None
+        elif (agreeing := self._agreeing(prediction, sighting)) is None:
+            chosen, seen = prediction.best, None
+        else:
+            chosen, seen = agreeing, sighting
         self._blame(prediction, chosen)
-        belief = self._oriented(belief or chosen.belief, prediction.frame)
+        belief = self._oriented(_seen(chosen, seen)[0] if seen else chosen.belief, prediction.frame)
         self.T_odom_camera = se3.orthonormalized(chosen.T_odom_camera @ se3.exp(belief.mean[POSE]))
         belief.mean[POSE] = 0
         self._belief = belief
@@ -199,13 +191,13 @@ class Estimator:
         noise[UP] = travel * limits.DRIFT_ANGLE**2
         return Belief(mean, covariance + np.diag(noise))
 
-    def _hypothesis(
-        self, belief: Belief, measurements: dict[str, Measurement], names: list[str], seconds: float
+    def _moved(
+        self, belief: Belief, measurements: dict[str, Measurement], seconds: float
     ) -> Hypothesis:
-        """Without those of `names` that conflict with the ones before them."""
+        """To the next frame, without the measurements that conflict with those before them."""
         believed: list[str] = []
-        for name in names:
-            posterior, distance = belief.given(measurements[name])
+        for name, measurement in measurements.items():
+            posterior, distance = belief.given(measurement)
             if distance < limits.IMPOSSIBLE_MOTION:
                 belief = posterior
                 believed.append(name)
@@ -219,33 +211,49 @@ class Estimator:
         moved = Belief(mean, transition @ belief.covariance @ transition.T)
         return Hypothesis(tuple(believed), self.T_odom_camera @ step, moved)
 
-    def _hypotheses(self, prediction: Prediction, sighting: Sighting) -> Iterator[Hypothesis]:
-        """Ever fewer sensors. A weak sighting outvotes none that measures motion."""
-        yield prediction.best
-        believed, seconds = prediction.best.sensors, prediction.step.seconds
-        if not sighting.convincing and ODOMETRY in believed:
-            return
-        tried = {believed}
-        for dropped in ({ODOMETRY}, {GYRO}, {ODOMETRY, GROUND}, {ODOMETRY, GYRO}):
-            names = [name for name in prediction.measurements if name not in dropped]
-            if tuple(names) not in tried:
-                tried.add(tuple(names))
-                yield self._hypothesis(prediction.coasting, prediction.measurements, names, seconds)
+    def _agreeing(self, prediction: Prediction, sighting: Sighting) -> Hypothesis | None:
+        """The most sensors that agree with the camera. None if it is the camera that is wrong."""
+
+        def distance(hypothesis: Hypothesis) -> float:
+            sharp = {ODOMETRY, GYRO} & set(hypothesis.sensors)
+            return _seen(hypothesis, sighting, prediction.camera_noise if sharp else 1)[1]
+
+        first, measured = distance(prediction.best), prediction.measurements.keys()
+        if {ODOMETRY, GYRO} & set(prediction.best.sensors):
+            self._learn_camera_noise(first, len(sighting.observability.rows))
+        if first < limits.CONFLICT:
+            return prediction.best
+        if prediction.wheels_lead and not sighting.convincing:
+            return None
+        for choices in ([{ODOMETRY}, {GYRO}], [{ODOMETRY, GROUND}, {ODOMETRY, GYRO}]):
+            rivals = [
+                self._hypothesis(prediction, [name for name in measured if name not in dropped])
+                for dropped in choices
+                if dropped <= measured
+            ]
+            if rivals and distance(best := min(rivals, key=distance)) < limits.CONFLICT:
+                return best
         covariance = prediction.coasting.covariance.copy()
         covariance[VELOCITY, VELOCITY] += (
             np.diag(limits.JOLT * models.FIRST_DEVIATIONS[VELOCITY]) ** 2
         )
-        jolted = self._hypothesis(Belief(prediction.coasting.mean, covariance), {}, [], seconds)
-        yield Hypothesis(("jolt",), jolted.T_odom_camera, jolted.belief)
+        return self._moved(
+            Belief(prediction.coasting.mean, covariance), {}, prediction.step.seconds
+        )
+
+    def _hypothesis(self, prediction: Prediction, names: list[str]) -> Hypothesis:
+        chosen = {name: prediction.measurements[name] for name in names}
+        return self._moved(prediction.coasting, chosen, prediction.step.seconds)
 
     def _blame(self, prediction: Prediction, chosen: Hypothesis) -> None:
         for name, measurement in prediction.measurements.items():
             monitor = self.sensors.monitors.get(name)
             if name in chosen.sensors:
                 self.sensors.used[name] = None
-            elif monitor and not monitor.benched:
+            elif monitor:
                 jumped = prediction.coasting.given(measurement)[1] > limits.IMPOSSIBLE_MOTION
-                self.sensors.outvote(name, jumped)
+                if jumped or not monitor.benched:
+                    self.sensors.outvote(name, jumped)
 
     def _oriented(self, belief: Belief, frame: Frame) -> Belief:
         """With what gravity and a level floor say about up."""

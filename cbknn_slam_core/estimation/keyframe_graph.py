@@ -22,8 +22,10 @@ LOCAL_TRAVEL = 4.0
 """Keyframes within this much travel have not drifted apart."""
 LINE_OF_SIGHT = 6.0
 """Nor have those up to this much farther along a line of sight, which see the same far wall."""
-_SHARP = 0.02
+_SHARP = 0.04
 """Metres. An edge with a smaller deviation counts for its length alone."""
+_PARALLEL_EDGES = 4.0
+"""A path of sharp edges is so much surer, in variance, for the other edges that run beside it."""
 _LEAST_COVARIANCE = diagonal(2e-4, 1e-4)
 
 
@@ -105,8 +107,8 @@ class KeyframeGraph:
         }
 
     def covariance(self, node: int) -> np.ndarray:
-        """Relative to its segment's origin, along the shortest path. Parallel edges share their
-        errors, so they are not counted as evidence."""
+        """Relative to its segment's origin, along the shortest path. Parallel edges share most
+        of their errors, so solving for the marginal would overrate them."""
         if node in self.covariances:
             return self.covariances[node]
         inside = (self.edges[index] for index in self._incident[node])
@@ -202,7 +204,9 @@ class KeyframeGraph:
     def _edge_covariance(self, edge: Edge) -> np.ndarray:
         pose = self.poses[edge.b]
         measured = se3.moved_covariance(pose, np.linalg.inv(edge.information))
-        return measured + systematic_drift(pose, travel(edge.T_a_b))
+        length = travel(edge.T_a_b)
+        sharp = edge.travel < length + _SHARP / limits.DRIFT_PER_METRE
+        return measured / (_PARALLEL_EDGES if sharp else 1) + systematic_drift(pose, length)
 
     @staticmethod
     def _other(edge: Edge, node: int) -> int:

@@ -65,7 +65,7 @@ MAX_USABLE_DELAY = 0.25
 MOUNT_FAULT = math.radians(1.5)
 
 # Drift that no single alignment can show, from the camera's calibration.
-DRIFT_POSITION, DRIFT_ANGLE = 0.004, 0.0015
+DRIFT_POSITION, DRIFT_ANGLE = 0.005, 0.002
 """Over a metre's travel, growing with the root."""
 DRIFT_PER_METRE = 0.02
 """Turns a deviation into the travel that is taken to bring as much."""

@@ -12,8 +12,9 @@ _WINDOW = 450
 _CHECK_SECONDS = 1.0
 _MOVING = 0.1
 """m/s or rad/s. Slower steps are mostly the camera's noise."""
-_EVIDENCE_SECONDS = 1.0, 3.0
+_EVIDENCE_SECONDS = 0.7, 2.5
 """Of turning, and of driving, which must outlast a slip."""
+_PROOF_SECONDS = 1.0
 _DELAYS = np.arange(-1.5, 1.51, 0.02)
 
 
@@ -23,6 +24,7 @@ class SensorMonitor:
     def __init__(self, name: str, parts: tuple[str, ...]) -> None:
         self.name, self._parts = name, parts
         self.broken, self.benched_seconds = False, 0.0
+        self._agreed = 0.0
         self.delay = limits.SENSOR_DELAY
         self.faults: dict[str, str] = {}
         self._rows: deque[np.ndarray] = deque(maxlen=_WINDOW)
@@ -31,6 +33,11 @@ class SensorMonitor:
     @property
     def benched(self) -> bool:
         return self._time - self._outvoted < limits.BENCH_SECONDS
+
+    @property
+    def proven(self) -> bool:
+        """It has followed the camera through some motion."""
+        return self._agreed > _PROOF_SECONDS
 
     def outvote(self) -> None:
         self._outvoted = self._time
@@ -45,10 +52,11 @@ class SensorMonitor:
             slip = np.linalg.norm((sensed - seen)[:3])
             if slip > 0.2 * np.linalg.norm(sensed[:3]) + _MOVING / 2 * seconds:
                 self.outvote()
+        if seen is not None and (size := np.linalg.norm(seen)) > _MOVING * seconds:
+            self._agreed += seconds * (np.linalg.norm(sensed - seen) < 0.3 * size)
         camera = np.full(6, np.nan) if seen is None else seen
         self._rows.append(np.r_[self._time, seconds, sensed / seconds, camera / seconds])
-        suspect = self.broken or self._outvoted > self._checked
-        if suspect and self._time - self._checked > _CHECK_SECONDS:
+        if self._time - self._checked > _CHECK_SECONDS:
             self._checked = self._time
             self._diagnose(np.array(self._rows))
 

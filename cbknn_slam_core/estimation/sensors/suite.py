@@ -68,7 +68,7 @@ class Sensors:
         for name, twist in self._twists(step).items():
             monitor = self.monitors[name]
             if twist is not None and not monitor.broken:
-                jitter = monitor.delay * (twist / step.seconds - self._rates[name])
+                jitter = monitor.delay * (twist / step.seconds - self._rates[name]).clip(-1, 1)
                 found[name] = (
                     models.gyro(step, jitter[3:])
                     if name == GYRO

@@ -1,36 +1,40 @@
 """The inverted index of the features' words: for each word, the keyframes that have it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+
+_GROWTH = 4
 
 
-@dataclass(frozen=True)
 class _Run:
-    """Postings, sorted by word."""
+    """Postings, sorted by word: a sparse matrix with a row for each word that occurs."""
 
-    words: np.ndarray
-    owners: np.ndarray
+    def __init__(self, words: np.ndarray, owners: np.ndarray) -> None:
+        starts = np.flatnonzero(np.diff(words, prepend=-1))
+        self._words, self.size = words[starts], len(words)
+        contents = np.ones(len(owners), bool), owners, np.r_[starts, len(words)]
+        self._matrix = sparse.csr_matrix(contents, (len(starts), owners.max(initial=0) + 1))
 
     def merged(self, other: "_Run", alive: np.ndarray) -> "_Run":
-        words, owners = np.r_[self.words, other.words], np.r_[self.owners, other.owners]
+        words = np.concatenate(
+            [run._words.repeat(np.diff(run._matrix.indptr)) for run in (self, other)]
+        )
+        owners = np.r_[self._matrix.indices, other._matrix.indices]
         order = np.argsort(words, kind="stable")
         order = order[alive[owners[order]]]
         return _Run(words[order], owners[order])
 
-    def find(self, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        starts = self.words.searchsorted(words)
-        counts = self.words.searchsorted(words, side="right") - starts
-        which = np.repeat(np.arange(len(words)), counts)
-        return which, self.owners[
-            np.arange(len(which)) + (starts - counts.cumsum() + counts)[which]
-        ]
+    def find(self, words: np.ndarray) -> tuple[np.ndarray, sparse.csr_matrix]:
+        rows = self._words.searchsorted(words).clip(max=len(self._words) - 1)
+        which = np.flatnonzero(self._words[rows] == words)
+        return which, self._matrix[rows[which]]
 
 
 class WordIndex:
-    """It never changes, so any thread may ask it. It is a few runs, each under half the size of
-    the one before, so that adding a keyframe seldom copies much."""
+    """It never changes, so any thread may ask it. It is a few runs, each a fraction of the one
+    before, so that adding a keyframe seldom copies much."""
 
     def __init__(self, runs: tuple[_Run, ...] = (), sizes: np.ndarray | None = None) -> None:
         self._runs = runs
@@ -44,13 +48,12 @@ class WordIndex:
         alive[kept] = True
         for id, own in words.items():
             sizes[id], run = len(own), _Run(own, np.full(len(own), id, np.int32))
-            while runs and len(runs[-1].words) <= 2 * len(run.words):
+            while runs and runs[-1].size <= _GROWTH * run.size:
                 run = runs.pop().merged(run, alive)
-            runs.append(run)
+            if run.size:
+                runs.append(run)
         return WordIndex(tuple(runs), sizes)
 
-    def find(self, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each posting of these sorted words: which of them it is, and the keyframe's id."""
-        found = [(np.zeros(0, int), np.zeros(0, int)), *(run.find(words) for run in self._runs)]
-        which, owners = zip(*found, strict=True)
-        return np.concatenate(which), np.concatenate(owners)
+    def find(self, words: np.ndarray) -> list[tuple[np.ndarray, sparse.csr_matrix]]:
+        """In parts: which of these sorted words it has, and for each a row of who has it, by id."""
+        return [run.find(words) for run in self._runs]

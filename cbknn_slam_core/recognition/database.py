@@ -15,11 +15,14 @@ def similar(snapshot: MapSnapshot, ids: Iterable[int], features: Features) -> li
     chosen, index = np.fromiter(ids, int), snapshot.words
     if not (len(chosen) and len(features)):
         return []
-    wanted = np.zeros(len(index.sizes), bool)
-    wanted[chosen] = True
-    which, owners = index.find(features.words)
-    spread = np.bincount(which, wanted[owners])
-    rarity = np.log1p(len(chosen) / np.maximum(spread, 1))[which]
-    scores = (np.bincount(owners, rarity, len(wanted)) / (index.sizes + 500))[chosen]
+    wanted, scores = np.zeros((2, len(index.sizes)))
+    wanted[chosen] = 1
+    postings, spread = index.find(features.words), np.zeros(len(features.words))
+    for which, owners in postings:
+        spread[which] += owners @ wanted[: owners.shape[1]]
+    rarity = np.log1p(len(chosen) / np.maximum(spread, 1))
+    for which, owners in postings:
+        scores[: owners.shape[1]] += owners.T @ rarity[which]
+    scores = scores[chosen] / (index.sizes[chosen] + 500)
     best = np.argsort(-scores, kind="stable")[:CANDIDATES]
     return [snapshot.keyframes[id] for id in chosen[best[scores[best] > 0]].tolist()]

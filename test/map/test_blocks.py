@@ -12,6 +12,7 @@ import torch
 from surveys import Surveyed, base_at
 
 from cbknn_slam_core import Config, InputError
+from cbknn_slam_core.estimation.attitude import Attitude
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.io.synthetic.path import pose
 from cbknn_slam_core.map.storage.map_writer import MapWriter
@@ -90,6 +91,9 @@ def test_after_every_kind_of_change_a_plain_copy_holds_the_map(surveyed, tmp_pat
         lambda: setattr(map.graph, "edges", map.graph.edges[100:]),
         lambda: setattr(map.graph, "poses", base_at(1) @ map.graph.poses),
         lambda: map.keyframes.update({2: replace(map.keyframes[2], image=map.keyframes[12].image)}),
+        lambda: map.graph.attitudes.update({3: Attitude(np.eye(3)[1], np.eye(3))}),
+        lambda: map.graph.attitudes.update({3: Attitude(np.eye(3)[2], np.eye(3))}),
+        lambda: map.graph.attitudes.clear(),
         lambda: map.touch(0),
     ]
     writer.write(path, map.blocks())

@@ -3,12 +3,13 @@
 import itertools
 import operator
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import astuple
 from pathlib import Path
 
 import numpy as np
 
+from cbknn_slam_core.estimation.attitude import Attitude
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.map.blocks import MapBlocks
 from cbknn_slam_core.map.keyframe import Keyframe
@@ -28,6 +29,7 @@ from cbknn_slam_core.map.storage.survey_entries import survey_entries
 from cbknn_slam_core.map.storage.zip_log import ZipLog
 
 Entries = Iterator[tuple[str, bytes | None]]
+Edges = tuple[Edge, ...]
 _IMAGES = "color.jpg", "depth.png"
 _MASK = "mask.bits"
 _FEATURES = "descriptors.u8", "points.f32"
@@ -57,7 +59,8 @@ class MapWriter:
         identity, and blocks by revision."""
         self._saved, self._manifest = MapSnapshot(), b""
         self._revisions: dict[int, int] = {}
-        self._records: dict[int, KeyframeRecord] = {}
+        self._records: dict[int, str] = {}
+        self._pairs: dict[int, str] = {}
         self._attitudes: dict[int, bytes] = {}
 
     def _update(self, log: ZipLog, map: MapBlocks) -> bool:
@@ -75,19 +78,17 @@ class MapWriter:
             or map.blocks[id].revision != self._revisions.get(id)
         ]
         self._records |= {id: _record(new.keyframes[id], id in new.surveys) for id in changed}
+        edge_entries = dict(_changed_edges(old.edges, new.edges))
+        for start, edges in edge_entries.items():
+            self._pairs[start] = ",".join(f"[{edge.a},{edge.b}]" for edge in edges)
         if (manifest := self._manifest_of(new)) != self._manifest:
             yield MANIFEST, manifest
         if new_file or not np.array_equal(new.poses, old.poses):
             yield "poses.f64", new.poses.astype("<f8").tobytes()
-        yield from _edge_entries(old.edges, new.edges)
-        attitudes = {
-            node: self._attitudes[node]
-            if each is old.attitudes.get(node)
-            else attitude_entry.packed({node: each})
-            for node, each in new.attitudes.items()
-        }
-        if new_file or attitudes != self._attitudes:
-            yield attitude_entry.ATTITUDES, b"".join(attitudes.values())
+        for start, edges in edge_entries.items():
+            rows = [(edge.T_a_b, edge.information, edge.travel) for edge in edges]
+            yield edges_name(start), np.array(rows, EDGE).tobytes() if rows else None
+        yield from self._attitude_entry(old.attitudes, new.attitudes, new_file)
         for id in changed:
             if (block := map.blocks[id]).revision != self._revisions.get(id):
                 yield (
@@ -102,26 +103,35 @@ class MapWriter:
                 yield f"{id}/{name}", None
             yield from survey_entries(id, old.surveys.get(id), None)
             del self._revisions[id], self._records[id]
-        self._saved, self._manifest, self._attitudes = new, manifest, attitudes
+        self._saved, self._manifest = new, manifest
+
+    def _attitude_entry(
+        self, old: Mapping[int, Attitude], new: Mapping[int, Attitude], new_file: bool
+    ) -> Entries:
+        changed = [node for node, attitude in new.items() if attitude is not old.get(node)]
+        self._attitudes |= {node: attitude_entry.packed({node: new[node]}) for node in changed}
+        if new_file or changed or len(new) != len(old):
+            yield attitude_entry.ATTITUDES, b"".join(map(self._attitudes.__getitem__, new))
 
     def _manifest_of(self, snapshot: MapSnapshot) -> bytes:
-        manifest = Manifest.model_construct(
+        """Its two long lists are put together from text that is kept between saves."""
+        head = Manifest.model_construct(
             format=FORMAT,
             version=VERSION,
             levelled=snapshot.levelled,
             segments=snapshot.segments.tolist(),
-            edges=[(edge.a, edge.b) for edge in snapshot.edges],
-            keyframes=[self._records[id] for id in snapshot.keyframes],
-        )
-        return manifest.model_dump_json().encode()
+        ).model_dump_json()
+        edges = ",".join(self._pairs[n] for n in range(0, len(snapshot.edges), EDGES_AN_ENTRY))
+        keyframes = ",".join(map(self._records.__getitem__, snapshot.keyframes))
+        return f'{head[:-1]},"edges":[{edges}],"keyframes":[{keyframes}]}}'.encode()
 
 
-def _edge_entries(old: tuple[Edge, ...], new: tuple[Edge, ...]) -> Entries:
+def _changed_edges(old: Edges, new: Edges) -> Iterator[tuple[int, Edges]]:
+    """The entries that differ, each by its first edge's index."""
     for start in range(0, max(len(old), len(new)), EDGES_AN_ENTRY):
         before, edges = (each[start : start + EDGES_AN_ENTRY] for each in (old, new))
         if len(before) != len(edges) or not all(map(operator.is_, before, edges)):
-            rows = [(edge.T_a_b, edge.information, edge.travel) for edge in edges]
-            yield edges_name(start), np.array(rows, EDGE).tobytes() if rows else None
+            yield start, edges
 
 
 def _keyframe_entries(old: Keyframe | None, new: Keyframe) -> Entries:
@@ -140,7 +150,7 @@ def _keyframe_entries(old: Keyframe | None, new: Keyframe) -> Entries:
         yield from zip((f"{new.id}/{name}" for name in names), contents, strict=True)
 
 
-def _record(keyframe: Keyframe, surveyed: bool) -> KeyframeRecord:
+def _record(keyframe: Keyframe, surveyed: bool) -> str:
     return KeyframeRecord(
         id=keyframe.id,
         stamp=keyframe.stamp,
@@ -153,4 +163,4 @@ def _record(keyframe: Keyframe, surveyed: bool) -> KeyframeRecord:
         surveyed=surveyed,
         masked=bool(keyframe.mask.any()),
         outdated=keyframe.outdated,
-    )
+    ).model_dump_json()

@@ -26,6 +26,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import zstandard
 
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.errors import InputError
@@ -39,6 +40,8 @@ from cbknn_slam_core.io.synthetic.sequence import CAMERA
 from cbknn_slam_core.slam import Slam
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "test"))
+import capture_layouts
+import left_bags
 import recordings
 
 SLOW_SECONDS = 10
@@ -133,6 +136,55 @@ def tum_file(name, content=None):
     return make
 
 
+def array(suffix):
+    def make(folder):
+        recordings.write_images(folder, FRAMES[:1])
+        capture_layouts.save_array(path := folder / f"depth/0.{suffix}", FRAMES[0].depth)
+        (folder / "K.txt").write_text(recordings.MATRIX)
+        return path, lambda: read_all(folder)
+
+    return make
+
+
+def capture(write, name):
+    def make(folder):
+        write(folder, FRAMES, capture_layouts.turning(FRAMES, 1, np.eye(4)))
+        return folder / name, lambda: read_all(folder)
+
+    return make
+
+
+def icl_nuim(folder):
+    capture_layouts.write_associations(folder, FRAMES)
+    (folder / "K.txt").write_text(recordings.MATRIX)
+    (folder / "traj0.gt.freiburg").write_text("".join(f"{n} {n} 0 0 0 0 0 1\n" for n in range(3)))
+    return folder / "associations.txt", lambda: read_all(folder)
+
+
+def zstd_image(folder):
+    path, make = folder / "message", recordings.BagBuilder()
+    path.write_bytes(left_bags.zstd_transport(recordings.units(FRAMES[0].depth), "16UC1"))
+    return path, lambda: decode_depth(make.compressed(path.read_bytes(), "zstd"))
+
+
+def viewer_recording(folder):
+    path = left_bags.write_viewer_recording(folder, FRAMES, compressed=False)
+    return path, lambda: read_all(path)
+
+
+def left_bag(kind, suffix=""):
+    """Without its end, or compressed, and without its metadata."""
+
+    def make(folder):
+        *_, last = left_bags.write_parts(folder, recordings.make_frames(8), kind, count=2)
+        data, path = last.read_bytes(), last.with_name(last.name + suffix)
+        last.unlink()
+        path.write_bytes(zstandard.compress(data) if suffix == ".zstd" else data[:-12_288])
+        return path, lambda: read_all(path.parent)
+
+    return make
+
+
 def settings(folder):
     path = folder / "settings.yaml"
     path.write_text("threads: 2\nsmoothing:\n  k0: 5\n  color: false\ndepth.max: 4.5\n")
@@ -219,15 +271,37 @@ KINDS = {
     "depth-png": image("depth/0.png"),
     "depth-tiff": image("depth/0.tiff", depth="depth/{}.tiff"),
     "depth-rvl": rvl,
+    "depth-exr": array("exr"),
+    "depth-npy": array("npy"),
+    "depth-npz": array("npz"),
+    "depth-zstd": zstd_image,
+    "record3d-metadata": capture(capture_layouts.write_record3d, "metadata.json"),
+    "stray-video": capture(capture_layouts.write_stray_scanner, "rgb.mp4"),
+    "stray-confidence": capture(capture_layouts.write_stray_scanner, "confidence/000001.png"),
+    "stray-odometry": capture(capture_layouts.write_stray_scanner, "odometry.csv"),
+    "stray-imu": capture(capture_layouts.write_stray_scanner, "imu.csv"),
+    "openloris-sensors": capture(capture_layouts.write_openloris, "sensors.yaml"),
+    "openloris-mounts": capture(capture_layouts.write_openloris, "trans_matrix.yaml"),
+    "openloris-odometry": capture(capture_layouts.write_openloris, "odom.txt"),
+    "openloris-imu": capture(capture_layouts.write_openloris, "d400_accelerometer.txt"),
+    "associations": icl_nuim,
     "index": tum_file("rgb.txt"),
     "ground-truth": tum_file("groundtruth.txt"),
     "intrinsics-text": tum_file("K.txt"),
     "intrinsics-json": tum_file("intrinsics.json", recordings.OPEN3D),
     "intrinsics-yaml": tum_file("ost.yaml", recordings.ROS_CALIBRATION),
+    "intrinsics-csv": tum_file("camera.csv", "fx,fy,cx,cy,width,height\n50,51,31.5,23.25,64,48\n"),
+    "intrinsics-orb-slam": tum_file("TUM2.yaml", capture_layouts.ORB_SLAM_2),
+    "intrinsics-kalibr": tum_file("camchain.yaml", capture_layouts.KALIBR),
     "settings": settings,
     "bag-ros1": bag("ros1", "*.bag"),
     "bag-sqlite3": bag("sqlite3", "*.db3"),
     "bag-mcap": bag("mcap", "*.mcap"),
+    "bag-cut-ros1": left_bag("ros1", ".active"),
+    "bag-cut-sqlite3": left_bag("sqlite3"),
+    "bag-cut-mcap": left_bag("mcap"),
+    "bag-zstd": left_bag("mcap", ".zstd"),
+    "bag-realsense": viewer_recording,
     "bag-metadata": bag("mcap", "metadata.yaml"),
     "map": saved_map(),
     "map-index": saved_map("map.json"),

@@ -46,7 +46,7 @@ class Section(BaseModel):
 
 
 class DepthConfig(Section):
-    min: float = setting(0.1, "Nearer depth is ignored, in metres.", 0.1, 10.0)
+    min: float = setting(0.05, "Nearer depth is ignored, in metres.", 0.02, 10.0)
     max: float = setting(6.0, "Farther depth is ignored, in metres.", 0.2, 60.0)
 
     @model_validator(mode="after")

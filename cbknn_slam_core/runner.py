@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from cbknn_slam_core.alignment.calibration.check import CalibrationCheck
 from cbknn_slam_core.alignment.pyramid import working_images
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.every_pixel import score_every_pixel, spread
@@ -33,6 +34,10 @@ from cbknn_slam_core.io.sequence import Sequence
 from cbknn_slam_core.slam import Slam
 
 _KEPT_VIEW_BYTES = 128 * 2**20
+_ADVICE = (
+    "record aligned depth, or add the depth camera's intrinsics (intrinsic_depth.txt in a folder)",
+    "calibrate the camera, or try --intrinsics {}",
+)
 Watcher = Callable[[Iterable[Any], int], Iterable[Any]]
 
 
@@ -62,6 +67,7 @@ class Run:
         self._online_poses = np.empty((len(self.indices), 4, 4))
         self._scored = {self.indices[n] for n in scored_indices(len(self.indices))}
         self._views: dict[int, Frame | None] = {}
+        self._calibration = CalibrationCheck(sequence.camera)
         self._seconds, self.complete = 0.0, False
 
     @property
@@ -115,6 +121,7 @@ class Run:
         if self._needs_first_pose:
             self._start_at(frame)
         result = self.slam.process(frame)
+        self._calibration.add(frame, result)
         self._needs_first_pose &= result.state == State.LOST
         self._index_by_stamp[frame.stamp] = index
         self.states.append((frame.stamp, result.state))
@@ -136,7 +143,11 @@ class Run:
         return {
             "used": list(report.used),
             "errors": {name: float(value) for name, value in report.errors.items()},
-            "faults": [*self.sequence.sensors.faults, *report.faults],
+            "faults": [
+                *self._calibration.faults(*_ADVICE),
+                *self.sequence.sensors.faults,
+                *report.faults,
+            ],
         }
 
     def _has_room(self) -> bool:

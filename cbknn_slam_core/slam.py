@@ -43,11 +43,14 @@ class Slam:
         self.set_camera(camera)
         self._threads = ThreadBudget(self.config.threads, self.config.schedule == "live")
         self._timed = Stopwatch()
+        near = self.config.depth.min
         self._backend = Backend(self.device, self._threads.tracker, urgent=True)
         self._mapper = MapWorker(
-            Backend(self.device, self._threads.mapper), self.config, self._timed
+            Backend(self.device, self._threads.mapper, near=near),
+            self.config,
+            self._timed,
         )
-        self._renderer = BlockRenderer(Backend(self.device, self._threads.reader))
+        self._renderer = BlockRenderer(Backend(self.device, self._threads.reader, near=near))
         self._writer = MapWriter()
         self._front_end = FrontEnd(self._backend, self.config, self._mapper)
         self._clock = FrameClock()

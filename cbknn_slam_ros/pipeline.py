@@ -14,6 +14,7 @@ from cbknn_slam_core.io.sensors.start import starting_pose
 from cbknn_slam_ros.control.initial_pose import InitialPose
 from cbknn_slam_ros.control.odometer import Odometer
 from cbknn_slam_ros.control.settings import NodeSettings
+from cbknn_slam_ros.inputs.calibration_watch import CalibrationWatch
 from cbknn_slam_ros.inputs.camera_input import Pair
 from cbknn_slam_ros.inputs.decoder import Decoder, depth_fault
 from cbknn_slam_ros.inputs.imu_input import ImuInput
@@ -64,6 +65,7 @@ class Pipeline:
         self._robot = Robot(node, settings, transforms)
         self._imu = ImuInput(node, self._robot, problems)
         self._scan = ScanOutput(node, settings, slam, problems)
+        self._calibration = CalibrationWatch()
         self._started = False
         self._initial_pose: InitialPose | None = None
         self._odometer, self._odometry_stamp = Odometer(), -np.inf
@@ -123,6 +125,8 @@ class Pipeline:
         result = self._slam.process(frame)
         self._output.publish(result, pair.color.header.stamp, mount, T_wheel)
         self._record(result, pair, frame, mount, founding)
+        for fault in self._calibration.faults(frame, result, camera):
+            self._problems.report(fault)
 
     def _map_is_empty(self) -> bool:
         return self._slam.statistics().keyframes == 0

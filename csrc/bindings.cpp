@@ -92,7 +92,7 @@ py::tuple align(Backend& backend, const Pyramid& image, const std::vector<Pyrami
 }
 
 void bind_values(py::module_& module) {
-  py::class_<Camera>(module, "Camera").def(py::init<float, float, float, float, int, int>());
+  py::class_<Camera>(module, "Camera").def(py::init<float, float, float, float, int, int, float>());
   py::class_<Smoothing>(module, "Smoothing")
       .def(py::init<int, float, float, float, bool, bool, bool>());
   py::class_<Adam>(module, "Adam")

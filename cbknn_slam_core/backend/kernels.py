@@ -14,6 +14,8 @@ from cbknn_slam_core.geometry.camera import Camera
 native: Any = import_module("cbknn_slam_core._native")
 
 CPU = torch.device("cpu")
+NEAR = 0.1
+"""Metres. The rasterizer's definition skips Gaussians that are nearer."""
 
 
 def cuda_problem(index: int = 0) -> str:
@@ -34,15 +36,19 @@ def open_kernels(device: torch.device, threads: int) -> Any:
     return native.cuda_backend(device.index or 0)
 
 
-def native_camera(camera: Camera) -> Any:
-    return native.Camera(camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height)
+def native_camera(camera: Camera, near: float = NEAR) -> Any:
+    pinhole = camera.fx, camera.fy, camera.cx, camera.cy
+    return native.Camera(*pinhole, camera.width, camera.height, near)
 
 
 class Backend:
     """Kernels with their own threads or CUDA stream. Use them inside `running()`."""
 
-    def __init__(self, device: torch.device, threads: int = 1, urgent: bool = False) -> None:
-        self.device = device
+    def __init__(
+        self, device: torch.device, threads: int = 1, urgent: bool = False, near: float = NEAR
+    ) -> None:
+        """A map from a close-range camera needs a `near` below the definition's."""
+        self.device, self.near = device, min(near, NEAR)
         self.kernels = open_kernels(device, threads)
         self._lock = threading.RLock()
         self._stream = None

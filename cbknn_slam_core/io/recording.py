@@ -10,6 +10,8 @@ import numpy as np
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.images import projector
+from cbknn_slam_core.io.images.depth_unit import DepthUnit
 from cbknn_slam_core.io.images.intrinsics import Intrinsics
 from cbknn_slam_core.io.images.rectify import Rectifier
 from cbknn_slam_core.io.sensors.streams import Sensors
@@ -38,35 +40,50 @@ class RawFrames(Protocol):
 
     def read(self, index: int) -> Frame: ...
 
-    def depth_unit(self) -> str: ...
+    def sample(self, index: int) -> Frame:
+        """The frame's depth, with colour of the right size."""
+        ...
+
+    def depth_unit(self) -> DepthUnit: ...
 
 
 class Recording:
     def __init__(
-        self, name: str, frames: RawFrames, calibrate: Callable[[Frame], Rectifier]
+        self, name: str, frames: RawFrames, calibrate: Callable[[list[Frame]], Rectifier]
     ) -> None:
-        """`calibrate` gets a typical raw frame, since intrinsics often come without a size."""
+        """`calibrate` gets a few typical raw frames, since intrinsics often come without a size."""
         samples = _typical_frames(frames)
-        self._frames, self._rectify = frames, calibrate(samples[0])
+        self._frames, self._rectify = frames, calibrate(samples)
         self._rectify(samples[0].rgb, samples[0].depth)  # refuses sizes that do not fit
         self.name, self.camera = name, self._rectify.camera
         self.ground_truth: Trajectory | None = None
         self.synthetic = False
         self.sensors = Sensors()
         self._stamps = [sample.stamp for sample in samples]
-        self.notes = [f"depth taken as {frames.depth_unit()}; {_median_distance(samples)}"]
+        distances = np.concatenate([frame.depth[::4, ::4].ravel() for frame in samples])
+        self.notes = [frames.depth_unit().vouch_for(distances)]
+        self._dotted = sum(projector.shows_dots(s.rgb) for s in samples) >= len(samples) / 3
+        self.notes += [projector.NOTE] * self._dotted
 
     def __len__(self) -> int:
         return len(self._frames)
 
     def read(self, index: int) -> Frame:
         frame = self._frames.read(index)
-        rgb, depth = self._rectify(frame.rgb, frame.depth)
+        rgb = projector.without_dots(frame.rgb) if self._dotted else frame.rgb
+        rgb, depth = self._rectify(rgb, frame.depth)
         return self.sensors.attach(replace(frame, rgb=rgb, depth=depth))
 
     def use_sensors(self, sensors: Sensors) -> None:
         sensors.check_against(min(self._stamps), max(self._stamps))
         self.sensors = sensors
+
+    def load_sensors(self, read: Callable[[], Sensors]) -> None:
+        """Those that came with a capture unasked: it is of use without them."""
+        try:
+            self.use_sensors(read())
+        except InputError as error:
+            self.sensors.faults.append(f"odometry and IMU are not used: {error}")
 
     def load_ground_truth(self, read: Callable[[], Trajectory]) -> None:
         """Truth is for scoring only, so a run goes on without it."""
@@ -82,11 +99,6 @@ class Recording:
             )
 
 
-def describe_unit(units_per_metre: float) -> str:
-    names = {1.0: "metres", 1000.0: "millimetres"}
-    return names.get(units_per_metre, f"{units_per_metre:g} units per metre")
-
-
 def _typical_frames(frames: RawFrames) -> list[Frame]:
     """A few frames of the commonest size, so that one bad image does not decide for all."""
     count = len(frames)
@@ -94,7 +106,7 @@ def _typical_frames(frames: RawFrames) -> list[Frame]:
     samples, errors = [], []
     for index in dict.fromkeys(indices):
         try:
-            samples.append(frames.read(index))
+            samples.append(frames.sample(index))
         except InputError as error:
             errors.append(str(error))
         if len(samples) == _SAMPLES:
@@ -103,11 +115,3 @@ def _typical_frames(frames: RawFrames) -> list[Frame]:
         raise InputError(f"no usable frame: {errors[0]}")
     sizes = Counter((frame.rgb.shape, frame.depth.shape) for frame in samples).most_common(1)[0][0]
     return [frame for frame in samples if (frame.rgb.shape, frame.depth.shape) == sizes]
-
-
-def _median_distance(samples: list[Frame]) -> str:
-    depth = np.concatenate([frame.depth[::4, ::4].ravel() for frame in samples])
-    if not depth.any():
-        return "the sampled depth images are empty"
-    median = np.format_float_positional(np.median(depth[depth > 0]), 3, fractional=False, trim="-")
-    return f"the median distance is {median} m"

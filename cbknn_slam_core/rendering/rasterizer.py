@@ -63,7 +63,7 @@ class Rasterizer:
         self._native.forward(
             block_table(self.backend, blocks, state_rows if for_backward else 0),
             T_camera_blocks,
-            native_camera(camera),
+            native_camera(camera, self.backend.near),
             _native_smoothing(smoothing),
             for_backward,
             self.backend.address(render, self._size),

@@ -2,11 +2,12 @@
 
 import torch
 
+from cbknn_slam_core.backend.kernels import NEAR
 from cbknn_slam_core.config import MAX_NEIGHBOURS
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.rendering.types import Gaussians, Smoothing, View
 
-NEAR, DILATION, FRUSTUM_SLACK, EPSILON, CELL = 0.1, 0.3, 0.15, 1e-6, 8
+DILATION, FRUSTUM_SLACK, EPSILON, CELL = 0.3, 0.15, 1e-6, 8
 MIN_ALPHA, MAX_ALPHA = 1 / 255, 0.99
 VISIBLE_TRANSMITTANCE, MIN_TRANSMITTANCE = 9e-3, 9e-5
 SURFACE_DEPTH, SOLID_ALPHA = 0.1, 0.25

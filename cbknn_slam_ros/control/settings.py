@@ -38,7 +38,9 @@ class NodeSettings(Section):
     qos: Literal["auto", "reliable", "best_effort"] = setting(
         "auto", "The reliability of the camera subscriptions; `auto` follows the publisher."
     )
-    sync_slop: float = setting(0.02, "Most seconds between the stamps of a pair.", 0.001, 0.5)
+    sync_slop: float = setting(
+        0.0, "Most seconds between the stamps of a pair; 0 follows the frame rate.", 0.0, 0.5
+    )
     rectified: bool = setting(False, "The images are undistorted already: use P, not K and D.")
     depth_scale: float = setting(
         0.0, "Depth units per metre; 0 takes integers as mm and floats as m.", 0.0, 1e6

@@ -5,20 +5,30 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
+from statistics import median_low
 from typing import Any
 
 from message_filters import ApproximateTimeSynchronizer, SimpleFilter
+from rclpy.duration import Duration
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
+from cbknn_slam_core.io.images.transports import without_transport
+from cbknn_slam_core.io.pairing import MAX_GAP_S
 from cbknn_slam_ros.control.settings import NodeSettings
+from cbknn_slam_ros.inputs.encodings import Encodings
 from cbknn_slam_ros.inputs.subscription import MatchedSubscription
 from cbknn_slam_ros.runtime.clock import JUMP, ImageClock, every
 from cbknn_slam_ros.runtime.problems import Problems
 
 _COLOR, _DEPTH = 0, 1
 _QUEUE = 15
+_SLOP_SHARE = 0.6
+"""Of the frame period: room for unsynchronised streams, but not for the next frame."""
+_FIRST_SLOP = 0.015
+"""Seconds, until the period is known: under that of 60 Hz."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class Pair:
     info: CameraInfo
     arrival: float
     """By the steady clock."""
+    depth_info: CameraInfo | None = None
 
 
 class CameraInput:
@@ -60,11 +71,19 @@ class CameraInput:
         self.info = MatchedSubscription(
             node, "camera_info_topic", CameraInfo, lambda _: None, qos, latched=True
         )
+        beside = without_transport(self.depth.topic).rpartition("/")[0] + "/camera_info"
+        self._depth_info = self.info
+        if beside != self.info.topic:
+            self._depth_info = MatchedSubscription(
+                node, "depth_topic", CameraInfo, lambda _: None, "auto", latched=True, topic=beside
+            )
+        self.encodings = Encodings(node)
         every(node, 0.25, self._follow_publishers)
 
     def _follow_publishers(self) -> None:
-        for subscription in self.color, self.depth, self.info:
+        for subscription in self.color, self.depth, self.info, self._depth_info:
             subscription.follow_publisher()
+        self.encodings.tidy()
 
     def _restart_pairing(self) -> None:
         """A full queue drops its oldest stamp: after a jump back, every new message."""
@@ -72,8 +91,10 @@ class CameraInput:
             stamps.clear()
         self._paired_stamp = -float("inf")
         self._inlets = [SimpleFilter(), SimpleFilter()]
-        pairing = ApproximateTimeSynchronizer(self._inlets, queue_size=_QUEUE, slop=self._slop)
-        pairing.registerCallback(self._paired)
+        self._pairing = ApproximateTimeSynchronizer(
+            self._inlets, queue_size=_QUEUE, slop=self._slop or _FIRST_SLOP
+        )
+        self._pairing.registerCallback(self._paired)
 
     def _add(self, stream: int, message: Any) -> None:
         stamp, earlier = stamp_seconds(message.header.stamp), self.stamps[stream]
@@ -91,7 +112,14 @@ class CameraInput:
             self.offsets.append((apart, abs(stamp - other[-1])))
         if stream == _COLOR:
             self._clock.note_image(stamp)
+        if not self._slop and (period := self._frame_period()):
+            self._pairing.slop = Duration(seconds=min(_SLOP_SHARE * period, MAX_GAP_S))
         self._inlets[stream].signalMessage(message)
+
+    def _frame_period(self) -> float | None:
+        """The faster stream's."""
+        steps = ([b - a for a, b in pairwise(stamps) if b > a] for stamps in self.stamps)
+        return min((median_low(each) for each in steps if each), default=None)
 
     def _paired(self, color: Any, depth: Any) -> None:
         stamp, self.pair_arrival = stamp_seconds(color.header.stamp), time.monotonic()
@@ -104,4 +132,6 @@ class CameraInput:
         elif self.info.latest is not None:
             self._paired_stamp = stamp
             self.pairs += 1
-            self._on_pair(Pair(color, depth, self.info.latest, self.pair_arrival))
+            self._on_pair(
+                Pair(color, depth, self.info.latest, self.pair_arrival, self._depth_info.latest)
+            )

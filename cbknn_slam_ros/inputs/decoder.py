@@ -1,5 +1,6 @@
 """A pair of image messages to an undistorted frame, or the reason why not."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -9,6 +10,7 @@ from cbknn_slam_core import Camera, Frame
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.io.images import projector
 from cbknn_slam_core.io.images.image_codec import decode_rgb
 from cbknn_slam_core.io.images.image_messages import (
     calibration_from_info,
@@ -16,7 +18,7 @@ from cbknn_slam_core.io.images.image_messages import (
     decode_depth,
     stamp_seconds,
 )
-from cbknn_slam_core.io.images.rectify import Calibration, Rectifier
+from cbknn_slam_core.io.images.rectify import Calibration, Rectifier, aligned_lens
 from cbknn_slam_ros.control.settings import NodeSettings
 from cbknn_slam_ros.inputs.camera_input import Pair
 from cbknn_slam_ros.inputs.transforms import Transforms
@@ -25,36 +27,52 @@ from cbknn_slam_ros.messages import frame_of
 _LEAST_USABLE_DEPTH = 0.05
 _PLAUSIBLE_DEPTH = (0.03, 30.0)
 """Metres that some depth camera can measure."""
-_ALIGN = (
+HOW_TO_ALIGN = (
     "turn on the driver's alignment and use that topic "
     "(RealSense: align_depth.enable:=true; Orbbec: depth_registration:=true)"
 )
+_DOTTED_FRAMES = 150
+"""For which the dots' removal goes on after they were seen, so that the images stay alike."""
 
 
 class Decoder:
     def __init__(self, settings: NodeSettings, transforms: Transforms) -> None:
         self._settings, self._transforms = settings, transforms
         self._mask = _read_mask(settings.mask_path) if settings.mask_path else None
-        self._calibration: Calibration | None = None
+        self._lenses: tuple[Calibration, Calibration | None] | None = None
+        self._dotted_frames = 0
 
     def decode(self, pair: Pair) -> tuple[Frame, Camera]:
         rgb = decode_color(pair.color)
         depth = decode_depth(pair.depth, self._settings.depth_scale or None)
-        self._check_alignment(pair, rgb, depth)
         calibration = calibration_from_info(pair.info, self._settings.rectified)
-        if calibration != self._calibration:
-            self._rectifier, self._calibration = Rectifier(calibration), calibration
-        rgb, depth = self._rectifier(rgb, self._masked(depth))
+        lenses = calibration, aligned_lens(calibration, self._stated_lens(pair), depth)
+        self._check_alignment(pair, rgb, depth, fits=lenses[1] is not None)
+        if lenses != self._lenses:
+            self._rectifier, self._lenses = Rectifier(*lenses), lenses
+        rgb, depth = self._rectifier(self._without_dots(rgb), self._masked(depth))
         stamp, depth_stamp = (stamp_seconds(each.header.stamp) for each in (pair.color, pair.depth))
         return Frame(stamp, rgb, depth, depth_stamp), calibration.camera
 
-    def _check_alignment(self, pair: Pair, rgb: np.ndarray, depth: np.ndarray) -> None:
+    def _stated_lens(self, pair: Pair) -> Calibration | None:
+        """Drivers publish nonsense beside depth, which aligned depth can do without."""
+        if pair.depth_info is not None and not self._settings.assume_aligned:
+            with suppress(InputError):
+                return calibration_from_info(pair.depth_info, self._settings.rectified)
+        return None
+
+    def _without_dots(self, rgb: np.ndarray) -> np.ndarray:
+        found = projector.shows_dots(rgb)
+        self._dotted_frames = _DOTTED_FRAMES if found else max(0, self._dotted_frames - 1)
+        return projector.without_dots(rgb) if self._dotted_frames else rgb
+
+    def _check_alignment(self, pair: Pair, rgb: np.ndarray, depth: np.ndarray, fits: bool) -> None:
         color_frame, depth_frame = frame_of(pair.color), frame_of(pair.depth)
-        if rgb.shape[:2] != depth.shape:
+        if rgb.shape[:2] != depth.shape and not fits:
             raise InputError(
                 f"depth is not aligned: it is {depth.shape[1]}x{depth.shape[0]} and colour is "
                 f"{rgb.shape[1]}x{rgb.shape[0]}, in the frames {depth_frame!r} and "
-                f"{color_frame!r}; {_ALIGN}"
+                f"{color_frame!r}; {HOW_TO_ALIGN}"
             )
         if self._settings.assume_aligned or not color_frame or not depth_frame:
             return
@@ -62,7 +80,7 @@ class Decoder:
         if offset is None or se3.distance(offset[0]) > 1e-3 or se3.angle(offset[0]) > 1e-3:
             raise InputError(
                 f"depth is not aligned: it is in {depth_frame!r} and colour in {color_frame!r}; "
-                f"{_ALIGN}, or set assume_aligned:=true if only the name is wrong"
+                f"{HOW_TO_ALIGN}, or set assume_aligned:=true if only the name is wrong"
             )
 
     def _masked(self, depth: np.ndarray) -> np.ndarray:

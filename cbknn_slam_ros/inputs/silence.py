@@ -6,21 +6,24 @@ import time
 import numpy as np
 from rclpy.node import Node
 from rclpy.qos import ReliabilityPolicy
+from sensor_msgs.msg import CompressedImage, Image
 
+from cbknn_slam_core.io.images.image_messages import NO_VIEW, holds_depth
 from cbknn_slam_ros.inputs.camera_input import CameraInput
 from cbknn_slam_ros.inputs.subscription import MatchedSubscription
 from cbknn_slam_ros.runtime.clock import SAME_CLOCK
 
 _QUIET = 2.0
 _IMAGE, _COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+_CLASSES = {_IMAGE: Image, _COMPRESSED: CompressedImage}
 
 
 def causes(node: Node, camera: CameraInput) -> list[str]:
     now = time.monotonic()
     quiet = [each for each in (camera.color, camera.depth) if now - each.arrival > _QUIET]
-    found = [_unheard(node, each) for each in quiet if not _warming_up(each)]
+    found = [_unheard(node, camera, each) for each in quiet if not _warming_up(each)]
     if camera.info.latest is None and not _warming_up(camera.info):
-        found.append(f"no CameraInfo: {_unheard(node, camera.info)}")
+        found.append(f"no CameraInfo: {_unheard(node, camera, camera.info)}")
     if not quiet and now - camera.pair_arrival > _QUIET and all(camera.stamps):
         found.append(_unpaired(camera))
     return found
@@ -31,10 +34,10 @@ def _warming_up(subscription: MatchedSubscription) -> bool:
     return recent and bool(subscription.publishers())
 
 
-def _unheard(node: Node, subscription: MatchedSubscription) -> str:
+def _unheard(node: Node, camera: CameraInput, subscription: MatchedSubscription) -> str:
     topic, publishers = subscription.topic, subscription.publishers()
     if not publishers:
-        return f"nothing publishes {topic}: {_suggestion(node, subscription)}"
+        return f"nothing publishes {topic}: {_suggestion(node, camera, subscription)}"
     offered, wanted = publishers[0].topic_type, _type_name(subscription)
     if offered != wanted:
         fix = f"set {subscription.parameter}"
@@ -51,23 +54,28 @@ def _unheard(node: Node, subscription: MatchedSubscription) -> str:
     )
 
 
-def _suggestion(node: Node, subscription: MatchedSubscription) -> str:
+def _suggestion(node: Node, camera: CameraInput, subscription: MatchedSubscription) -> str:
     parameter, wanted = subscription.parameter, _type_name(subscription)
-    if similar := _most_similar(node, subscription, wanted):
+    if similar := _most_similar(node, camera, subscription, wanted):
         return f"{similar} exists; set {parameter}:={similar}"
-    if wanted == _IMAGE and (similar := _most_similar(node, subscription, _COMPRESSED)):
+    if wanted == _IMAGE and (similar := _most_similar(node, camera, subscription, _COMPRESSED)):
         switch = _compressed_parameter(subscription)
         return f"{similar} exists; set {parameter}:={similar} and {switch}:=true"
     return f"start the camera or the bag, with the same ROS_DOMAIN_ID, or set {parameter}"
 
 
-def _most_similar(node: Node, subscription: MatchedSubscription, kind: str) -> str | None:
+def _most_similar(
+    node: Node, camera: CameraInput, subscription: MatchedSubscription, kind: str
+) -> str | None:
     wants_depth = subscription.parameter == "depth_topic"
     topics = [
         topic
         for topic, kinds in node.get_topic_names_and_types()
-        if kind in kinds and "/slam/render/" not in topic and node.count_publishers(topic)
-        if ("depth" in topic.lower()) == wants_depth
+        if kind in kinds and not NO_VIEW.search(topic) and node.count_publishers(topic)
+        if holds_depth(
+            topic, camera.encodings.of(topic, _CLASSES[kind]) if kind in _CLASSES else ""
+        )
+        == wants_depth
     ]
 
     def merit(topic: str) -> tuple[bool, float]:

@@ -38,13 +38,18 @@ class MatchedSubscription:
         callback: Callable[[Any], None],
         reliability: str,
         latched: bool = False,
+        topic: str | None = None,
     ) -> None:
-        """With `latched`, also fetch the last message from a publisher that keeps it."""
+        """With `latched`, also fetch the last message from a publisher that keeps it.
+
+        `topic` is for one that follows from the parameter, and is not named by it.
+        """
         self.parameter, self.kind = parameter, kind
         self.latest: Any = None
         self.arrival = self.unpublished_at = -float("inf")
         """By the steady clock: the latest message, and the last time without a publisher."""
-        self._node, self._callback, self._name = node, callback, checked_topic(node, parameter)
+        self._node, self._callback = node, callback
+        self._name = topic or checked_topic(node, parameter)
         self._reliability, self._latched = reliability, latched
         self._subscribe(reliable=reliability != "best_effort", durable=False)
         self.topic: str = self._subscription.topic_name

@@ -5,7 +5,7 @@
 
 namespace cbknn::CBKNN_TARGET {
 
-constexpr float kNear = 0.1f, kDilation = 0.3f, kFrustumSlack = 0.15f;
+constexpr float kDilation = 0.3f, kFrustumSlack = 0.15f;
 
 // Inclusive pixel bounds, within the image rounded up to whole cells. They always hold the pixel
 // of the centre, so that a tile's splats suffice to count the centres in its cells.
@@ -34,7 +34,8 @@ class Projection {
     const F largest = maximum(magnitude(scale.x), maximum(magnitude(scale.y), magnitude(scale.z)));
     const F sigmas = select(gaussians_[kOpacity] > 1.0f, 12.5f, 3.4f);
     const F reach = sigmas * lever * largest * inverse_z_ + 2.0f * kCell;
-    return (point_.z > kNear) & (u_ > -reach) & (u_ < w + reach) & (v_ > -reach) & (v_ < h + reach);
+    return (point_.z > camera_.near) & (u_ > -reach) & (u_ < w + reach) & (v_ > -reach) &
+           (v_ < h + reach);
   }
 
   // Returns which Gaussians reach the image; the others' results are meaningless.
@@ -57,7 +58,7 @@ class Projection {
     bounds.right = round_down(clamp(u_ + x, -1.0f, width - 1));
     bounds.top = -round_down(-clamp(v_ - y, 0.0f, height));
     bounds.bottom = round_down(clamp(v_ + y, -1.0f, height - 1));
-    return (point_.z > kNear) & finite(checksum) & (bounds.left <= bounds.right) &
+    return (point_.z > camera_.near) & finite(checksum) & (bounds.left <= bounds.right) &
            (bounds.top <= bounds.bottom);
   }
 

@@ -15,10 +15,11 @@ namespace cbknn {
 struct Camera {
   float fx, fy, cx, cy;
   int width, height;
+  float near = 0.1f;  // Gaussians that are nearer are not rendered
 
   CBKNN_HD int pixels() const { return width * height; }
   CBKNN_HD Camera halved() const {
-    return {fx / 2, fy / 2, (cx - 0.5f) / 2, (cy - 0.5f) / 2, width / 2, height / 2};
+    return {fx / 2, fy / 2, (cx - 0.5f) / 2, (cy - 0.5f) / 2, width / 2, height / 2, near};
   }
 };
 

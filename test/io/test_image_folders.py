@@ -125,7 +125,7 @@ def test_a_stated_depth_scale_is_used_unless_the_user_gives_one(tmp_path):
     [
         (FRAMES[0].rgb, "colourised"),
         (FRAMES[0].rgb[..., 0], "8 bits"),
-        (units(FRAMES[0].depth[::2, ::2]), "colour is 64x48 but depth is 32x24"),
+        (units(FRAMES[0].depth[::3, ::2]), "64x48 but depth is 32x16.*intrinsic_depth.txt"),
     ],
 )
 def test_unusable_depth_is_refused_with_the_reason(tmp_path, image, cause):

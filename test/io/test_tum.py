@@ -72,17 +72,18 @@ def test_resized_freiburg_images_need_intrinsics(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (None, "cannot read .*depth.txt"),
+        (None, "depth.txt is missing"),
         (b"# nothing\n", "depth.txt lists no images"),
         (b"1.0 a.png\nnan b.png\n", "depth.txt, line 2"),
         (b"1305031452,791720 a.png\n", "depth.txt, line 1"),
         ("1.0 a.png".encode("utf-16"), "not UTF-8"),
         (b"7.0 a.png\n", "s apart"),
-        (f"{START} a.png\n".encode(), "no usable frame: cannot read .*a.png"),
+        (f"{START} a.png\n".encode(), "'a.png', are missing"),
     ],
 )
 def test_a_bad_index_is_refused_with_its_cause(folder, content, cause):
     (folder / "depth.txt").unlink()
+    (folder / "depth").rename(folder / "elsewhere")  # or the images would be paired by name
     if content:
         (folder / "depth.txt").write_bytes(content)
     with pytest.raises(InputError, match=cause):

@@ -130,7 +130,8 @@ class Rig:
     def until(self, condition, meanwhile=None, pause=0.01):
         deadline = time.monotonic() + PATIENCE
         while not (value := condition()):
-            assert self.process.poll() is None, f"the node has ended:\n{self.log()}"
+            ended = self.process and self.process.poll() is not None
+            assert not ended, f"the node has ended:\n{self.log()}"
             assert self._thread.is_alive(), "the rig's executor has failed"
             assert time.monotonic() < deadline, f"gave up; {self.status()}\n{self.log()}"
             if meanwhile:

@@ -72,6 +72,12 @@ def test_no_publisher_but_a_similar_topic(rig, new_driver):
     says(driver, f"set depth_topic:={rig.namespace}/cam/aligned_depth_to_color/image_raw")
 
 
+def test_depth_is_found_by_its_encoding_under_any_name(rig, new_driver):
+    driver = new_driver(topics=("oak/left/image_raw", "oak/stereo/image_raw"))
+    says(driver, f"set depth_topic:={rig.namespace}/oak/stereo/image_raw")
+    says(driver, f"set rgb_topic:={rig.namespace}/oak/left/image_raw")
+
+
 def test_only_a_compressed_topic(rig, new_driver):
     new_driver(topics=("rgb/image/compressed",), kinds=(CompressedImage, Image))
     rig.says(f"set rgb_topic:={rig.namespace}/rgb/image/compressed and rgb_compressed:=true")
@@ -116,9 +122,9 @@ def test_depth_in_another_frame(rig, new_driver):
     assert "align_depth.enable:=true" in says(new_driver(), text, depth_header(0, "depth_optical"))
 
 
-def test_depth_of_another_size(new_driver):
-    halved = depth_image(lambda metres: metres[::2, ::2], "32FC1")
-    text = "depth is not aligned: it is 160x120 and colour is 320x240"
+def test_depth_of_another_shape(new_driver):
+    halved = depth_image(lambda metres: metres[::3, ::2], "32FC1")
+    text = "depth is not aligned: it is 160x80 and colour is 320x240"
     assert OPTICAL in says(new_driver(), text, halved)
 
 

@@ -11,6 +11,7 @@ from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.io.bag.storage import Bag, Record
 from cbknn_slam_core.io.bag.topics import Stream
 from cbknn_slam_core.io.files.text_file import located
+from cbknn_slam_core.io.images.depth_unit import MILLIMETRES, DepthUnit
 from cbknn_slam_core.io.images.image_messages import (
     decode_color,
     decode_depth,
@@ -18,7 +19,6 @@ from cbknn_slam_core.io.images.image_messages import (
     stamp_seconds,
 )
 from cbknn_slam_core.io.pairing import pair_by_stamp
-from cbknn_slam_core.io.recording import describe_unit
 
 _RECENT_MESSAGES = 12
 _READ_ON_NS = 500_000_000
@@ -60,15 +60,14 @@ class BagFrames:
         """Forget the place in the bag, after something else has read from it."""
         self._recent.clear()
 
-    def depth_unit(self) -> str:
+    def sample(self, index: int) -> Frame:
+        return self.read(index)
+
+    def depth_unit(self) -> DepthUnit:
+        if self._depth_scale:
+            return DepthUnit(self._depth_scale)
         floats = encoding_of(self._depth.first).endswith("FC1")
-        return (
-            describe_unit(self._depth_scale)
-            if self._depth_scale
-            else "metres"
-            if floats
-            else "millimetres"
-        )
+        return DepthUnit(1.0 if floats else MILLIMETRES, assumed=True)
 
     def _list_entries(self) -> list[_Entry]:
         entries, damaged = [], 0

@@ -1,8 +1,10 @@
-"""The messages of a ROS 1, sqlite3 or MCAP bag."""
+"""The messages of a ROS 1, sqlite3 or MCAP bag, in one file or in several."""
 
+import tempfile
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +12,11 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.io.bag import bag_files
+from cbknn_slam_core.io.bag.recovery.ros1_file import Ros1File
+from cbknn_slam_core.io.bag.recovery.scanned import ScannedFile
+from cbknn_slam_core.io.bag.recovery.sqlite_file import SqliteFile, write_ahead_log
+from cbknn_slam_core.io.files.compression import ZSTD_MAGIC, inflate, unpack_zstd
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
@@ -19,6 +26,8 @@ IMU = "sensor_msgs/msg/Imu"
 ODOMETRY = "nav_msgs/msg/Odometry"
 TF = "tf2_msgs/msg/TFMessage"
 GROUND_TRUTH_TOPIC = "/ground_truth"
+_MAX_SEAM_NS = 5 * 10**9
+"""Between the parts of one recording."""
 
 
 class Record(NamedTuple):
@@ -34,18 +43,19 @@ class Bag:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._ros1 = path.suffix == ".bag" and not path.is_dir()
+        self.notes: list[str] = []
+        """What could not be read."""
+        files = bag_files.find_bag_files(path)
+        self._ros1 = bag_files.kind_of(files[0]) == ".bag"
         self._types = get_typestore(Stores.ROS1_NOETIC if self._ros1 else Stores.ROS2_HUMBLE)
         self._types.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF))
-        if path.suffix == ".db3" or any(path.glob("*.db3")):
-            check_sqlite_path(path)
-        with self._refusing_damage():
-            self._reader = rosbag1.Reader(path) if self._ros1 else rosbag2.Reader(path)
-            self._reader.open()
-        weakref.finalize(self, self._reader.close)
+        self._open = ExitStack()
+        weakref.finalize(self, self._open.close)
+        self._parts = self._open_parts(files)
         self.topics = {
             connection.topic: connection.msgtype.replace("tf/msg/tfMessage", TF)
-            for connection in self._reader.connections
+            for part in self._parts
+            for connection in part.connections
             if connection.msgcount
         }
         """The type of each topic that has messages."""
@@ -55,20 +65,79 @@ class Bag:
 
     def records(self, *topics: str, start: int | None = None) -> Iterator[Record]:
         """In the order of recording. Beginning another pass ends the one before."""
-        connections = [each for each in self._reader.connections if each.topic in topics]
-        if not connections:
-            return
-        with self._refusing_damage():
-            for connection, time, data in self._reader.messages(connections, start):
-                yield Record(connection.topic, time, self._deserialize(connection.topic, data))
+        with _refusing_damage(self.path):
+            for part in self._parts:
+                if connections := [each for each in part.connections if each.topic in topics]:
+                    for each, time, data in part.messages(connections, start):
+                        yield Record(each.topic, time, self._deserialize(each.topic, data))
 
     def messages(self, topic: str) -> Iterator[Any]:
         """The undamaged ones."""
         return (record.message for record in self.records(topic) if record.message is not None)
 
+    def _open_parts(self, files: list[Path]) -> list[Any]:
+        parts, faults = {}, []
+        for file in files:
+            try:
+                parts[bag_files.part_number(file), file] = self._open_file(file)
+            except InputError as error:
+                faults.append(str(error))
+        if not parts:
+            raise InputError(faults[0])
+        self.notes += [f"left out: {fault}" for fault in faults]
+        if self.path.is_dir() and (missing := bag_files.count_missing(self.path, files)):
+            self.notes.append(f"{missing} of the bag's {len(files) + missing} files are missing")
+        vouched = (self.path / bag_files.METADATA).exists()
+        for ((a, _), before), ((b, _), after) in pairwise(parts.items()):
+            follows = b > a and after.end_time > before.end_time
+            seamless = b > a + 1 or after.start_time - before.end_time < _MAX_SEAM_NS
+            if not (vouched or (follows and seamless)):
+                raise bag_files.several_bags(self.path, files)
+        return list(parts.values())
+
+    def _open_file(self, file: Path) -> Any:
+        name, kind = file, bag_files.kind_of(file)
+        if file.suffix == ".zstd":
+            folder = self._open.enter_context(tempfile.TemporaryDirectory())
+            unpack_zstd(name, file := Path(folder, f"unpacked{kind}"))
+        try:
+            with _refusing_damage(name):
+                if kind == ".db3" and (write_ahead_log(file) or not suits_sqlite(file)):
+                    return self._scan(file, name)
+                reader = rosbag1.Reader(file) if self._ros1 else rosbag2.Reader(file)
+                reader.open()
+        except InputError:
+            with _refusing_damage(name):
+                scanned = self._scan(file, name)
+            seconds = (scanned.end_time - scanned.start_time) / 1e9
+            self.notes.append(
+                f"{name.name} was cut off or is damaged: the {seconds:.1f} s that are whole were "
+                f"read, and {(scanned.size - scanned.whole) / 1e6:.2f} of its "
+                f"{scanned.size / 1e6:.2f} MB were not"
+            )
+            return scanned
+        self._open.callback(reader.close)
+        return reader
+
+    def _scan(self, file: Path, name: Path) -> ScannedFile:
+        from cbknn_slam_core.io.bag.recovery.mcap_file import McapFile
+
+        kinds: dict[str, Callable[[Path], ScannedFile]] = {
+            ".bag": Ros1File,
+            ".db3": SqliteFile,
+            ".mcap": McapFile,
+        }
+        scanned = kinds[str(bag_files.kind_of(name))](file)
+        self._open.callback(scanned.close)
+        if not any(each.msgcount for each in scanned.connections):
+            raise InputError(f"none of its {scanned.size} bytes make up a whole message")
+        return scanned
+
     def _deserialize(self, topic: str, data: bytes) -> Any:
         try:
             if not self._ros1:
+                # rosbag2 and the RealSense SDK can compress each message. CDR begins with 0.
+                data = inflate(data, "zstd") if data[:4] == ZSTD_MAGIC else data
                 return self._types.deserialize_cdr(data, self.topics[topic])
             # This form lets bytes follow the standard fields, as in the RealSense SDK's bags.
             definition = self._types.get_msgdef(self.topics[topic])
@@ -76,16 +145,16 @@ class Bag:
         except Exception:
             return None
 
-    @contextmanager
-    def _refusing_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # rosbags passes on whatever its decompressors and sqlite raise
-            reason = " ".join(str(error).split())[:200] or "it is damaged"
-            raise InputError(f"cannot read the bag {self.path}: {reason}") from None
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # rosbags passes on whatever its decompressors and sqlite raise
+        reason = " ".join(str(error).split())[:200] or "it is damaged"
+        raise InputError(f"cannot read the bag {path}: {reason}") from None
 
 
-def check_sqlite_path(path: Path) -> None:
+def suits_sqlite(path: Path) -> bool:
     """rosbags hands the path to sqlite as a URI, in which these characters name another file."""
-    if any(character in str(path) for character in "#?%"):
-        raise InputError(f"{path}: the path of an sqlite3 bag cannot hold '#', '?' or '%'")
+    return not any(character in str(path) for character in "#?%")

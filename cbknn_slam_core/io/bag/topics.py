@@ -9,13 +9,15 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.bag.storage import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, Bag
 from cbknn_slam_core.io.images.image_messages import (
     DEPTH_ENCODINGS,
+    INFRARED,
+    NO_VIEW,
     decode_color,
     decode_depth,
     encoding_of,
+    holds_depth,
 )
+from cbknn_slam_core.io.images.transports import without_transport
 from cbknn_slam_core.io.recording import InputOptions
-
-_NEITHER = re.compile(r"(?i)infra|(?<![a-z])ir(?![a-z])|confidence|disparity|slam/render/")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Stream:
     @property
     def name(self) -> str:
         """The topic without its transport."""
-        return re.sub(r"/compressed(Depth)?$", "", self.topic)
+        return without_transport(self.topic)
 
     @property
     def size(self) -> tuple[int, int] | None:
@@ -43,11 +45,7 @@ class Stream:
 
     @property
     def is_depth(self) -> bool:
-        """By its name too, so that 8-bit depth is refused for what it is."""
-        named = re.search(r"(?i)depth(?!ai|_?cam)", self.topic) and not re.search(
-            r"(?i)depth.*/(colou?r|rgb)|(rgb|colou?r)_to_depth", self.topic
-        )
-        return encoding_of(self.first) in DEPTH_ENCODINGS or bool(named)
+        return holds_depth(self.topic, encoding_of(self.first))
 
     @property
     def rectified(self) -> bool:
@@ -93,11 +91,12 @@ def _candidates(bag: Bag, streams: list[Stream], wanted: str | None, depth: bool
         found = [stream for stream in streams if stream.topic.lstrip("/") == wanted.lstrip("/")]
     else:
         found = [stream for stream in streams if stream.is_depth == depth]
-        usual = [stream for stream in found if not _NEITHER.search(stream.topic)]
-        found = usual if depth else usual or found
+        found = [stream for stream in found if not NO_VIEW.search(stream.topic)]
+        found = [stream for stream in found if not INFRARED.search(stream.topic)] or found
     if not found:
         missing = f"image topic {wanted}" if wanted else "depth topic" if depth else "colour topic"
-        raise InputError(f"{bag.path} has no {missing}; its image topics: {_listed(streams)}")
+        known = "; ".join([_listed(streams), *bag.notes[:1]])
+        raise InputError(f"{bag.path} has no {missing}; its image topics: {known}")
     return found
 
 
@@ -107,7 +106,7 @@ def _rank(color: Stream, depth: Stream) -> tuple[int, ...]:
     return (
         shared_length(_camera_of(depth), color.topic) == len(_camera_of(depth)),
         encoding_of(depth.first) in DEPTH_ENCODINGS,
-        encoding not in ("mono8", "8UC1"),
+        encoding not in ("mono8", "8UC1", "mono16", "16UC1"),
         color.frame == depth.frame,
         depth.says_aligned,
         not encoding.startswith("bayer"),
@@ -116,6 +115,9 @@ def _rank(color: Stream, depth: Stream) -> tuple[int, ...]:
         color.topic == color.name,
         depth.topic == depth.name,
         depth.topic.endswith("Depth"),
+        color.topic.endswith("/zstd"),  # lossless
+        depth.topic.endswith("/zstd"),
+        bool(re.search("(?i)infra(red_)?1|left", color.topic)),  # the one that depth is seen from
     )
 
 

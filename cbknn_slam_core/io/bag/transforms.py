@@ -7,6 +7,7 @@ import numpy as np
 
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.bag import realsense_sdk
 from cbknn_slam_core.io.bag.storage import GROUND_TRUTH_TOPIC, Bag
 from cbknn_slam_core.io.bag.tf_tree import TfTree, pose_row
 from cbknn_slam_core.io.bag.topics import Stream
@@ -26,6 +27,9 @@ def read_ground_truth(bag: Bag) -> Trajectory:
 
 def depth_offset(bag: Bag, tree: TfTree, color: Stream, depth: Stream) -> np.ndarray | None:
     """T_color_depth, if the bag has it."""
+    T_color, T_depth = (realsense_sdk.stream_from_reference(bag, each) for each in (color, depth))
+    if T_color is not None and T_depth is not None:
+        return T_color @ se3.inverse(T_depth)
     # The RealSense SDK stores each stream's T_stream_reference on a topic of its own.
     sdk = [stream.topic.replace("/image/data", "/tf/0") for stream in (color, depth)]
     if all(bag.topics.get(topic) == "geometry_msgs/msg/Transform" for topic in sdk):

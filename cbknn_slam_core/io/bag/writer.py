@@ -23,7 +23,7 @@ from cbknn_slam_core.io.bag.storage import (
     IMU,
     POSE,
     TF,
-    check_sqlite_path,
+    suits_sqlite,
 )
 from cbknn_slam_core.io.files.atomic import make_writable_folder
 from cbknn_slam_core.io.files.trajectory_file import trajectory_rows
@@ -58,7 +58,8 @@ def write_bag(
     sensors: Sensors | None = None,
 ) -> int:
     """Returns the number of frames. The bag appears whole or not at all."""
-    check_sqlite_path(path.absolute())
+    if not suits_sqlite(path.absolute()):
+        raise InputError(f"{path}: the path of a new sqlite3 bag cannot hold '#', '?' or '%'")
     if path.exists():
         raise InputError(f"{path} exists already; remove it or choose another name")
     make_writable_folder(path.parent)

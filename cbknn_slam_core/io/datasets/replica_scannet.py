@@ -2,20 +2,17 @@
 
 from pathlib import Path
 
-import numpy as np
-
-from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.trajectory import Trajectory
-from cbknn_slam_core.io.datasets.image_files import FilePair, open_files
+from cbknn_slam_core.io.datasets.image_files import FilePair, Layout, open_files
 from cbknn_slam_core.io.datasets.image_folder import find_images, pair_images
-from cbknn_slam_core.io.files.text_file import parse_numbers, read_matrix, read_rows
-from cbknn_slam_core.io.files.trajectory_file import MAX_MAGNITUDE
+from cbknn_slam_core.io.datasets.reference_poses import read_pose_files, valid_poses
+from cbknn_slam_core.io.files.text_file import parse_numbers, read_rows
+from cbknn_slam_core.io.images.depth_unit import MILLIMETRES, DepthUnit
 from cbknn_slam_core.io.images.intrinsics import Intrinsics, read_intrinsics
 from cbknn_slam_core.io.recording import InputOptions, Recording
 
-REPLICA_CAMERA = Intrinsics(
-    (600.0, 600.0, 599.5, 339.5), "Replica's camera", (1200, 680), depth_scale=6553.5
-)
+REPLICA_CAMERA = Intrinsics((600.0, 600.0, 599.5, 339.5), "Replica's camera", (1200, 680))
+_REPLICA_UNITS = 6553.5
 
 
 def is_replica(folder: Path) -> bool:
@@ -27,9 +24,8 @@ def open_replica(folder: Path, options: InputOptions) -> Recording:
     pairs = pair_images(*find_images(folder / "results"))
     shared = folder.resolve().parent / "cam_params.json"
     known = read_intrinsics(shared) if shared.exists() else REPLICA_CAMERA
-    recording = open_files(
-        folder, pairs, options, known, known.depth_scale or REPLICA_CAMERA.depth_scale
-    )
+    layout = Layout(known, DepthUnit(known.depth_scale or _REPLICA_UNITS))
+    recording = open_files(folder, pairs, options, layout)
     recording.synthetic = True
     if (truth := folder / "traj.txt").exists():
         recording.load_ground_truth(lambda: _replica_truth(truth, pairs))
@@ -44,10 +40,11 @@ def open_scannet(folder: Path, options: InputOptions) -> Recording:
     """color/N.jpg, depth/N.png at a smaller size, pose/N.txt and intrinsic/."""
     root = _scannet_root(folder)
     pairs = pair_images(*find_images(root))
-    recording = open_files(root, pairs, options)
+    recording = open_files(root, pairs, options, Layout(unit=DepthUnit(MILLIMETRES)))
     recording.name = folder.resolve().name
     if (root / "pose").is_dir():
-        recording.load_ground_truth(lambda: _scannet_truth(root / "pose", pairs))
+        poses = {pair.stamp: root / "pose" / f"{pair.color.stem}.txt" for pair in pairs}
+        recording.load_ground_truth(lambda: read_pose_files(poses, root / "pose"))
     return recording
 
 
@@ -59,23 +56,4 @@ def _scannet_root(folder: Path) -> Path:
 def _replica_truth(path: Path, pairs: list[FilePair]) -> Trajectory:
     rows = [parse_numbers(place, row, 16, "a 4x4 pose") for place, row in read_rows(path)]
     by_name = {f"frame{number:06d}": row for number, row in enumerate(rows)}
-    return _valid_poses({pair.stamp: by_name.get(pair.color.stem, []) for pair in pairs}, path)
-
-
-def _scannet_truth(folder: Path, pairs: list[FilePair]) -> Trajectory:
-    paths = {pair.stamp: folder / f"{pair.color.stem}.txt" for pair in pairs}
-    matrices = {stamp: read_matrix(path) for stamp, path in paths.items() if path.exists()}
-    return _valid_poses(matrices, folder)
-
-
-def _valid_poses(matrices: dict[float, list[float]], source: Path) -> Trajectory:
-    """Only rigid motions: ScanNet writes -inf where its own tracking failed."""
-    stamps = np.array([stamp for stamp, numbers in matrices.items() if len(numbers) == 16])
-    poses = np.array([matrices[stamp] for stamp in stamps]).reshape(-1, 4, 4)
-    with np.errstate(all="ignore"):
-        R = poses[:, :3, :3]
-        rigid = np.isclose(R @ R.swapaxes(1, 2), np.eye(3), atol=0.01).all(axis=(1, 2))
-        valid = rigid & (np.abs(poses) < MAX_MAGNITUDE).all(axis=(1, 2)) & (np.linalg.det(R) > 0)
-    if not valid.any():
-        raise InputError(f"{source} holds no valid pose")
-    return Trajectory(stamps[valid], poses[valid])
+    return valid_poses({pair.stamp: by_name.get(pair.color.stem, []) for pair in pairs}, path)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from cbknn_slam_core.errors import InputError
 
 MAX_TABLE_BYTES = 256 * 2**20
@@ -55,12 +57,37 @@ def parse_numbers(place: str, row: str, count: int, meaning: str) -> list[float]
     return numbers
 
 
+def read_columns(path: Path, names: tuple[str, ...], limit: int = MAX_TABLE_BYTES) -> np.ndarray:
+    """(rows, names) finite numbers, from a table whose heading names its columns."""
+    rows = ((place, _cells(row)) for place, row in read_rows(path, limit))
+    heading = next((cells for _, cells in rows if set(names) <= set(cells)), None)
+    if heading is None:
+        raise InputError(f"{path} has no heading with the columns {', '.join(names)}")
+    columns, meaning = [heading.index(name) for name in names], f"numbers under {', '.join(names)}"
+    table = [
+        parse_numbers(
+            place, " ".join(cells[n] for n in columns if n < len(cells)), len(names), meaning
+        )
+        for place, cells in rows
+        if cells != heading
+    ]
+    if not table:
+        raise InputError(f"{path} has no rows under its heading")
+    return np.array(table)
+
+
+def _cells(row: str) -> list[str]:
+    """A comma separates only where nothing else does, so that decimal commas show as faults."""
+    separator = next((each for each in ";\t," if each in row), None)
+    return [cell.strip(' "\xa0').lower() for cell in row.split(separator)]
+
+
 def read_matrix(path: Path) -> list[float]:
     """Every number in a small file, row by row. Brackets, as NumPy prints them, are ignored."""
     numbers = []
     for place, row in read_rows(path, MAX_MATRIX_BYTES):
         try:
-            numbers += [float(word) for word in re.findall(r"[^\s,;\[\]]+", row)]
+            numbers += [float(word) for word in re.findall(r'[^\s,;"\[\]]+', row)]
         except ValueError:
             raise InputError(f"{place}: expected numbers, found {row[:80]!r}") from None
     return numbers

@@ -1,5 +1,6 @@
 """Settings and calibration files: YAML, and JSON, which is a part of it."""
 
+import json
 import re
 from collections import Counter
 from pathlib import Path
@@ -11,6 +12,7 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.files.text_file import read_text
 
 MAX_YAML_BYTES = 256 * 1024
+MAX_JSON_BYTES = 64 * 2**20
 MAX_NESTING = 16
 
 
@@ -50,9 +52,25 @@ def read_mapping(path: Path) -> dict[str, Any]:
     return documents[0] if documents else {}
 
 
+def read_json(path: Path) -> dict[str, Any]:
+    """What a program wrote, which may be long: it may hold a line for each frame."""
+    text = read_text(path, MAX_JSON_BYTES)
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected names and values")
+    return content
+
+
 def _as_yaml(text: str) -> str:
     """Without what people write and YAML forbids. A tab is one step of the file's indentation."""
     text = "\n".join(text.replace("\xa0", " ").splitlines())
     step = min(map(len, re.findall(r"(?m)^ +(?=[^\s#])", text)), default=2)
     text = text.expandtabs(min(step, 8))
+    if text.startswith(
+        "%YAML:"
+    ):  # OpenCV needs no space after a name, and ORB-SLAM's files lack one
+        text = re.sub(r"(?m)^([\w.]+):(?=\S)", r"\1: ", text)
     return re.sub(r"(?m)^%YAML:.*|(?:^| )//.*", "", text)  # OpenCV's heading; JSON comments

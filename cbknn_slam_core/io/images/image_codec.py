@@ -10,6 +10,7 @@ from PIL import Image
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import MAX_IMAGE_SIDE, check_image_size
 
+MAX_IMAGE_BYTES = 512 * 2**20
 Bytes = bytes | memoryview
 # Pillow warns of damage and great size before it, or we, refuse the image in one line.
 warnings.filterwarnings("ignore", module=r"PIL\.(Image|\w+ImagePlugin)$")
@@ -17,8 +18,18 @@ warnings.filterwarnings("ignore", module=r"PIL\.(Image|\w+ImagePlugin)$")
 
 def decode_rgb(data: Bytes) -> np.ndarray:
     """(H, W, 3) uint8. A rotation tag is ignored: depth and intrinsics do not turn with it."""
-    bgr = _decode(data, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+    bgr = _decode(data, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
+    return cv2.cvtColor(in_eight_bits(bgr), cv2.COLOR_BGR2RGB)
+
+
+def in_eight_bits(pixels: np.ndarray) -> np.ndarray:
+    """Exposed by its mean, since sensors fill 10, 12 or all of 16 bits, and do not say which."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype.kind != "u" or pixels.dtype.itemsize != 2:
+        raise InputError(f"a colour image must have 8 or 16 bits a sample, not {pixels.dtype}")
+    white = np.clip(3 * pixels[::4, ::4].mean(), 255, 65535)
+    return cv2.convertScaleAbs(np.asarray(pixels, np.uint16), alpha=255 / white)
 
 
 def decode_unchanged(data: Bytes) -> np.ndarray:
@@ -42,7 +53,9 @@ def depth_in_metres(raw: np.ndarray, units_per_metre: float | None = None) -> np
         )
     with np.errstate(over="ignore", invalid="ignore"):
         depth = np.divide(raw, units_per_metre or default_depth_scale(raw), dtype=np.float32)
-        if raw.dtype.kind != "u":
+        if raw.dtype == np.uint16:
+            depth[raw == 65535] = 0  # a Kinect's mark for no reading, and others' for too far
+        else:
             depth[~((depth > 0) & (depth < np.inf))] = 0
     return depth
 

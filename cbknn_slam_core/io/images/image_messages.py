@@ -3,6 +3,7 @@
 A message is any object with the standard fields, from rclpy or from a bag.
 """
 
+import re
 import struct
 from typing import Any
 
@@ -11,9 +12,15 @@ import numpy as np
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import Camera, check_image_size, has_real_lens
-from cbknn_slam_core.io.images.image_codec import decode_rgb, decode_unchanged, depth_in_metres
+from cbknn_slam_core.io.images.image_codec import (
+    decode_rgb,
+    decode_unchanged,
+    depth_in_metres,
+    in_eight_bits,
+)
 from cbknn_slam_core.io.images.rectify import Calibration
 from cbknn_slam_core.io.images.rvl import decode_rvl
+from cbknn_slam_core.io.images.transports import packed_layout, unpacked
 
 # Encoding: sample type, channels, and the conversion to RGB. OpenCV names a Bayer pattern by its
 # second row, ROS by its first.
@@ -26,6 +33,11 @@ COLOR_ENCODINGS: dict[str, tuple[str, int, int | None]] = {
     "8UC4": ("u1", 4, cv2.COLOR_BGRA2RGB),
     "mono8": ("u1", 1, cv2.COLOR_GRAY2RGB),
     "8UC1": ("u1", 1, cv2.COLOR_GRAY2RGB),
+    "mono16": ("u2", 1, cv2.COLOR_GRAY2RGB),
+    "16UC1": ("u2", 1, cv2.COLOR_GRAY2RGB),
+    "rgb16": ("u2", 3, None),
+    "bgr16": ("u2", 3, cv2.COLOR_BGR2RGB),
+    "YUYV": ("u1", 2, cv2.COLOR_YUV2RGB_YUY2),
     "yuv422": ("u1", 2, cv2.COLOR_YUV2RGB_UYVY),
     "uyvy": ("u1", 2, cv2.COLOR_YUV2RGB_UYVY),
     "yuv422_yuy2": ("u1", 2, cv2.COLOR_YUV2RGB_YUY2),
@@ -36,6 +48,9 @@ COLOR_ENCODINGS: dict[str, tuple[str, int, int | None]] = {
     "bayer_grbg8": ("u1", 1, cv2.COLOR_BayerGB2RGB),
 }
 DEPTH_ENCODINGS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
+INFRARED = re.compile(r"(?i)infra|(?<![a-z])ir(?![a-z])")
+NO_VIEW = re.compile(r"(?i)confidence|disparity|slam/render/")
+"""Topics whose images are neither a camera's picture nor its depth, whatever their encoding."""
 _DEPTH_HEADER = struct.Struct("<iff")
 
 
@@ -45,12 +60,25 @@ def stamp_seconds(stamp: Any) -> float:
 
 def encoding_of(message: Any) -> str:
     """An Image's encoding, or the one that a CompressedImage had before it was compressed."""
-    return message.format.partition(";")[0].strip() if _is_compressed(message) else message.encoding
+    if not _is_compressed(message):
+        return str(message.encoding)
+    inside = packed_layout(message)
+    return str(inside.encoding if inside else message.format.partition(";")[0].strip())
+
+
+def holds_depth(topic: str, encoding: str) -> bool:
+    """By its name too, so that 8-bit depth is refused for what it is."""
+    if INFRARED.search(topic) and not re.search("(?i)depth_to_", topic):
+        return False
+    named = re.search(r"(?i)depth(?!ai|_?cam)", topic) and not re.search(
+        r"(?i)depth.*/(colou?r|rgb)|(rgb|colou?r)_to_depth", topic
+    )
+    return encoding in DEPTH_ENCODINGS or bool(named)
 
 
 def decode_color(message: Any) -> np.ndarray:
     """(H, W, 3) uint8 RGB from an Image or a CompressedImage."""
-    encoding = encoding_of(message)
+    encoding, message = encoding_of(message), unpacked(message)
     if _is_compressed(message):
         if not encoding.startswith("bayer"):
             return decode_rgb(memoryview(message.data))
@@ -60,11 +88,11 @@ def decode_color(message: Any) -> np.ndarray:
 
 
 def decode_depth(message: Any, units_per_metre: float | None = None) -> np.ndarray:
-    """(H, W) float32 metres, zero where unknown, from an Image, `compressed` or `compressedDepth`.
+    """(H, W) float32 metres, zero where unknown, from an Image or a CompressedImage.
 
     Unless `units_per_metre` says otherwise, integers are millimetres and floats metres (REP 118).
     """
-    encoding = encoding_of(message)
+    encoding, message = encoding_of(message), unpacked(message)
     if _is_compressed(message):
         raw = _decompress_depth(message)
     elif encoding in DEPTH_ENCODINGS:
@@ -117,13 +145,13 @@ def _color_encoding(encoding: str) -> tuple[str, int, int | None]:
     if encoding not in COLOR_ENCODINGS:
         raise InputError(
             f"unknown colour encoding {encoding[:40]!r}; use rgb8, bgr8, rgba8, bgra8, mono8, "
-            "YUV 4:2:2 or 8-bit Bayer"
+            "mono16, YUV 4:2:2 or 8-bit Bayer"
         )
     return COLOR_ENCODINGS[encoding]
 
 
 def _to_rgb(pixels: np.ndarray, encoding: str) -> np.ndarray:
-    conversion = _color_encoding(encoding)[2]
+    conversion, pixels = _color_encoding(encoding)[2], in_eight_bits(pixels)
     try:
         return (
             np.ascontiguousarray(pixels) if conversion is None else cv2.cvtColor(pixels, conversion)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,24 @@ import numpy as np
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import Camera, has_real_lens
-from cbknn_slam_core.io.files.text_file import SEPARATORS, list_folder, read_matrix
-from cbknn_slam_core.io.files.yaml_file import read_mapping
+from cbknn_slam_core.io.files.text_file import (
+    MAX_MATRIX_BYTES,
+    SEPARATORS,
+    list_folder,
+    read_columns,
+    read_matrix,
+    read_rows,
+)
+from cbknn_slam_core.io.files.yaml_file import MAX_YAML_BYTES, read_json, read_mapping
+from cbknn_slam_core.io.images.intrinsics_formats import in_common_names
 from cbknn_slam_core.io.images.rectify import Calibration
 
 FLAG = "--intrinsics"
 HOW_TO_GIVE = f"give {FLAG} FX,FY,CX,CY"
 _YAML = (".yaml", ".yml")
-_SUFFIXES = (".txt", ".json", *_YAML)
+_SUFFIXES = (".txt", ".csv", ".json", *_YAML)
+_PINHOLE = ("fx", "fy", "cx", "cy")
+_OPTIONAL_COLUMNS = ("width", "height", "k1", "k2", "p1", "p2", "k3", "depth_scale")
 _LIKELY_NAME = re.compile(r"intrinsic|calib|^cam|camera|^k$|_k$", re.IGNORECASE)
 _OTHER_NAME = re.compile(r"extrinsic|traj|pose", re.IGNORECASE)
 
@@ -66,15 +77,23 @@ def parse_intrinsics(text: str) -> Intrinsics:
 
 
 def read_intrinsics(path: Path) -> Intrinsics:
-    """From a text matrix, Open3D's or Replica's JSON, or a ROS calibration or CameraInfo YAML."""
-    content = read_matrix(path) if path.suffix.lower() == ".txt" else read_mapping(path)
+    """From a matrix or a table as text, or from the JSON or YAML of a program that we know."""
+    if path.suffix.lower() in (".txt", ".csv"):
+        return intrinsics_of(_read_table(path), path)
+    long = (
+        path.suffix.lower() == ".json" and path.is_file() and path.stat().st_size > MAX_YAML_BYTES
+    )
+    return intrinsics_of(read_json(path) if long else read_mapping(path), path)
+
+
+def intrinsics_of(content: dict[str, Any] | list[float], path: Path) -> Intrinsics:
     try:
         if isinstance(content, dict):
-            return _from_mapping(content, str(path))
+            return _from_mapping(in_common_names(content), str(path))
         return Intrinsics(_pinhole(content), str(path))
     except KeyError as error:
-        raise InputError(f"{path} holds no intrinsics: {error} is missing") from None
-    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{path} holds no intrinsics: {error} is missing; {HOW_TO_GIVE}") from None
+    except (TypeError, ValueError, OverflowError, AttributeError) as error:
         raise InputError(f"{path} holds no intrinsics: {error}") from None
 
 
@@ -99,6 +118,25 @@ def find_intrinsics(folder: Path, depth: bool = False, optional: bool = False) -
     return max(found, key=lambda each: (each.size is not None, each.distortion), default=None)
 
 
+def _read_table(path: Path) -> dict[str, Any] | list[float]:
+    """A matrix; or numbers with their names, which stand above them or before them."""
+    lines = [
+        (place, re.findall(r'[^\s,;:="]+', row.lower()))
+        for place, row in read_rows(path, MAX_MATRIX_BYTES)
+    ]
+    words = next((words for _, words in lines if "fx" in words), None)
+    if words is None:
+        return read_matrix(path)
+    if not all(word[0].isalpha() for word in words):
+        for place, row in lines:
+            if any(not (a[0].isalpha() or b[0].isalpha()) for a, b in pairwise(row)):
+                raise InputError(f"{place}: expected a name and one number, with a decimal point")
+        return dict(pair for _, row in lines for pair in pairwise(row))
+    names = tuple(name for name in (*_PINHOLE, *_OPTIONAL_COLUMNS) if name in (*_PINHOLE, *words))
+    rows = read_columns(path, names, MAX_MATRIX_BYTES)
+    return dict(zip(names, np.median(rows, axis=0).tolist(), strict=True))
+
+
 def _agree(a: Intrinsics, b: Intrinsics) -> bool:
     return np.allclose(a.pinhole, b.pinhole, atol=0.1, equal_nan=True)
 
@@ -119,8 +157,6 @@ def _candidates(folder: Path, depth: bool) -> list[Path]:
 
 
 def _from_mapping(fields: dict[str, Any], source: str) -> Intrinsics:
-    if isinstance(fields.get("camera"), dict):  # Replica's
-        fields = {"depth_scale": fields["camera"].get("scale", 0), **fields["camera"]}
     if "fx" in fields:
         cx, cy = _field(fields, "cx", "ppx"), _field(fields, "cy", "ppy")
         pinhole = _pinhole([fields["fx"], fields["fy"], cx, cy])
@@ -128,7 +164,7 @@ def _from_mapping(fields: dict[str, Any], source: str) -> Intrinsics:
         pinhole = _pinhole(_field(fields, "camera_matrix", "intrinsic_matrix", "K", "k"))
     width = _field(fields, "width", "image_width", "w", default=0)
     height = _field(fields, "height", "image_height", "h", default=0)
-    distortion = _field(fields, "distortion_coefficients", "D", "d", default=[])
+    distortion = _field(fields, "distortion_coefficients", "D", "d", "coeffs", default=[])
     coefficients = tuple(np.array(distortion, float).ravel().tolist())
     scale = float(_field(fields, "depth_scale", default=0))
     if not 0 <= scale < np.inf:

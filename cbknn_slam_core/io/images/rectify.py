@@ -1,7 +1,7 @@
 """Raw image pairs to what the system takes: one pinhole camera, with depth aligned to colour."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -36,6 +36,34 @@ class Calibration:
     @property
     def distorted(self) -> bool:
         return any(self.distortion)
+
+    def resized_for(self, image: np.ndarray) -> "Calibration | None":
+        """The same view at the image's size; None if that has another shape."""
+        (height, width), camera = image.shape[:2], self.camera
+        x, y = width / camera.width, height / camera.height
+        if abs(x - y) * camera.height > 1:
+            return None
+        if (x, y) == (1, 1):
+            return self
+        cx, cy = (camera.cx + 0.5) * x - 0.5, (camera.cy + 0.5) * y - 0.5
+        return replace(self, camera=Camera(camera.fx * x, camera.fy * y, cx, cy, width, height))
+
+
+def aligned_lens(
+    color: Calibration, stated: Calibration | None, depth: np.ndarray
+) -> Calibration | None:
+    """The lens of depth that is in the colour camera's frame; `stated` is its own CameraInfo's.
+
+    Orbbec's drivers align depth to the colour camera without its distortion, and say so there.
+    Others leave the unaligned camera's calibration on that topic, and that is passed over.
+    """
+    same_view = color.resized_for(depth)
+    if stated is None or (stated.camera.height, stated.camera.width) != depth.shape:
+        return same_view
+    if same_view is None or depth.shape != (color.camera.height, color.camera.width):
+        return stated
+    agrees = np.allclose(stated.camera.matrix, color.camera.matrix, rtol=0.01)
+    return stated if agrees or (color.distorted and not stated.distorted) else same_view
 
 
 class Rectifier:
@@ -76,8 +104,9 @@ class Rectifier:
     def _check_sizes(self, rgb: np.ndarray, depth: np.ndarray) -> None:
         if self._aligned and rgb.shape[:2] != depth.shape:
             raise InputError(
-                f"colour is {_size(rgb)} but depth is {_size(depth)}: align depth to colour, "
-                "or supply both cameras' intrinsics"
+                f"colour is {_size(rgb)} but depth is {_size(depth)}, another shape: align "
+                "depth to colour, or add the depth camera's intrinsics (intrinsic_depth.txt in a "
+                "folder)"
             )
         for name, image, camera in (
             ("colour", rgb, self.camera),

@@ -49,6 +49,8 @@ class Sensors:
     """(N, 7) seconds, rad/s and m/s², in the IMU's frame."""
     imu_mount: Trajectory = field(default_factory=lambda: fixed(np.eye(4)))
     """T_imu_camera."""
+    odometry_up: np.ndarray | None = None
+    """Against gravity in the odometry's frame, where a phone's own tracking gives it."""
     odometry_source: str = "the odometry"
     imu_source: str = "the IMU"
     """Their names in messages."""
@@ -80,6 +82,8 @@ class Sensors:
     def up(self, stamp: float) -> np.ndarray | None:
         """Against gravity, in the camera frame."""
         up = None if self.imu is None else inertial.up_direction(self.imu, stamp)
+        if self.odometry and self.odometry_up is not None:
+            return self.odometry_up @ self.odometry.near(stamp)[:3, :3]
         return None if up is None else up @ self._R_imu_camera(stamp)
 
     def check_against(self, first: float, last: float) -> None:

@@ -20,7 +20,7 @@ def opened(path: Path, config: Config) -> Iterator[Map]:
     with ExitStack() as stack:
         threads = ThreadBudget(config.threads)
         stack.callback(threads.release)
-        map = Map(Backend(device, threads.mapper), Archive(0))
+        map = Map(Backend(device, threads.mapper, near=config.depth.min), Archive(0))
         stack.enter_context(map.backend.running())
         map_file.read(path, map)
         if not map.snapshot.ids():

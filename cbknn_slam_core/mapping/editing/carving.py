@@ -24,7 +24,8 @@ def carve(
 ) -> bool:
     """Carve the Gaussians of `ids`, and mask them in `keyframes`, which would train them back.
     Returns whether the view has changed."""
-    backend, camera, pixels = map.backend, native_camera(image.camera), image.depth.numel()
+    backend, pixels = map.backend, image.depth.numel()
+    camera = native_camera(image.camera, backend.near)
     window = np.ones((2 * round(limit.EDGE_SLACK * image.camera.fx) + 1,) * 2, np.uint8)
     # A hole or a mask hides what is in it and near it, unless it is a mere crack.
     depth = image.depth.cpu().numpy()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cbknn_slam_core.backend.kernels import NEAR
 from cbknn_slam_core.config import MAX_NEIGHBOURS, Config
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame, Result
@@ -11,7 +12,7 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.sequence import Sequence
 from cbknn_slam_core.offline.ablation.variants import SCORES
-from cbknn_slam_core.rendering.reference import CELL, EPSILON, NEAR
+from cbknn_slam_core.rendering.reference import CELL, EPSILON
 from cbknn_slam_core.rendering.types import MIN_SILHOUETTE, Smoothing
 from cbknn_slam_core.runner import Run
 from cbknn_slam_core.slam import Slam

@@ -1,5 +1,7 @@
 """The part of message_filters that the node uses, for two inputs."""
 
+from rclpy.duration import Duration
+
 
 class SimpleFilter:
     def __init__(self):
@@ -18,7 +20,7 @@ class ApproximateTimeSynchronizer(SimpleFilter):
 
     def __init__(self, inputs, *, queue_size, slop):
         super().__init__()
-        self._size, self._slop, self._queues = queue_size, slop * 1e9, ({}, {})
+        self._size, self.slop, self._queues = queue_size, Duration(seconds=slop), ({}, {})
         for index, source in enumerate(inputs):
             source.registerCallback(self._add, index)
 
@@ -29,6 +31,6 @@ class ApproximateTimeSynchronizer(SimpleFilter):
         if len(own) > self._size:
             del own[min(own)]
         nearest = min(other, key=lambda key: abs(key - stamp), default=None)
-        if stamp in own and nearest is not None and abs(nearest - stamp) < self._slop:
+        if stamp in own and nearest is not None and abs(nearest - stamp) < self.slop.nanoseconds:
             pair = own.pop(stamp), other.pop(nearest)
             self.signalMessage(*(reversed(pair) if index else pair))

@@ -1,0 +1,1 @@
+"""Whether the images bear out the calibration that came with them."""

@@ -1,0 +1,1 @@
+"""Reading all that is whole of a bag file that was never closed, in place."""

@@ -1,0 +1,1 @@
+"""Captures from the apps for phones with a depth sensor."""

@@ -1,0 +1,47 @@
+"""A video's pictures by their numbers."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry.camera import check_image_size
+from cbknn_slam_core.io.files.text_file import located
+
+
+class Video:
+    """Counts pictures from the start: a phone drops frames, so seeking by time would miss."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._open()
+        self.rate = self._capture.get(cv2.CAP_PROP_FPS)
+
+    def read(self, number: int) -> np.ndarray:
+        """(H, W, 3) uint8 RGB."""
+        if number < self._next:
+            self._open()
+        while self._next <= number:
+            if not self._capture.grab():
+                raise InputError(f"{self._path} ends after {self._next} pictures")
+            self._next += 1
+        decoded, bgr = self._capture.retrieve()
+        if not decoded:
+            raise InputError(f"{self._path}: picture {number} is damaged")
+        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+
+    def _open(self) -> None:
+        self._capture, self._next = cv2.VideoCapture(), 0
+        with self._path.open("rb") as file:
+            # FFmpeg goes by content, and would follow a playlist to other files.
+            is_mp4 = file.read(8)[4:] == b"ftyp"
+        if not (is_mp4 and self._capture.open(str(self._path.absolute()), cv2.CAP_FFMPEG)):
+            raise InputError(
+                f"{self._path} is damaged, or is no MP4 video; if the app was stopped while "
+                "recording, the video was never finished"
+            )
+        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)  # depth does not turn with it
+        sides = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT
+        with located(self._path):
+            check_image_size(*(int(self._capture.get(side)) for side in sides))

@@ -1,0 +1,99 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from capture_layouts import turning, write_record3d, write_stray_scanner
+from recordings import CAMERA, MATRIX, assert_holds, make_frames, write_images
+
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.io.images.intrinsics import parse_intrinsics
+from cbknn_slam_core.io.inputs import open_input
+from cbknn_slam_core.io.recording import InputOptions
+
+FRAMES = [
+    replace(frame, rgb=np.full_like(frame.rgb, (15 * n, 200, 40)))
+    for n, frame in enumerate(make_frames(12))
+]
+SMALL_DEPTH = [replace(frame, depth=frame.depth[::2, ::2]) for frame in FRAMES]
+POSES = turning(FRAMES, 1, se3.exp(np.r_[0, 0, 0, 2.5, 0.2, 0.3]))
+
+
+def doubled(depth):
+    return depth.repeat(2, 0).repeat(2, 1)
+
+
+def test_record3d(tmp_path):
+    sequence = open_input(write_record3d(tmp_path, SMALL_DEPTH, POSES))
+    assert (len(sequence), sequence.camera) == (12, CAMERA)
+    frame = sequence.read(10)
+    np.testing.assert_array_equal(frame.depth, doubled(SMALL_DEPTH[10].depth))
+    assert frame.stamp == pytest.approx(1 / 3, abs=1e-5)
+    np.testing.assert_allclose(frame.T_odom_camera, POSES[10], atol=1e-6)
+    np.testing.assert_allclose(sequence.sensors.up(frame.stamp), POSES[10, 1, :3], atol=1e-6)
+    assert sequence.ground_truth is None
+
+
+def test_record3d_metadata_that_is_long_and_has_only_a_rate(tmp_path):
+    path = write_record3d(tmp_path, SMALL_DEPTH, POSES) / "metadata.json"
+    metadata = json.loads(path.read_text()) | {"poses": [[0, 0, 0, 1, 0, 0, 0]] * 20_000}
+    del metadata["frameTimestamps"]
+    path.write_text(json.dumps(metadata))
+    for options in None, InputOptions(parse_intrinsics(str(path))):
+        frame = open_input(tmp_path, options).read(6)
+        assert frame.stamp == pytest.approx(0.1) and frame.T_odom_camera is None
+
+
+def test_aligned_depth_that_is_smaller_than_colour(tmp_path):
+    (write_images(tmp_path, SMALL_DEPTH) / "K.txt").write_text(MATRIX)
+    sequence = open_input(tmp_path)
+    assert_holds(sequence, [replace(f, depth=doubled(f.depth)) for f in SMALL_DEPTH], stamps=False)
+    assert "taken to show the same view" in str(sequence.notes)
+
+
+@pytest.mark.parametrize("gravity", [1.0, 9.81])
+def test_stray_scanner(tmp_path, gravity):
+    sequence = open_input(write_stray_scanner(tmp_path, FRAMES, POSES, gravity))
+    assert (len(sequence), sequence.camera, sequence.sensors.faults) == (12, CAMERA, [])
+    for index in 9, 2, 11:
+        frame, expected = sequence.read(index), doubled(SMALL_DEPTH[index].depth)
+        expected[-2:] = 0
+        np.testing.assert_allclose(frame.depth, expected, atol=1e-4)
+        np.testing.assert_allclose(frame.rgb.mean((0, 1)), FRAMES[index].rgb[0, 0], atol=6)
+        np.testing.assert_allclose(frame.T_odom_camera, POSES[index], atol=1e-6)
+        assert frame.stamp == FRAMES[index].stamp
+    first, last = (sequence.read(index) for index in (0, 11))
+    turn = POSES[0, :3, :3].T @ POSES[11, :3, :3]
+    np.testing.assert_allclose(first.R_gyro_camera.T @ last.R_gyro_camera, turn, atol=1e-3)
+    np.testing.assert_allclose(last.acceleration, 9.81 * POSES[11, 1, :3], atol=0.05)
+
+
+def test_stray_scanner_with_files_missing_or_changed(tmp_path):
+    write_stray_scanner(tmp_path, FRAMES, POSES, gravity=-1)
+    assert "imu.csv is not used" in open_input(tmp_path).sensors.faults[0]
+    for name in "odometry.csv", "imu.csv", "depth/000003.png":
+        (tmp_path / name).unlink()
+    frame = open_input(tmp_path).read(5)
+    assert frame.stamp == pytest.approx(6 / 60) and abs(frame.rgb[..., 0].mean() - 90) < 6
+    video = tmp_path / "rgb.mp4"
+    video.write_bytes(video.read_bytes()[:200])
+    with pytest.raises(InputError, match=r"rgb\.mp4 is damaged"):
+        open_input(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("files", "named", "text"),
+    [
+        (["scan.r3d"], "scan.r3d", "as 'EXR \\+ JPG'"),
+        (["rgbd/0.jpg", "rgbd/0.depth"], "", "as 'EXR \\+ JPG'"),
+        (["rgb/0.jpg", "depth/0.pfm", "depth/1.pfm"], "", r"no depth images in .*holds 2 \.pfm"),
+        (["seq-01/0.color.png", "seq-01/0.depth.png"], "", "holds 1; name one, such as .*seq-01"),
+    ],
+)
+def test_what_cannot_be_read_is_named_with_what_to_do(tmp_path, files, named, text):
+    for name in files:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match=text):
+        open_input(tmp_path / named)

@@ -22,6 +22,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from ros_playback import running, wait_for
 from scipy.spatial import cKDTree
+from sensor_msgs.msg import Image, LaserScan, PointCloud2
 
 from cbknn_slam_core.evaluation.pose_error import compare
 from cbknn_slam_core.geometry import se3
@@ -39,19 +40,28 @@ NEAR = 0.15
 """Metres within which an occupied cell and a true obstacle are the same thing."""
 SETTLING = 4.0
 """Seconds for the mapper's last keyframes to reach the grid."""
+READERS = {"slam/gaussians": PointCloud2, "slam/render/color": Image, "slam/scan": LaserScan}
 
 
 class Observer(Node):
     """It listens to the grid all along, as Nav2 does."""
 
-    def __init__(self) -> None:
+    def __init__(self, readers: bool) -> None:
         super().__init__("observer")
         self.poses: list[PoseWithCovarianceStamped] = []
+        self.grid_times: list[float] = []
         self.latest: dict[type, object] = {}
         self.create_subscription(PoseWithCovarianceStamped, "slam/pose", self._pose, 100)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._keep, 10)
-        self.create_subscription(OccupancyGrid, "map", self._keep, LATCHED)
+        self.create_subscription(OccupancyGrid, "map", self._grid, LATCHED)
         self.create_subscription(PathMessage, "slam/path", self._keep, LATCHED)
+        if readers:
+            for topic, kind in READERS.items():
+                self.create_subscription(kind, topic, self._keep, 1, raw=True)
+
+    def _grid(self, message: OccupancyGrid) -> None:
+        self.grid_times.append(time.monotonic())
+        self._keep(message)
 
     def _pose(self, message: PoseWithCovarianceStamped) -> None:
         self.poses.append(message)
@@ -72,6 +82,9 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--rate", default="1.0")
     parser.add_argument("--max-frames", type=int)
+    parser.add_argument(
+        "--readers", action="store_true", help="take cloud, render and scan too, and save every 5 s"
+    )
     arguments = parser.parse_args()
     if arguments.drive:
         drive = open_input(arguments.drive)
@@ -83,13 +96,13 @@ def main() -> None:
     os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(CONFIG / "fastdds.xml"))
     os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    observer = Observer()
+    observer = Observer(arguments.readers)
     threading.Thread(target=rclpy.spin, args=(observer,), daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:
         bag = Path(folder, "bag")
         write_bag(bag, drive.camera, map(drive.read, indices), None, drive.sensors)
         for _ in range(arguments.runs):
-            play(observer, bag, arguments.rate)
+            play(observer, bag, arguments.rate, saving=arguments.readers)
             figures = score(observer, drive, len(indices), obstacles)
             print(json.dumps({name: round(x, 1) for name, x in figures.items()}), flush=True)
     os._exit(0)  # the spinning thread is in native code
@@ -107,11 +120,15 @@ def seen_obstacles(drive: Drive, indices: range) -> np.ndarray:
     return np.unique(np.concatenate(cells), axis=0) / 20
 
 
-def play(observer: Observer, bag: Path, rate: str) -> None:
+def play(observer: Observer, bag: Path, rate: str, saving: bool) -> None:
     observer.poses.clear()
     observer.latest.clear()
+    observer.grid_times.clear()
     node = [sys.executable, "-m", "cbknn_slam_ros.node", "--ros-args"]
     node += [x for name in ("tum", "nav2") for x in ("--params-file", f"{CONFIG / name}.yaml")]
+    if saving:
+        path = Path(tempfile.mkdtemp(dir=bag.parent), "map.cbknn")
+        node += ["-p", f"map_path:={path}", "-p", "save_period:=5.0"]
     with running(node):
         wait_for(lambda: DiagnosticArray in observer.latest)
         with running(
@@ -140,6 +157,8 @@ def score(observer: Observer, drive: Sequence, frames: int, obstacles: np.ndarra
         **grid_scores(observer.latest[OccupancyGrid], moved, final.truth, obstacles),
         "loops": int(status["loops"]),
         "frames_skipped": int(status["frames skipped"]),
+        "keyframes_dropped": int(status["keyframes dropped"]),
+        "longest_grid_gap": float(np.diff(observer.grid_times).max(initial=0)),
     }
 
 

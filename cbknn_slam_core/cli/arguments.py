@@ -14,7 +14,7 @@ from cbknn_slam_core.io.inputs import DEMOS, open_input
 from cbknn_slam_core.io.recording import InputOptions
 from cbknn_slam_core.io.sequence import Sequence
 
-INPUT_HELP = f"a TUM, Replica or ScanNet folder, a folder of images, a bag, {' or '.join(DEMOS)}"
+INPUT_HELP = f"a data set, a phone's capture, a folder of images, a bag, {' or '.join(DEMOS)}"
 _ONLY_FLAGS = {"preset", "depth_scale", "depth_topic", "intrinsics"}
 """Names that people try with --set, since most are parameters of the node."""
 

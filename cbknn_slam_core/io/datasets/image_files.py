@@ -18,7 +18,12 @@ from cbknn_slam_core.io.images.image_codec import (
     default_depth_scale,
     depth_in_metres,
 )
-from cbknn_slam_core.io.images.intrinsics import HOW_TO_GIVE, Intrinsics, find_intrinsics
+from cbknn_slam_core.io.images.intrinsics import (
+    HOW_TO_GIVE,
+    Intrinsics,
+    find_intrinsics,
+    read_intrinsics,
+)
 from cbknn_slam_core.io.images.rectify import Calibration, Rectifier
 from cbknn_slam_core.io.recording import InputOptions, Recording
 
@@ -95,6 +100,8 @@ def open_files(
     frames = frames if isinstance(frames, FileFrames) else FileFrames(frames)
     own = options.intrinsics or find_intrinsics(folder, optional=bool(layout.color))
     intrinsics, notes = own or layout.color, []
+    if intrinsics is None and (metadata := folder / "metadata.json").exists():
+        intrinsics = read_intrinsics(metadata)
 
     def calibrate(samples: list[Frame]) -> Rectifier:
         if intrinsics is None:

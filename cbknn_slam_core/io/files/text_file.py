@@ -64,13 +64,13 @@ def read_columns(path: Path, names: tuple[str, ...], limit: int = MAX_TABLE_BYTE
     if heading is None:
         raise InputError(f"{path} has no heading with the columns {', '.join(names)}")
     columns, meaning = [heading.index(name) for name in names], f"numbers under {', '.join(names)}"
-    table = [
-        parse_numbers(
-            place, " ".join(cells[n] for n in columns if n < len(cells)), len(names), meaning
-        )
-        for place, cells in rows
-        if cells != heading
-    ]
+    table = []
+    for place, cells in rows:
+        if len(cells) > len(heading):
+            raise InputError(f"{place}: {len(cells)} cells stand under {len(heading)} headings")
+        if cells != heading:
+            row = " ".join(cells[n] for n in columns if n < len(cells))
+            table.append(parse_numbers(place, row, len(names), meaning))
     if not table:
         raise InputError(f"{path} has no rows under its heading")
     return np.array(table)

@@ -111,7 +111,8 @@ def find_intrinsics(folder: Path, depth: bool = False, optional: bool = False) -
                 raise
             errors.append(str(error))
     if errors and not found and not optional:
-        raise InputError(f"no intrinsics: {'; '.join(errors[:3])}; {HOW_TO_GIVE}")
+        causes = (error.removesuffix(f"; {HOW_TO_GIVE}") for error in errors[:3])
+        raise InputError(f"no intrinsics: {'; '.join(causes)}; {HOW_TO_GIVE}")
     if any(not _agree(found[0], other) for other in found):
         names = " and ".join(each.source for each in found)
         raise InputError(f"{names} give different intrinsics; choose with {FLAG} FILE")

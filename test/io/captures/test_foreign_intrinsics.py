@@ -60,6 +60,7 @@ def test_tables(tmp_path, text):
         ("a.yaml", INFRARED + INFRARED.replace("cam0", "cam1"), "may be the colour camera"),
         ("a.yaml", "lens: wide", "give --intrinsics FX,FY,CX,CY"),
         ("a.csv", "fx;fy;cx;cy\n50;51;31,5;23,25\n", "line 2"),
+        ("a.csv", "fx,fy,cx,cy\n1,050.5,1,051,31,23\n", "line 2: 6 cells stand under 4"),
         ("a.csv", "fx;50,5\nfy;51\ncx;31\ncy;23\n", "line 1"),
     ],
 )

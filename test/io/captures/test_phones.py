@@ -97,3 +97,10 @@ def test_what_cannot_be_read_is_named_with_what_to_do(tmp_path, files, named, te
         (tmp_path / name).touch()
     with pytest.raises(InputError, match=text):
         open_input(tmp_path / named)
+
+
+def test_damaged_metadata_is_named(tmp_path):
+    path = write_record3d(tmp_path, SMALL_DEPTH, POSES) / "metadata.json"
+    path.write_text(path.read_text()[:-20])
+    with pytest.raises(InputError, match=r"metadata\.json, line 1"):
+        open_input(tmp_path)

@@ -40,7 +40,7 @@ def open_stray_scanner(folder: Path, options: InputOptions) -> Recording:
         rows = None
         rate = video.rate if 1 <= video.rate <= 1000 else ASSUMED_RATE
         stamps = {number: number / rate for number in depth}
-        notes.append(f"no ARKit poses, and the video's {rate:.3g} frames/s assumed: {error}")
+        notes.append(f"no ARKit poses or IMU, and the video's {rate:.3g} frames/s assumed: {error}")
     numbers = sorted(depth.keys() & stamps.keys())
     if not numbers:
         raise InputError(f"no usable frame: {folder / 'depth'} has no images such as 000000.png")
@@ -48,18 +48,18 @@ def open_stray_scanner(folder: Path, options: InputOptions) -> Recording:
     frames = _VideoFrames(pairs, video, folder / "confidence")
     recording = open_files(folder, frames, options, Layout(unit=DepthUnit(MILLIMETRES)))
     recording.notes += notes
-    recording.load_sensors(lambda: _sensors(folder, rows))
+    if rows is not None:  # without its stamps, the IMU's mean nothing
+        recording.load_sensors(lambda: _sensors(folder, rows))
     recording.note_unpaired(len(stamps), len(pairs))
     if len(depth) > len(pairs):
         recording.notes.append(f"{len(depth) - len(pairs)} depth images are not in odometry.csv")
     return recording
 
 
-def _sensors(folder: Path, poses: np.ndarray | None) -> Sensors:
+def _sensors(folder: Path, poses: np.ndarray) -> Sensors:
     """The app has already turned ARKit's poses into the optical frame's."""
-    sensors, imu = Sensors(), folder / "imu.csv"
-    if poses is not None:
-        sensors = arkit_sensors(trajectory_from_rows(poses[:, :8], str(folder / "odometry.csv")))
+    imu = folder / "imu.csv"
+    sensors = arkit_sensors(trajectory_from_rows(poses[:, :8], str(folder / "odometry.csv")))
     if imu.exists():
         try:
             add_imu(sensors, read_columns(imu, _IMU_COLUMNS), imu.name)

@@ -1,29 +1,20 @@
 """The optional IMU, turned into the camera's frame."""
 
 import numpy as np
-from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import ReliabilityPolicy
 from sensor_msgs.msg import Imu
 
 from cbknn_slam_core.estimation.inertial import ImuIntegrator, ImuReading, up_direction
 from cbknn_slam_core.io.sensors.streams import imu_row, in_time_order
+from cbknn_slam_ros.inputs.batches import Batches
 from cbknn_slam_ros.inputs.robot import Mount, Robot
 from cbknn_slam_ros.inputs.subscription import checked_topic
 from cbknn_slam_ros.messages import frame_of
 from cbknn_slam_ros.runtime.clock import JUMP, SAME_CLOCK
 from cbknn_slam_ros.runtime.problems import Problems
 
-_QUEUE = 400
-"""Messages that may wait between two frames: 1.6 kHz at 5 frames/s. Fast DDS allows no more."""
 _KEPT_SECONDS = 3.0
-
-
-class _NeverExecuted(ReentrantCallbackGroup):
-    """Waking the executor costs far more than reading a message, so they are read in batches."""
-
-    def can_execute(self, entity: object) -> bool:
-        return False
 
 
 class ImuInput:
@@ -34,14 +25,11 @@ class ImuInput:
         self._integrator, self._samples = ImuIntegrator(), np.empty((0, 7))
         self._frame = ""
         # Best effort hears either kind of publisher, and loses few such small messages.
-        qos = QoSProfile(depth=_QUEUE, reliability=ReliabilityPolicy.BEST_EFFORT)
-        topic, group = checked_topic(node, "imu_topic"), _NeverExecuted()
-        self._subscription = node.create_subscription(
-            Imu, topic, lambda _: None, qos, callback_group=group
-        )
+        topic = checked_topic(node, "imu_topic")
+        self._messages = Batches(node, Imu, topic, ReliabilityPolicy.BEST_EFFORT)
 
     def expected(self) -> bool:
-        return bool(self._node.count_publishers(self._subscription.topic_name))
+        return bool(self._node.count_publishers(self._messages.topic))
 
     def read(self, stamp: float, mount: Mount) -> ImuReading:
         """Once for each frame."""
@@ -56,15 +44,9 @@ class ImuInput:
         return None if R_imu_camera is None or up is None else up @ R_imu_camera
 
     def _take_messages(self) -> None:
-        rows: list[tuple[float, ...]] = []
-        with self._subscription.handle:
-            while len(rows) < 2 * _QUEUE and (
-                taken := self._subscription.handle.take_message(Imu, False)
-            ):
-                rows.append(imu_row(taken[0]))
-                self._frame = frame_of(taken[0])
-        if rows:
-            samples = np.vstack([self._samples, rows])
+        if messages := self._messages.take():
+            self._frame = frame_of(messages[-1])
+            samples = np.vstack([self._samples, list(map(imu_row, messages))])
             ahead = samples[:, 0] - samples[-1, 0]  # positive for those before a jump back in time
             self._samples = in_time_order(samples[(ahead > -_KEPT_SECONDS) & (ahead < JUMP)])
 

@@ -1,22 +1,28 @@
 """The TF tree: what others publish, kept apart from what we do."""
 
 import math
+import threading
 import time
 from collections import deque
 
 import numpy as np
 from geometry_msgs.msg import TransformStamped
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.time import Time
-from tf2_ros import Buffer, TransformBroadcaster, TransformException, TransformListener
+from tf2_msgs.msg import TFMessage
+from tf2_ros import Buffer, TransformBroadcaster, TransformException
 
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
+from cbknn_slam_ros.inputs.batches import Batches
 from cbknn_slam_ros.messages import frame_of, matrix_of, time_message
-from cbknn_slam_ros.runtime.clock import SAME_CLOCK
+from cbknn_slam_ros.runtime.clock import SAME_CLOCK, every
 
 _SILENT_AFTER = 2.0
 """Seconds after which a moving frame's publisher is taken to be gone."""
 _POLL = 0.002
+_READ_PERIOD = 0.1
+"""Seconds between readings of /tf while no image asks for it."""
 _PATIENCE = 0.15
 """Seconds to wait for a transform to reach an image's stamp: a period and a half at 10 Hz."""
 _SAME_STAMP = 1e-3
@@ -54,7 +60,11 @@ class Transforms:
 
     def __init__(self, node: Node) -> None:
         self._buffer = _OthersBuffer()
-        self._listener = TransformListener(self._buffer, node)
+        self._moving = Batches(node, TFMessage, "/tf", ReliabilityPolicy.RELIABLE)
+        self._reading = threading.Lock()
+        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        node.create_subscription(TFMessage, "/tf_static", self._add_static, latched)
+        every(node, _READ_PERIOD, self._catch_up)
         self._broadcaster = TransformBroadcaster(node)
 
     def send(self, transform: TransformStamped) -> None:
@@ -63,6 +73,7 @@ class Transforms:
 
     def latest(self, target: str, source: str) -> tuple[np.ndarray, float] | None:
         """T_target_source and its stamp, which is zero if it is static."""
+        self._catch_up()
         return self._look_up(target, source, Time())
 
     def at(self, target: str, source: str, stamp: float) -> np.ndarray | None:
@@ -102,6 +113,16 @@ class Transforms:
 
     def has_children(self, frame: str) -> bool:
         return any(self.parent_of(child) == frame for child in self._buffer.parents.copy())
+
+    def _catch_up(self) -> None:
+        with self._reading:
+            for message in self._moving.take():
+                for transform in message.transforms:
+                    self._buffer.set_transform(transform, "/tf")
+
+    def _add_static(self, message: TFMessage) -> None:
+        for transform in message.transforms:
+            self._buffer.set_transform_static(transform, "/tf_static")
 
     def _look_up(self, target: str, source: str, when: Time) -> tuple[np.ndarray, float] | None:
         if target == source:

@@ -206,6 +206,7 @@ def test_a_hand_held_oak_is_levelled_whatever_its_frames_are_called(new_rig):
     expected = pose((0, 0, 0), pitch=25) @ se3.inverse(pose((0, 0, 0)))
     assert pose_of(driver.hold(held)) == pytest.approx(expected, abs=0.02)
 
+    rig.until(driver.answered)  # or a frame still on its way would found the next map
     assert rig.call("slam/reset").success
     upside_down = pose((-1.5, -0.8, 1.5), yaw=10) @ se3.exp(np.r_[0, 0, 0, 0, 0, np.pi])
     rig.says("not levelled", lambda: driver.send(upside_down))
@@ -220,6 +221,7 @@ def test_a_hand_held_oak_is_levelled_whatever_its_frames_are_called(new_rig):
                 imu_message([stamp - earlier, 0, 0, 0, *(9.81 * T[2, :3])], "oak_imu_frame")
             )
 
+    rig.until(driver.answered)
     driver.beside = feel
     rig.until(imu.get_subscription_count)
     assert rig.call("slam/reset").success

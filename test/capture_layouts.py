@@ -52,7 +52,9 @@ def save_array(path, depth, channels=("Y",)):
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix == ".exr":
         header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
-        planes = {name: np.zeros_like(depth) for name in channels} | {channels[0]: depth}
+        planes = {name: np.zeros(depth.shape, depth.dtype) for name in channels} | {
+            channels[0]: depth.copy()
+        }
         OpenEXR.File(header, planes).write(str(path))
     elif path.suffix == ".npz":
         np.savez_compressed(path, confidence=np.ones(3), depth=depth)

@@ -11,7 +11,7 @@ from cbknn_slam_core.errors import InputError
 
 MAX_NEIGHBOURS = 16
 WORKING_WIDTH = {"cpu": 320, "cuda": 640}
-MAPPING_STEPS = {"cpu": 3, "cuda": 6}
+MAPPING_STEPS = {"cpu": 2, "cuda": 6}
 
 _S = TypeVar("_S", bound="Section")
 
@@ -84,9 +84,14 @@ class TrackingConfig(Section):
 
 class MappingConfig(Section):
     steps: int = setting(
-        -1, "Adam steps for each keyframe; -1 means 3 on the CPU and 6 on a card.", -1, 10_000
+        -1, "Adam steps for each keyframe; -1 means 2 on the CPU and 6 on a card.", -1, 10_000
     )
-    final_steps: int = setting(2, "Adam steps for each kept keyframe when a run ends.", 0, 10_000)
+    final_steps: int = setting(
+        2,
+        "Adam steps for each kept keyframe when a run ends; a small map gets one more.",
+        0,
+        10_000,
+    )
     follow_changes: bool = setting(
         True, "Remove what later depth sees through, and add what appears a little before the map."
     )
@@ -103,10 +108,10 @@ class MappingConfig(Section):
     color_weight: float = setting(0.6, "Weight of colour beside depth in the loss.", 0.0, 100.0)
     color_knee: float = setting(0.1, "Smaller colour errors count squared.", 1e-6, 1.0)
     depth_knee: float = setting(0.02, "Smaller depth errors count squared, in metres.", 1e-6, 1.0)
-    mean_rate: float = setting(5e-4, "Adam's rate for positions, in metres.", 0.0, 1.0)
-    scale_rate: float = setting(0.02, "Adam's rate for the logarithms of scales.", 0.0, 1.0)
-    rotation_rate: float = setting(0.01, "Adam's rate for quaternions.", 0.0, 1.0)
-    opacity_rate: float = setting(0.05, "Adam's rate for the logits of opacities.", 0.0, 1.0)
+    mean_rate: float = setting(1e-3, "Adam's rate for positions, in metres.", 0.0, 1.0)
+    scale_rate: float = setting(0.045, "Adam's rate for the logarithms of scales.", 0.0, 1.0)
+    rotation_rate: float = setting(0.03, "Adam's rate for quaternions.", 0.0, 1.0)
+    opacity_rate: float = setting(0.1, "Adam's rate for the logits of opacities.", 0.0, 1.0)
     color_rate: float = setting(0.02, "Adam's rate for colours.", 0.0, 1.0)
     memory_budget: float = setting(
         2048.0, "Megabytes for the map. Past it, the parts least recently seen are thinned.", 8, 1e6

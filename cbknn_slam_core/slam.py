@@ -139,9 +139,9 @@ class Slam:
         """The whole map, which will never change. Blocks have revisions, for taking only news."""
         return self._mapper.blocks()
 
-    def gaussians(self, limit: int | None = None) -> Gaussians:
-        """A copy on the CPU, thinned evenly to `limit`."""
-        return self.blocks().gaussians(limit)
+    def gaussians(self, limit: int | None = None, guesses: bool = True) -> Gaussians:
+        """A copy on the CPU, thinned evenly to `limit`. `guesses` have no measured depth."""
+        return self.blocks().gaussians(limit, guesses)
 
     def changes(self, known: Mapping[int, int], limit: int) -> MapChanges:
         return self.blocks().changes(known, limit)

@@ -33,30 +33,41 @@ class MapBlocks:
     snapshot: MapSnapshot = field(default_factory=MapSnapshot)
     blocks: Mapping[int, FrozenBlock] = field(default_factory=dict)
     """Each kept keyframe's Gaussians, in its frame: a loop changes the poses, and no block."""
+    guesses: Mapping[int, FrozenBlock] = field(default_factory=dict)
+    """Some keyframes' Gaussians of guessed depth, which are only for the eye."""
 
-    def gaussians(self, limit: int | None = None) -> Gaussians:
+    def of(self, id: int, guesses: bool = True) -> list[FrozenBlock]:
+        return [self.blocks[id], *([self.guesses[id]] if guesses and id in self.guesses else [])]
+
+    def revision(self, id: int) -> int:
+        return max(block.revision for block in self.of(id))
+
+    def gaussians(self, limit: int | None = None, guesses: bool = True) -> Gaussians:
         """A copy in the map frame, thinned evenly to `limit`."""
-        ids = self.snapshot.ids()
-        total = sum(self.blocks[id].count for id in ids)
+        blocks = [(id, block) for id in self.snapshot.ids() for block in self.of(id, guesses)]
+        total = sum(block.count for _, block in blocks)
         stride = 1 if limit is None else max(1, -(-total // max(limit, 1)))
         parts, seen = [torch.zeros(native.PARAMETERS, 0)], 0
-        for id in ids:
-            chosen = self.blocks[id].parameters[:, -seen % stride :: stride]
+        for id, block in blocks:
+            chosen = block.parameters[:, -seen % stride :: stride]
             parts.append(moved(chosen, self.snapshot.poses[id]))
-            seen += self.blocks[id].count
+            seen += block.count
         return Gaussians.unpack(torch.cat(parts, 1)[:, :limit])
 
     def changes(self, known: Mapping[int, int], limit: int) -> MapChanges:
         """About `limit` Gaussians of the blocks whose `known` revision is stale, stalest first."""
         ids, blocks = self.snapshot.ids(), {}
-        stale = (id for id in ids if known.get(id) != self.blocks[id].revision)
+        stale = (id for id in ids if known.get(id) != self.revision(id))
         for id in sorted(stale, key=lambda id: known.get(id, 0)):
             if limit <= 0:
                 break
-            blocks[id] = self.blocks[id].revision, self.blocks[id].parameters
-            limit -= self.blocks[id].count
+            blocks[id] = (
+                self.revision(id),
+                torch.cat([block.parameters for block in self.of(id)], 1),
+            )
+            limit -= blocks[id][1].shape[1]
         poses = dict(zip(ids, self.snapshot.poses[ids], strict=True))
-        total = sum(block.count for block in self.blocks.values())
+        total = sum(block.count for id in self.blocks for block in self.of(id))
         return MapChanges(poses, blocks, total, self.snapshot.levelled)
 
     def submaps(self) -> list[Submap]:
@@ -72,12 +83,12 @@ class BlockRenderer:
         self._on_device: dict[FrozenBlock, Block] = {}
 
     def render(self, map: MapBlocks, T_world_camera: np.ndarray, camera: Camera) -> View:
-        ids = map.snapshot.ids()
-        poses = se3.inverse(T_world_camera) @ map.snapshot.poses[ids]
+        owners = {block: id for id in map.snapshot.ids() for block in map.of(id)}
+        poses = se3.inverse(T_world_camera) @ map.snapshot.poses[list(owners.values())]
         with self._backend.running():
             self._on_device = {
                 block: self._on_device.get(block) or Block(block.slots.to(self._backend.device))
-                for block in (map.blocks[id] for id in ids)
+                for block in owners
             }
             blocks = list(self._on_device.values())
             return View.of(self._rasterizer.forward(blocks, poses, camera).cpu())

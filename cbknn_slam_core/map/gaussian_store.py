@@ -57,6 +57,12 @@ class GaussianStore:
         """As of each block's last `recount`."""
         return sum(self._counts.values())
 
+    def __contains__(self, id: int) -> bool:
+        return id in self._blocks
+
+    def ids(self) -> list[int]:
+        return list(self._blocks)
+
     def block(self, id: int, trainable: bool = False) -> Block:
         """On the device; with Adam's state only if `trainable`."""
         block = self._blocks[id]
@@ -64,7 +70,7 @@ class GaussianStore:
             block = self._set(id, Block(block.parameters.to(self._device, copy=id in self._frozen)))
             self._in_use.add(id)
         if not trainable:
-            return Block(block.parameters)
+            return block if block.state is None else Block(block.parameters)
         if block.state is None:
             state = block.parameters.new_zeros(native.ADAM_PLANES, block.parameters.shape[1])
             block = self._set(id, Block(block.parameters, state))
@@ -89,6 +95,8 @@ class GaussianStore:
         self.recount([id])
 
     def append(self, id: int, parameters: torch.Tensor) -> None:
+        if id not in self._blocks:
+            return self.put(id, parameters)
         block, end, added = self.block(id, trainable=True), self._ends[id], parameters.shape[1]
         if end + added > block.parameters.shape[1] and block.state is not None:
             kept = (block.parameters[OPACITY] > 0).nonzero()[:, 0]

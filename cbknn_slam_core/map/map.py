@@ -34,6 +34,8 @@ class Map:
         self.surveys: dict[int, Survey] = {}
         self.graph = KeyframeGraph()
         self.store = GaussianStore(backend.device)
+        self.guesses = GaussianStore(backend.device)
+        """Gaussians whose depth was never measured. They are for the eye, and nothing else."""
         self.levelled = False
         self.loops = 0
         self.thinned = False
@@ -64,7 +66,13 @@ class Map:
     def bytes(self) -> int:
         keyframes = sum(keyframe.bytes for keyframe in self.keyframes.values())
         surveys = sum(survey.bytes for survey in self.surveys.values())
-        return self.store.bytes + keyframes + surveys + 1000 * len(self.graph.edges)
+        return (
+            self.store.bytes
+            + self.guesses.bytes
+            + keyframes
+            + surveys
+            + 1000 * len(self.graph.edges)
+        )
 
     def local(self, anchor: int) -> dict[int, float]:
         """The keyframes around `anchor`, with their travel from it."""
@@ -79,6 +87,8 @@ class Map:
         del self.keyframes[id]
         self.surveys.pop(id, None)
         self.store.remove(id)
+        if id in self.guesses:
+            self.guesses.remove(id)
 
     def pyramid(self, keyframe: Keyframe, known: Pyramid | None = None) -> Pyramid:
         pyramid = self._pyramids.pop(keyframe, known) or keyframe.pyramid(self.backend)
@@ -98,18 +108,21 @@ class Map:
         smoothing: Smoothing | None = None,
         for_backward: bool = False,
         adam: Any = None,
+        guesses: bool = False,
     ) -> torch.Tensor:
         """(5, H, W) of these keyframes' Gaussians. With `adam`, a backward pass trains them."""
         blocks = [self.store.block(id, trainable=adam is not None) for id in ids]
-        poses = self.block_poses(ids, T_world_camera)
+        guessed = [id for id in ids if guesses and id in self.guesses]
+        blocks += [self.guesses.block(id, trainable=adam is not None) for id in guessed]
+        poses = self.block_poses([*ids, *guessed], T_world_camera)
         return self.rasterizer.forward(blocks, poses, camera, smoothing, for_backward, adam)
 
     def blocks(self) -> MapBlocks:
         """It copies only the blocks that have changed since the last call."""
-        return MapBlocks(self.snapshot, self.store.frozen())
+        return MapBlocks(self.snapshot, self.store.frozen(), self.guesses.frozen())
 
-    def gaussians(self, limit: int | None = None) -> Gaussians:
-        return self.blocks().gaussians(limit)
+    def gaussians(self, limit: int | None = None, guesses: bool = True) -> Gaussians:
+        return self.blocks().gaussians(limit, guesses)
 
     def submaps(self) -> list[Submap]:
         return self.blocks().submaps()

@@ -10,11 +10,11 @@ from cbknn_slam_core.mapping import thresholds as limit
 from cbknn_slam_core.rendering.types import MEANS
 
 
-def merge(map: Map, young: Collection[int], old: Collection[int]) -> None:
+def merge(map: Map, young: Collection[int], old: Collection[int], binning: int = 2) -> None:
     """Remove the Gaussians of `young` keyframes that lie on the surface of the `old` ones'."""
     for id in young:
         # Passing keyframes add Gaussians beyond the kept one's view, hence the wider camera.
-        camera = map.keyframes[id].image.camera.binned(2).widened()
+        camera = map.keyframes[id].image.camera.binned(binning).widened()
         depth, silhouette = map.render(list(old), map.graph.poses[id], camera)[3:].cpu().numpy()
         if silhouette.max() < limit.DOUBLED_SILHOUETTE:
             continue

@@ -51,7 +51,9 @@ UNKNOWN_COLOUR = 0.5
 """The grey of what has been seen only in the dark."""
 
 # Training
-COVER_WEIGHT = 0.1
+DEPTH_WEIGHT = 2.0
+"""Over 1 + the depth in metres: the paper's weight at one metre, and less where noise is more."""
+COVER_WEIGHT = 0.5
 """Of a pixel's missing silhouette, beside a metre of depth error."""
 BLURRING_SPEED = 2.0
 """Metres or radians a second, at which an image counts half."""
@@ -81,10 +83,53 @@ NEW_COLOUR = 0.1
 """Of a colour's range. A region that changes by more has changed, and is not just noisy."""
 CHANGE_CELLS = 2
 """The side, in cells of four pixels, of the least region that an outdated image has masked."""
+PASSER_WIDTH = 1 / 16
+"""Of an image. A wider region whose depth is not the map's shows something that passed."""
 ARRIVAL_SHARE = 0.3
 """Of a new surface. A keyframe that saw through so much of it was taken before it came."""
 JOBS_TO_REST = 40
 """Still frames without a change, after which the map is left alone: 12 s."""
+
+# The last pass
+LAST_RATE = 2.0
+"""Times the mapper's rates at its start. They fall to nothing at its end."""
+LAST_GROWTH = 6.0
+"""Pixels. It grows no Gaussian larger, since no view would check most of it."""
+FEW_STEPS = 200
+"""A last pass of fewer steps is quick, and gets up to one round more."""
+REVISIT = 15
+"""Keyframes. One that comes so much later and shows the same surface has mapped it again."""
+MIN_SIZE = 0.45
+"""Pixels. Every splat is widened by about this much, so training cannot tell thinner ones apart;
+but in a larger or nearer image they would show as needles."""
+SIGHT = 15.0
+"""Metres. The Gaussians of farther keyframes are left out of a view."""
+TURNED_AWAY = -0.5
+"""A cosine. So are those of a keyframe that stands behind the camera, with its back to it."""
+
+# Guessing depth
+GUESS_SPACING = 4
+"""Pixels between guesses."""
+GUESS_RANGE = 0.4, 12.0
+"""Metres. Nearer things would have hit the camera, and farther ones hardly move in it."""
+GUESS_CLEARANCE = 0.3
+"""Of its distance: how near a guess may be to any keyframe's camera."""
+WITNESSES = 6
+"""Other keyframes that are asked."""
+TURN_METRES = 3.0
+"""In choosing them, a radian between their axes counts as this much distance."""
+WRONG_COLOUR = 0.2
+"""Of a colour's range. Where the map differs by more, it shows what lies behind the hole."""
+MAX_MISMATCH = 0.2
+"""Of a colour's range: what one view can hold against a depth, since it may be occluded."""
+UNSEEN_MISMATCH = 0.1
+"""What is held against a depth that no other view checks."""
+CONVINCING = 0.1
+"""A guess hides measured Gaussians only at a lower cost than this."""
+FREE_SPACE_COST = 0.2
+"""Of a depth at which the neighbouring pixels were seen through."""
+GUESS_PRIOR = 0.04
+"""The cost of a factor of e between a guess and the depth around its hole."""
 
 # Merging and thinning
 DOUBLED_SILHOUETTE = 0.9

@@ -138,7 +138,7 @@ class MapWorker:
         map = self._mapper.map
         self.snapshot: MapSnapshot = map.snapshot
         self._statistics = Statistics(
-            gaussians=len(map.store),
+            gaussians=len(map.store) + len(map.guesses),
             keyframes=len(map.keyframes),
             loops=map.loops,
             segments=len(set(map.graph.segments.tolist())),

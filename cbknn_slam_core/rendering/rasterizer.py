@@ -1,7 +1,7 @@
 """The native rasterizer, on blocks of Gaussians that each have a frame of their own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,19 @@ class Block:
     """(14, N), with N aligned. A zero quaternion marks an empty slot."""
     state: torch.Tensor | None = None
     """What the backward pass writes: gradients (14, N), or Adam's (29, N). None freezes them."""
+    _rows: dict[tuple[torch.device, int], tuple[int, int, int]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def row(self, backend: Backend, state_rows: int) -> tuple[int, int, int]:
+        """Its checked addresses and size. They are kept: a large map has thousands of blocks."""
+        if (key := (backend.device, state_rows)) not in self._rows:
+            size, state = self.parameters.shape[1], 0
+            if state_rows and self.state is not None:
+                state = backend.address(self.state, state_rows * size)
+            parameters = backend.address(self.parameters, native.PARAMETERS * size)
+            self._rows[key] = parameters, state, size
+        return self._rows[key]
 
 
 def aligned(size: int) -> int:
@@ -29,14 +42,7 @@ def aligned(size: int) -> int:
 def block_table(
     backend: Backend, blocks: Sequence[Block], state_rows: int = 0
 ) -> list[tuple[int, int, int]]:
-    table = []
-    for block in blocks:
-        size = block.parameters.shape[1]
-        state = 0
-        if state_rows and block.state is not None:
-            state = backend.address(block.state, state_rows * size)
-        table.append((backend.address(block.parameters, native.PARAMETERS * size), state, size))
-    return table
+    return [block.row(backend, state_rows) for block in blocks]
 
 
 class Rasterizer:

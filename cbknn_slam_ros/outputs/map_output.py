@@ -86,7 +86,9 @@ class MapOutput:
                 product.due = _rested(publish, self._settings.map_period)
 
     def _cloud(self, header: Header) -> PointCloud2:
-        return messages.cloud_message(self._slam.gaussians(self._settings.max_cloud_points), header)
+        return messages.cloud_message(
+            self._slam.gaussians(self._settings.max_cloud_points, guesses=False), header
+        )
 
     def _path(self, header: Header) -> Path:
         step, keyframes = self._pipeline.last, self._slam.keyframe_trajectory()

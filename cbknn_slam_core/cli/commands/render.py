@@ -68,7 +68,7 @@ def _frames(
     from cbknn_slam_core.rendering.types import View
 
     for stamp, pose in zip(trajectory.stamps, trajectory.poses, strict=True):
-        rgb, depth = View.of(map.render(map.snapshot.ids(), pose, camera)).rgbd()
+        rgb, depth = View.of(map.render(map.snapshot.ids(), pose, camera, guesses=True)).rgbd()
         if not depth.any():
             empty.append(stamp)
         yield Frame(stamp, rgb, depth)

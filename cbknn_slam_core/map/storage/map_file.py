@@ -111,6 +111,8 @@ def _fill(map: Map, entries: EntryReader, manifest: Manifest) -> None:
     for record in manifest.keyframes:
         map.keyframes[record.id] = _keyframe(map, entries, record)
         map.store.put(record.id, _gaussians(entries, f"{record.id}/gaussians.f32"))
+        if record.guessed:
+            map.guesses.put(record.id, _gaussians(entries, f"{record.id}/guesses.f32"))
         if record.surveyed:
             map.surveys[record.id] = read_survey(entries, record.id)
 

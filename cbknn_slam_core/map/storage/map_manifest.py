@@ -61,6 +61,7 @@ class KeyframeRecord(Record):
     depth_lag: Seconds
     thinning: Annotated[int, Field(ge=0, le=16)]
     surveyed: bool = False
+    guessed: bool = False
     masked: bool = False
     outdated: bool = False
 

@@ -31,6 +31,7 @@ from cbknn_slam_core.map.storage.zip_log import ZipLog
 Entries = Iterator[tuple[str, bytes | None]]
 Edges = tuple[Edge, ...]
 _IMAGES = "color.jpg", "depth.png"
+_BLOCKS = "gaussians.f32", "guesses.f32"
 _MASK = "mask.bits"
 _FEATURES = "descriptors.u8", "points.f32"
 _ORIGINALS = "original_color.jpg", "original_depth.png"
@@ -75,9 +76,11 @@ class MapWriter:
             for id, keyframe in new.keyframes.items()
             if keyframe is not old.keyframes.get(id)
             or new.surveys.get(id) is not old.surveys.get(id)
-            or map.blocks[id].revision != self._revisions.get(id)
+            or map.revision(id) != self._revisions.get(id)
         ]
-        self._records |= {id: _record(new.keyframes[id], id in new.surveys) for id in changed}
+        self._records |= {
+            id: _record(new.keyframes[id], id in new.surveys, id in map.guesses) for id in changed
+        }
         edge_entries = dict(_changed_edges(old.edges, new.edges))
         for start, edges in edge_entries.items():
             self._pairs[start] = ",".join(f"[{edge.a},{edge.b}]" for edge in edges)
@@ -90,16 +93,15 @@ class MapWriter:
             yield edges_name(start), np.array(rows, EDGE).tobytes() if rows else None
         yield from self._attitude_entry(old.attitudes, new.attitudes, new_file)
         for id in changed:
-            if (block := map.blocks[id]).revision != self._revisions.get(id):
-                yield (
-                    f"{id}/gaussians.f32",
-                    block.parameters.numpy().T.astype("<f4", order="C").tobytes(),
-                )
+            if map.revision(id) != self._revisions.get(id):
+                for name, block in zip(_BLOCKS, map.of(id), strict=False):
+                    values = block.parameters.numpy().T
+                    yield f"{id}/{name}", values.astype("<f4", order="C").tobytes()
             yield from _keyframe_entries(old.keyframes.get(id), new.keyframes[id])
             yield from survey_entries(id, old.surveys.get(id), new.surveys.get(id))
-            self._revisions[id] = block.revision
+            self._revisions[id] = map.revision(id)
         for id in old.keyframes.keys() - new.keyframes.keys():
-            for name in ("gaussians.f32", _MASK, *_FEATURES, *_IMAGES, *_ORIGINALS):
+            for name in (*_BLOCKS, _MASK, *_FEATURES, *_IMAGES, *_ORIGINALS):
                 yield f"{id}/{name}", None
             yield from survey_entries(id, old.surveys.get(id), None)
             del self._revisions[id], self._records[id]
@@ -150,7 +152,7 @@ def _keyframe_entries(old: Keyframe | None, new: Keyframe) -> Entries:
         yield from zip((f"{new.id}/{name}" for name in names), contents, strict=True)
 
 
-def _record(keyframe: Keyframe, surveyed: bool) -> str:
+def _record(keyframe: Keyframe, surveyed: bool, guessed: bool) -> str:
     return KeyframeRecord(
         id=keyframe.id,
         stamp=keyframe.stamp,
@@ -161,6 +163,7 @@ def _record(keyframe: Keyframe, surveyed: bool) -> str:
         depth_lag=keyframe.shutter.depth_lag,
         thinning=keyframe.thinning,
         surveyed=surveyed,
+        guessed=guessed,
         masked=bool(keyframe.mask.any()),
         outdated=keyframe.outdated,
     ).model_dump_json()

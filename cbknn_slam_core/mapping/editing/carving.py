@@ -9,9 +9,46 @@ import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.backend.kernels import native, native_camera
+from cbknn_slam_core.map.gaussian_store import GaussianStore
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping import thresholds as limit
+from cbknn_slam_core.mapping.editing.changes import square
 from cbknn_slam_core.rendering.rasterizer import block_table
+
+
+class FreeSpace:
+    """What a depth image sees through. With a seed `spacing`, coarse Gaussians on its surfaces go
+    too."""
+
+    def __init__(
+        self, map: Map, image: Image, T_world_camera: np.ndarray, spacing: float = np.inf
+    ) -> None:
+        self._map, self._pose, backend, camera = map, T_world_camera, map.backend, image.camera
+        window = square(2 * round(limit.EDGE_SLACK * camera.fx) + 1)
+        # A hole or a mask hides what is in it and near it, unless it is a mere crack.
+        depth = image.depth.cpu().numpy()
+        depth = np.where(depth != 0, depth, cv2.morphologyEx(depth, cv2.MORPH_CLOSE, window))
+        self._nearest = torch.from_numpy(cv2.erode(depth, window)).to(backend.device)
+        coarse = limit.COARSE * limit.SEED_SIZE * spacing / camera.fx
+        self._native = (
+            native_camera(camera, backend.near),
+            backend.address(self._nearest, depth.size),
+            native.Margin(*limit.FREE_MARGIN, coarse),
+        )
+
+    def carve_gaussians(self, store: GaussianStore, ids: Iterable[int]) -> int:
+        backend, ids = self._map.backend, [id for id in ids if id in store]
+        table = block_table(backend, [store.block(id) for id in ids])
+        poses = self._map.block_poses(ids, self._pose)
+        return backend.kernels.carve_gaussians(table, poses, *self._native)
+
+    def mask_keyframe(self, id: int) -> None:
+        map, backend = self._map, self._map.backend
+        old, pose = map.keyframes[id].image, map.block_poses([id], self._pose)
+        depth = old.depth.to(backend.device, copy=True)
+        address = backend.address(depth, depth.numel())
+        if backend.kernels.carve_depth(address, native_camera(old.camera), pose, *self._native):
+            map.keyframes[id] = replace(map.keyframes[id], image=replace(old, depth=depth.cpu()))
 
 
 def carve(
@@ -24,31 +61,11 @@ def carve(
 ) -> bool:
     """Carve the Gaussians of `ids`, and mask them in `keyframes`, which would train them back.
     Returns whether the view has changed."""
-    backend, pixels = map.backend, image.depth.numel()
-    camera = native_camera(image.camera, backend.near)
-    window = np.ones((2 * round(limit.EDGE_SLACK * image.camera.fx) + 1,) * 2, np.uint8)
-    # A hole or a mask hides what is in it and near it, unless it is a mere crack.
-    depth = image.depth.cpu().numpy()
-    depth = np.where(depth != 0, depth, cv2.morphologyEx(depth, cv2.MORPH_CLOSE, window))
-    nearest = torch.from_numpy(cv2.erode(depth, window)).to(backend.device)
-    free = (
-        camera,
-        backend.address(nearest, pixels),
-        native.Margin(
-            *limit.FREE_MARGIN, limit.COARSE * limit.SEED_SIZE * spacing / image.camera.fx
-        ),
-    )
-    table = block_table(backend, [map.store.block(id) for id in ids])
-    removed = backend.kernels.carve_gaussians(table, map.block_poses(ids, T_world_camera), *free)
-    if removed <= limit.MIN_CARVED * pixels:
+    if len(map.guesses):
+        FreeSpace(map, image, T_world_camera).carve_gaussians(map.guesses, ids)
+    free = FreeSpace(map, image, T_world_camera, spacing)
+    if free.carve_gaussians(map.store, ids) <= limit.MIN_CARVED * image.depth.numel():
         return False
     for id in keyframes:
-        old = map.keyframes[id].image
-        carved, pose = (
-            old.depth.to(backend.device, copy=True),
-            map.block_poses([id], T_world_camera),
-        )
-        address = backend.address(carved, carved.numel())
-        if backend.kernels.carve_depth(address, native_camera(old.camera), pose, *free):
-            map.keyframes[id] = replace(map.keyframes[id], image=replace(old, depth=carved.cpu()))
+        free.mask_keyframe(id)
     return True

@@ -24,7 +24,9 @@ def square(side: int) -> np.ndarray:
 
 def regions(mask: np.ndarray, side: int) -> np.ndarray:
     """The parts of the mask that hold a square of this side."""
-    return cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, square(side)) > 0
+    # OpenCV's own opening shifts the result if the side is even.
+    cores = cv2.erode(mask.astype(np.uint8), square(side))
+    return cv2.dilate(cores, square(side), anchor=((side - 1) // 2, (side - 1) // 2)) > 0
 
 
 def depth_margin(depth: np.ndarray) -> np.ndarray:
@@ -57,6 +59,18 @@ def without_changes(image: Image, render: torch.Tensor, gain: np.ndarray) -> Ima
     nearer, farther, recoloured = _disagreement(image, render, gain)
     changed = regions(nearer | farther | recoloured, limit.CHANGE_CELLS)
     return masked(image, changed) if changed.any() else image
+
+
+def without_passers(image: Image, render: torch.Tensor) -> Image:
+    """Masked where something large is in it and not in the map (5, H, W), or the other way."""
+    nearer, farther, _ = _disagreement(image, render, np.ones(3))
+    if not (
+        seen := regions(nearer | farther, max(int(limit.PASSER_WIDTH * nearer.shape[1]), 2))
+    ).any():
+        return image
+    # Its thinner parts, such as arms, go with it.
+    _, labels = cv2.connectedComponents((nearer | farther).astype(np.uint8))
+    return masked(image, np.isin(labels, labels[seen]))
 
 
 def outdate(

@@ -82,6 +82,7 @@ class MapEditor:
 
     def _tidy(self, context: KeyframeContext) -> None:
         self.map.store.rest_all_but(context.local)
+        self.map.guesses.rest_all_but(context.local)
         for id in [*context.view.overlaps, context.anchor]:
             self.map.touch(id)
         budget = self._config.mapping.memory_budget * 1e6

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from cbknn_slam_core.alignment.pyramid import Image, masked_like, working_images
+from cbknn_slam_core.backend.kernels import CPU
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.map.map import Map
@@ -25,7 +26,8 @@ def fit_budget(map: Map, budget: float, in_use: Collection[int], limits: DepthCo
         if finest.thinning >= limit.MAX_THINNING:
             map.forget(finest.id)
             continue
-        image = _halved(finest.image, limits)
+        small = finest.image.camera.fx < limit.MIN_FOCAL_LENGTH
+        image = finest.image if small else binned(finest.image, 2, limits)
         map.keyframes[finest.id] = replace(finest, image=image, thinning=finest.thinning + 1)
         map.store.put(finest.id, coarsened(map.store.copy(finest.id)))
 
@@ -45,8 +47,6 @@ def coarsened(parameters: torch.Tensor) -> torch.Tensor:
     return torch.from_numpy(new.astype(np.float32))
 
 
-def _halved(image: Image, limits: DepthConfig) -> Image:
-    if image.camera.fx < limit.MIN_FOCAL_LENGTH:
-        return image
-    rgb, depth = working_images(Frame(0, image.rgb, image.depth.numpy()), 2, limits)
-    return masked_like(Image.of(image.camera.binned(2), rgb, depth, image.depth.device), image)
+def binned(image: Image, factor: int, limits: DepthConfig) -> Image:
+    rgb, depth = working_images(Frame(0, image.rgb, image.depth.numpy()), factor, limits)
+    return masked_like(Image.of(image.camera.binned(factor), rgb, depth, CPU), image)

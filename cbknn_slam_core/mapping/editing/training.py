@@ -13,7 +13,7 @@ from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.config import MappingConfig
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping import thresholds as limit
-from cbknn_slam_core.mapping.editing.changes import without_changes
+from cbknn_slam_core.mapping.editing.changes import without_changes, without_passers
 from cbknn_slam_core.mapping.editing.exposure import anchored, energy, gain_of
 from cbknn_slam_core.rendering.types import Smoothing
 
@@ -25,6 +25,8 @@ class TrainingView:
     shutter: ShutterMotion
     outdated: bool = False
     """The map may hold changes that came after the image, which must not undo them."""
+    unmasked: bool = False
+    """Nothing has yet masked what moves in it."""
 
     @classmethod
     def of_keyframe(cls, map: Map, id: int) -> "TrainingView":
@@ -53,13 +55,15 @@ def adam_of(config: MappingConfig, lr_scale: float = 1.0, settling: bool = True)
         limit.MAX_FOOTPRINT,
         limit.LIFE if settling else np.inf,
         limit.SETTLED_COLOUR_RATE,
-        largest if settling else np.inf,
+        largest if settling else limit.LAST_GROWTH,
     )
 
 
 def loss_of(config: MappingConfig, gain: np.ndarray, weight: float, fill: bool = False) -> Any:
     knees = config.color_knee, config.depth_knee
-    loss = native.Loss(weight * config.color_weight, weight, *knees, -1.0, gain.tolist())
+    loss = native.Loss(
+        weight * config.color_weight, weight * limit.DEPTH_WEIGHT, *knees, -1.0, gain.tolist()
+    )
     loss.cover_weight, loss.fill_holes = weight * limit.COVER_WEIGHT, fill
     return loss
 
@@ -81,16 +85,24 @@ def train(
     view: TrainingView,
     config: MappingConfig,
     smoothing: Smoothing | None = None,
-    lr_scale: float = 1.0,
+    last_pass: float | None = None,
+    exposure: bool = True,
 ) -> torch.Tensor:
     """One Adam step on the Gaussians of `ids` that the view sees, unless it is too dark or too
-    bright. Returns the render before it."""
-    image, adam = view.image.to(map.backend.device), adam_of(config, lr_scale)
-    render = map.render(ids, view.T_world_camera, image.camera, smoothing, True, adam)
+    bright. Returns the render before it. A `last_pass` scales the rates in place of the
+    Gaussians' ages, and trains the guesses too, so that holes are filled."""
+    image, last = view.image.to(map.backend.device), last_pass is not None
+    adam = adam_of(config, last_pass or 1, settling=not last)
+    render = map.render(ids, view.T_world_camera, image.camera, smoothing, True, adam, last)
     if (gain := gain_of(image, render)) is not None:
         image = without_changes(image, render, gain) if view.outdated else image
-        gain = anchored(_least_loss(map.backend, render, image, config, gain))
-        loss = loss_of(config, gain, view.sharpness)
+        image = without_passers(image, render) if view.unmasked else image
+        gain = (
+            anchored(_least_loss(map.backend, render, image, config, gain))
+            if exposure
+            else np.ones(3)
+        )
+        loss = loss_of(config, gain, view.sharpness, fill=last)
         map.rasterizer.backward(render, loss_gradient(map.backend, render, image, loss)[0])
     return render
 

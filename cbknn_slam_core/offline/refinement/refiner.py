@@ -82,7 +82,9 @@ class Refinement:
         return replace(quality, metrics=quality.metrics | extra)
 
     def _render(self, T_world_camera: np.ndarray) -> View:
-        return View.of(self.map.render(list(self._keyframes), T_world_camera, self.camera))
+        return View.of(
+            self.map.render(list(self._keyframes), T_world_camera, self.camera, guesses=True)
+        )
 
     def _scored(self) -> list[Viewpoint]:
         if self._frames:

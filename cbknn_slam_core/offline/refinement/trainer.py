@@ -12,12 +12,19 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.gaussian_store import moved
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.viewpoints import Viewpoint, deskewed_images
+from cbknn_slam_core.mapping.editing.changes import without_passers
+from cbknn_slam_core.mapping.editing.completion import (
+    HoleFiller,
+    clear_clutter,
+    clear_floaters,
+    widen_needles,
+)
 from cbknn_slam_core.mapping.editing.exposure import gain_of
-from cbknn_slam_core.mapping.editing.training import adam_of, loss_gradient, loss_of
+from cbknn_slam_core.mapping.editing.training import TrainingView, train
 from cbknn_slam_core.offline.refinement.detail import detail_seeds
 
 TRAINING = MappingConfig(
-    color_weight=0.2,
+    color_weight=0.6,
     color_knee=0.1,
     depth_knee=0.005,
     mean_rate=3e-3,
@@ -53,34 +60,44 @@ class Trainer:
             deskewed_images(backend, order[:rough], limits, self._binning()),
             deskewed_images(backend, order[rough:], limits),
         )
+        self._complete()
         for step, (viewpoint, image) in enumerate(images):
             render = self._learn(viewpoint, image, FINAL_PACE ** (step / steps))
             if step in growing:
                 self._grow(viewpoint, image, render)
             yield viewpoint, image, render
+        widen_needles(self._map, order[-1].camera)
+
+    def _complete(self) -> None:
+        """A map that the node saved has had no last pass, and any map's poses may have moved."""
+        map, filler = self._map, HoleFiller(self._map, self._config.depth)
+        clear_clutter(map)
+        for id in self._ids:
+            camera = map.keyframes[id].image.camera
+            filler.fill(id, map.render(self._ids, map.graph.poses[id], camera, guesses=True))
+        clear_floaters(map, map.guesses)
 
     def _binning(self) -> int:
         side = min(min(each.camera.width, each.camera.height) for each in self._viewpoints)
         return 2 if side >= MIN_HALVED_SIDE else 1
 
-    def _learn(self, viewpoint: Viewpoint, image: Image, lr_scale: float) -> torch.Tensor:
-        map, adam = self._map, adam_of(TRAINING, lr_scale, settling=False)
-        render = map.render(self._ids, viewpoint.T_world_camera, image.camera, None, True, adam)
-        if (gain := self._gain(image, render)) is not None:
-            loss = loss_of(TRAINING, gain, 1.0)
-            map.rasterizer.backward(render, loss_gradient(map.backend, render, image, loss)[0])
-        return render
-
-    def _gain(self, image: Image, render: torch.Tensor) -> np.ndarray | None:
-        gain = gain_of(image, render)
-        return gain if gain is None or self._config.refine.exposure else np.ones(3)
+    def _learn(self, viewpoint: Viewpoint, image: Image, rate: float) -> torch.Tensor:
+        keyframe, exposure = viewpoint.keyframe, self._config.refine.exposure
+        outdated = keyframe is not None and keyframe.outdated
+        view = TrainingView(
+            image, viewpoint.T_world_camera, viewpoint.shutter, outdated, keyframe is None
+        )
+        return train(self._map, self._ids, view, TRAINING, last_pass=rate, exposure=exposure)
 
     def _grow(self, viewpoint: Viewpoint, image: Image, render: torch.Tensor) -> None:
         map, pose = self._map, viewpoint.T_world_camera
-        gain = self._gain(image, render)
+        gain = gain_of(image, render)
         if gain is None or map.bytes > 1e6 * self._config.mapping.memory_budget:
             return
         T_keyframes_camera = se3.inverse(map.graph.poses[self._ids]) @ pose
         nearest = np.argmin(se3.distance(T_keyframes_camera) + se3.angle(T_keyframes_camera))
-        new = detail_seeds(image, render, gain)
-        map.store.append(self._ids[nearest], moved(new, T_keyframes_camera[nearest]))
+        gain = gain if self._config.refine.exposure else np.ones(3)
+        seeds = detail_seeds(without_passers(image, render), render, gain)
+        for store, new in zip((map.store, map.guesses), seeds, strict=True):
+            if new.numel():
+                store.append(self._ids[nearest], moved(new, T_keyframes_camera[nearest]))

@@ -1,0 +1,96 @@
+"""What needs all keyframes at their last poses: clearing clutter, and filling holes."""
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+
+from cbknn_slam_core.config import DepthConfig
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.map.gaussian_store import GaussianStore
+from cbknn_slam_core.map.map import Map
+from cbknn_slam_core.mapping import thresholds as limit
+from cbknn_slam_core.mapping.editing.carving import FreeSpace
+from cbknn_slam_core.mapping.editing.exposure import gain_of, shows_colour
+from cbknn_slam_core.mapping.editing.guessing import Witness, guesses
+from cbknn_slam_core.mapping.editing.thinning import binned
+from cbknn_slam_core.mapping.merging import merge
+from cbknn_slam_core.rendering.types import MEANS, SCALES
+
+
+def in_sight(map: Map, id: int) -> list[int]:
+    """The keyframes whose Gaussians may show in this one, however far off along the graph."""
+    ids = np.array(sorted(map.keyframes))
+    ids = ids[map.graph.segments[ids] == map.graph.segments[id]]
+    T_camera_keyframes = map.block_poses(ids.tolist(), map.graph.poses[id])
+    behind = (T_camera_keyframes[:, 2, 3] < 0) & (T_camera_keyframes[:, 2, 2] < limit.TURNED_AWAY)
+    return ids[(se3.distance(T_camera_keyframes) < limit.SIGHT) & ~behind].tolist()
+
+
+def clear_clutter(map: Map) -> None:
+    """Remove floaters, and the second copy of what was mapped twice."""
+    for id in sorted(map.keyframes):
+        if old := [other for other in in_sight(map, id) if other < id - limit.REVISIT]:
+            merge(map, [id], old, binning=4)
+    for store in (map.store, map.guesses):
+        clear_floaters(map, store)
+
+
+def clear_floaters(map: Map, store: GaussianStore) -> None:
+    """Remove what any keyframe saw through. While mapping, only later ones nearby could."""
+    for id, keyframe in map.keyframes.items():
+        if len(store) and (store is map.guesses or not keyframe.outdated):
+            free = FreeSpace(map, keyframe.image, map.graph.poses[id])
+            free.carve_gaussians(store, in_sight(map, id))
+    store.recount(store.ids())
+
+
+def widen_needles(map: Map, camera: Camera | None = None) -> None:
+    """After training through `camera`, or the keyframes' own. The filter is a least size, so
+    applying it again changes nothing."""
+    for store in (map.store, map.guesses):
+        for id in store.ids():
+            parameters, lens = store.copy(id), camera or map.keyframes[id].image.camera
+            pixel = parameters[MEANS].norm(dim=0) / lens.fx
+            parameters[SCALES] = parameters[SCALES].maximum(limit.MIN_SIZE * pixel)
+            store.put(id, parameters)
+
+
+class HoleFiller:
+    """Guesses what the keyframes of the map frame show without depth."""
+
+    def __init__(self, map: Map, limits: DepthConfig) -> None:
+        self._map, self._gains = map, dict[int, np.ndarray]()
+        self._images = {
+            id: binned(map.keyframes[id].image, limit.GUESS_SPACING, limits)
+            for id in map.snapshot.ids()
+            if shows_colour(map.keyframes[id].image) and not map.thinned
+        }
+        self._ids = np.array(list(self._images), int)
+
+    def fill(self, id: int, render: torch.Tensor) -> None:
+        """`render` (5, H, W) is of the map and its guesses from that keyframe, at its size."""
+        keyframe = self._map.keyframes[id]
+        if id not in self._images or (gain := gain_of(keyframe.image, render)) is None:
+            return
+        self._gains[id] = gain
+        if not (self._images[id].depth == 0).any():
+            return
+        own, small = self._witness(id), torch.nn.functional.avg_pool2d(render, limit.GUESS_SPACING)
+        new = guesses(own, small, map(self._witness, self._others(id)))
+        # A guess that a camera passed close to would hang before it as a blob.
+        cameras = self._map.block_poses(self._ids.tolist(), own.T_world_camera)[:, :3, 3]
+        clearance, _ = KDTree(cameras).query(means := new[MEANS].numpy().T)
+        if (clear := clearance > limit.GUESS_CLEARANCE * means[:, 2]).any():
+            self._map.guesses.append(id, new[:, torch.from_numpy(clear)])
+
+    def _witness(self, id: int) -> Witness:
+        """Until its gain is known, a keyframe is given that of the nearest in time."""
+        gain = self._gains[min(self._gains, key=lambda other: abs(other - id))]
+        return Witness.of(self._images[id], self._map.graph.poses[id], gain)
+
+    def _others(self, id: int) -> list[int]:
+        """Keyframes that look the same way: every second of the nearest, for longer baselines."""
+        T = self._map.block_poses(self._ids.tolist(), self._map.graph.poses[id])
+        apart = se3.distance(T) + limit.TURN_METRES * np.arccos(T[:, 2, 2].clip(-1, 1))
+        return self._ids[np.argsort(apart, kind="stable")[1 : 2 * limit.WITNESSES : 2]].tolist()

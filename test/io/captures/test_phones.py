@@ -1,4 +1,5 @@
 import json
+import struct
 from dataclasses import replace
 
 import numpy as np
@@ -104,3 +105,14 @@ def test_damaged_metadata_is_named(tmp_path):
     path.write_text(path.read_text()[:-20])
     with pytest.raises(InputError, match=r"metadata\.json, line 1"):
         open_input(tmp_path)
+
+
+def test_a_first_picture_that_the_video_hides_still_counts(tmp_path):
+    video = write_stray_scanner(tmp_path, FRAMES, POSES) / "rgb.mp4"
+    data = bytearray(video.read_bytes())
+    ticks_a_second = struct.unpack_from(">I", data, data.rindex(b"mdhd") + 16)[0]
+    struct.pack_into(">I", data, data.rindex(b"elst") + 16, ticks_a_second // 60)
+    video.write_bytes(data)
+    sequence = open_input(tmp_path)
+    reds = [sequence.read(n).rgb[..., 0].mean() for n in range(12)]
+    np.testing.assert_allclose(reds, 15 * np.arange(12), atol=6)

@@ -1,5 +1,6 @@
 """A video's pictures by their numbers."""
 
+import os
 from pathlib import Path
 
 import cv2
@@ -36,6 +37,9 @@ class Video:
         with self._path.open("rb") as file:
             # FFmpeg goes by content, and would follow a playlist to other files.
             is_mp4 = file.read(8)[4:] == b"ftyp"
+        # Stray Scanner times its first picture before the video's start, which would hide it
+        # and shift all others. OpenCV takes FFmpeg's options in no other way.
+        os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = "ignore_editlist;1"
         if not (is_mp4 and self._capture.open(str(self._path.absolute()), cv2.CAP_FFMPEG)):
             raise InputError(
                 f"{self._path} is damaged, or is no MP4 video; if the app was stopped while "

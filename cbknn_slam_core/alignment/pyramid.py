@@ -161,6 +161,14 @@ class Pyramid:
     def typical_depth(self) -> float:
         return float(np.sort(self.points[:, 2])[len(self.points) // 2]) if len(self.points) else 1.0
 
+    def surface_points(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of a reference's coarsest level: points (N, 3), and their normals toward the camera."""
+        camera = self.cameras[-1]
+        planes = self._surface[-camera.width * camera.height :].cpu().numpy()
+        planes = planes.reshape(native.SURFACE_PLANES, camera.height, camera.width).astype(float)
+        v, u = np.nonzero(planes[-3:].any(axis=0))
+        return camera.backproject(u, v, planes[0, v, u]), -planes[-3:, v, u].T
+
     def texels(self, level: int) -> np.ndarray:
         """(H, W, 2) intensity and depth, on the host."""
         start = sum(camera.width * camera.height for camera in self.cameras[:level])

@@ -16,7 +16,6 @@ from cbknn_slam_core.estimation.thresholds import CONFLICT
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping.gradient_pose import descend
-from cbknn_slam_core.recognition.matching import nearby
 from cbknn_slam_core.rendering.types import Smoothing
 from cbknn_slam_core.tracking.handover import KeyframeJob
 
@@ -26,8 +25,6 @@ BASIN = 0.03, 0.02
 """Metres and radians. A pose that is less sure is first aligned on the coarse levels."""
 WIDE_TURN = 0.1
 """Radians between the headings from which that starts."""
-VISIBLE_RANGE = 8.0
-"""Metres. Off its mapped route, a camera in a fixed map is shown all keyframes this near."""
 _RENDER_BIAS = diagonal(0.01, 0.004)
 """Of a render that no keyframe backs: it shows surfaces from where they were not trained."""
 
@@ -65,14 +62,10 @@ class KeyframeContext:
         job: KeyframeJob,
         anchor: int,
         pose: np.ndarray,
-        far_sighted: bool = False,
     ) -> None:
         self._map, self._config, self.job = map, config, job
         self.smoothing = Smoothing.of(config.smoothing, job.motion)
         self.anchor, self.T_world_camera, self.local = anchor, pose, map.local(anchor)
-        if far_sighted:
-            near = nearby(map.snapshot, map.snapshot.ids(), pose, VISIBLE_RANGE)
-            self.local = dict.fromkeys(near, VISIBLE_RANGE) | self.local
         self._features: Features | None = None
         self.look()
 

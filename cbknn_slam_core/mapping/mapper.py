@@ -87,8 +87,7 @@ class Mapper:
             anchor = self._add_keyframe(placement, job, pose, session.segment, features).id
         else:
             anchor = placement.anchor
-        far_sighted = job.read_only and placement.off_map
-        return placement, KeyframeContext(self.map, self._config, job, anchor, pose, far_sighted)
+        return placement, KeyframeContext(self.map, self._config, job, anchor, pose)
 
     def _relocalise(
         self, placement: Placement, context: KeyframeContext, standing: Standing

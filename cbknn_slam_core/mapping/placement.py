@@ -11,9 +11,12 @@ from cbknn_slam_core.estimation.kalman import diagonal
 from cbknn_slam_core.estimation.keyframe_graph import measured_edge, systematic_drift, travel
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.map.snapshot import OdomAnchor
+from cbknn_slam_core.map.snapshot import MAP_SEGMENT, OdomAnchor
 from cbknn_slam_core.mapping.keyframe_context import Evidence, KeyframeContext
 from cbknn_slam_core.recognition.matching import Match
+from cbknn_slam_core.recognition.relocalizer import nearest_keyframe
+from cbknn_slam_core.recognition.scan_matching import ScanMatcher
+from cbknn_slam_core.recognition.thresholds import SCAN_SURE, SCAN_TRAVEL
 from cbknn_slam_core.recognition.verifier import PoseBelief
 from cbknn_slam_core.tracking.handover import KeyframeJob, Standing, TrackingSession
 
@@ -40,9 +43,10 @@ class Placement:
         """Relative to the anchor."""
         self.step = 0.0
         """Travel since the last job."""
-        self.off_map = not session.verified
+        self._scans: ScanMatcher | None = None
+        self._unscanned_travel = math.inf
         self._guessed = self._interrupted = not session.verified
-        self._contradicted = False
+        self._contradicted = self._fits_by_shape = False
         self._last: KeyframeJob | None = None
         self._ramps: int | None = None
         self._failures, self._doubted_travel, self._unanchored_travel = 0, 0.0, 0.0
@@ -67,6 +71,8 @@ class Placement:
         if last is not None:
             self.step = travel(se3.inverse(last.deskewed.T_odom_camera) @ odom)
             self._unanchored_travel += self.step
+            self._unscanned_travel += self.step
+            self._unscanned_travel += math.inf if job.estimate.gaps != last.estimate.gaps else 0
             self._interrupted |= job.estimate.gaps != last.estimate.gaps
         return T_world_odom @ odom
 
@@ -78,10 +84,12 @@ class Placement:
         if context.anchor != self.anchor:
             change = se3.moved_covariance(context.T_world_camera, CHANGE_OF_ANCHOR)
             self._anchor_at(context.anchor, context.job, self._covariance + change)
-        if not context.job.still:
-            self.off_map = evidence is not Evidence.FIXED or not context.view.overlaps
+        if not (context.job.read_only or self._guessed):
+            self._scans = None
         if evidence is Evidence.FIXED:
             self._unanchored_travel = 0.0
+        elif self._guessed or (context.job.read_only and not context.job.still):
+            evidence = self._follow_by_shape(context, evidence)
         return self._standing(evidence)
 
     def relocalised(self, context: KeyframeContext, match: Match) -> None:
@@ -125,6 +133,27 @@ class Placement:
             lost,
             lambda keyframe: graph.covariance_between(anchor, keyframe),
         )
+
+    def _follow_by_shape(self, context: KeyframeContext, evidence: Evidence) -> Evidence:
+        """Off the mapped route. Where the surfaces fit, a poor render says nothing against them."""
+        snapshot, pose = self._map.snapshot, context.T_world_camera
+        if snapshot.segments[self.anchor] != MAP_SEGMENT:
+            return evidence
+        if self._unscanned_travel > SCAN_TRAVEL:
+            self._scans, self._unscanned_travel = self._scans or ScanMatcher(self._map), 0.0
+            spread = self._covariance + systematic_drift(pose, OPEN_LOOP * self._unanchored_travel)
+            refined = self._scans.refine(context.job.deskewed.pyramid, pose, spread)
+            if refined:
+                pose, self._covariance, self._unanchored_travel = *refined, 0.0
+            self._fits_by_shape = refined is not None
+        self._anchor = nearest_keyframe(snapshot, pose)
+        context.move(self._anchor, pose, map_changed=False)
+        deviation = se3.moved_covariance(se3.inverse(pose), self._covariance)[:3, :3].trace() ** 0.5
+        if self._fits_by_shape and deviation < SCAN_SURE and not self._contradicted:
+            self._guessed = self._interrupted = False
+            return Evidence.CONSISTENT
+        poor = evidence in (Evidence.WEAK, Evidence.CONTRADICTED)
+        return Evidence.NOTHING if poor and self._fits_by_shape and self._guessed else evidence
 
     def _standing(self, evidence: Evidence) -> Standing:
         fits = evidence in (Evidence.FIXED, Evidence.CONSISTENT)

@@ -46,3 +46,27 @@ WINDOW = 20
 """Without a loop, this many keyframes around the new one are optimised."""
 SHORT_LOOP = 10.0
 """Metres of travel. A shorter loop moves only the keyframes within this much."""
+
+# Scan matching, where no keyframe shares the view
+SCAN_TRAVEL = 0.2
+"""Metres between two scans. Closer ones repeat each other's errors."""
+SCAN_RANGE, SCAN_KEYFRAMES, SCAN_VOXEL = 10.0, 200, 0.08
+"""Metres within which so many keyframes lend their surfaces, and the spacing of the points."""
+SCAN_REACH = 0.12, 0.8
+"""Least and most metres between matched points, beside their noise."""
+SCAN_STARTS = 0.3, 0.1
+"""Metres and radians between the starts of a search from an unsure pose."""
+SCAN_SURE = 0.06
+"""Metres. Scans that have brought the deviation below this confirm the pose."""
+SCAN_CONTOUR = 4, 0.4
+"""An edge has nothing within these pixels beside it that is less than these metres behind it."""
+SCAN_FACING = 0.6
+"""Cosine between matched normals, which keeps the two sides of a wall apart."""
+SCAN_INLIERS = 0.3
+"""Share of the upright surfaces in view that must fit. The floor fits anywhere."""
+SURFACE_NOISE = 0.015, 0.003
+"""Metres, and metres for each square metre of depth."""
+SCAN_SCATTER = 0.2
+"""A scan's points are coarser than an alignment's pixels, and so less correlated."""
+SCAN_BIAS = 0.04, 0.012
+"""Metres and radians: the error that scans of one part of the map share."""

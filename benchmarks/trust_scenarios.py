@@ -19,8 +19,9 @@ from cbknn_slam_core.io.synthetic import paint, path, rooms, sites
 from cbknn_slam_core.io.synthetic.drive import DRIVE_RATE, Drive
 from cbknn_slam_core.io.synthetic.robot import Robot
 from cbknn_slam_core.io.synthetic.scene import Scene
-from cbknn_slam_core.io.synthetic.sequence import SyntheticSequence
+from cbknn_slam_core.io.synthetic.sequence import FIRST_STAMP, SyntheticSequence
 from cbknn_slam_core.recognition.loop_closer import LoopCloser
+from cbknn_slam_core.recognition.matching import Match
 from cbknn_slam_core.recognition.relocalizer import Relocalizer
 from cbknn_slam_core.recognition.verifier import PoseBelief
 
@@ -128,29 +129,38 @@ def false_loop(injected: bool, config: Config, camera: Camera, joins: bool = Fal
     """In the twin room, the verifier's checks are switched off until one loop to the first room has
     passed. With `joins` there is no odometry, and a covered lens has begun a segment there."""
     scene = rooms.building(look_alike=True)
-    route = [(0, 0), -150, 150, (6, 0), -150, 150, 90, (6, 2)]
-    drive = Drive(scene, route, TALL_ROBOT, dark=((13.9, 14.6),) * joins, camera=camera)
-    frames, most_loops, results = list(frames_of(drive)), 0, []
-    allows, is_torn = PoseBelief.allows, LoopCloser._is_torn
+    route = [(0, 0), -150, 150, (6, 0), -150, 150, -150, (0.3, 0), 150]
+    drive = Drive(scene, route, TALL_ROBOT, dark=((10.9, 11.7),) * joins, camera=camera)
+    frames, closed, results = list(frames_of(drive)), [], []
+    from_stamp = FIRST_STAMP + 11.7 * joins
+    allows, close = PoseBelief.allows, LoopCloser.close
 
-    def gullible() -> bool:
-        return injected and not (most_loops or slam.statistics().loops)
+    def close_unchecked(closer: LoopCloser, id: int, match: Match) -> bool:
+        if closed or not injected:
+            return close(closer, id, match)
+        with mock.patch.object(LoopCloser, "_is_torn", lambda *_: False):
+            closed.append(close(closer, id, match))
+        return True
+
+    def gullible(belief: PoseBelief, keyframe: int, pose: np.ndarray) -> bool:
+        return allows(belief, keyframe, pose) or (
+            injected and not closed and belief.stamp > from_stamp
+        )
 
     with (
         Slam(camera, config) as slam,
         mock.patch.object(Relocalizer, "search", lambda *_: None),
-        mock.patch.object(PoseBelief, "allows", lambda *x: gullible() or allows(*x)),
-        mock.patch.object(LoopCloser, "_is_torn", lambda *x: not gullible() and is_torn(*x)),
+        mock.patch.object(PoseBelief, "allows", gullible),
+        mock.patch.object(LoopCloser, "close", close_unchecked),
     ):
         slam.start_at(drive.ground_truth.poses[0], levelled=True)
         for frame in CAMERA_ALONE(frames) if joins else frames:
             results.append(slam.process(frame))
-            most_loops = max(most_loops, slam.statistics().loops)
         slam.finish()
     views = drive.ground_truth.poses[::20]
     errors = [slam.render(T).color.numpy() - scene.view(camera, T).rgb / 255 for T in views]
     return Outcome(slam, results, drive.ground_truth).figures() | {
-        "loops_closed": most_loops,
+        "false_loops_closed": sum(closed),
         "psnr": -10 * np.log10(np.mean(np.square(errors))),
         "stray_share": _stray_share(slam, scene),
     }

@@ -67,20 +67,13 @@ class AlignmentStats:
         return self.inlier_share > thresholds.TRACKED[0] and self.shares_texture
 
     @property
-    def convincing(self) -> bool:
-        """No other pose is worth trying."""
-        if self.has_texture:
-            return self.tracked and self.correlation > thresholds.STRONG_CORRELATION
-        return self.has_depth and self.inlier_share > thresholds.CONVINCING_BY_SHAPE
-
-    @property
     def score(self) -> float:
         """Ranks poses of one image."""
         return (self.inliers + 0.1 * self.in_view) * (self.correlation if self.has_texture else 0.5)
 
     @property
     def confirmed(self) -> bool:
-        """Enough to tie two keyframes that were believed to be this close."""
+        """No other pose nearby is worth trying; enough to tie two keyframes."""
         return (
             self.inliers > thresholds.MIN_CONFIRMED_SHARE * self.pixels
             and self.inlier_share > thresholds.CONFIRMED[0]

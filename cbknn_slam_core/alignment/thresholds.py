@@ -27,7 +27,6 @@ TRACKED, TRACKED_BY_SHAPE = (0.4, 0.35), 0.6
 CONFIRMED, CONFIRMED_BY_SHAPE = (0.6, 0.5), 0.85
 STRONG_CORRELATION = 0.6
 """Wrong poses stay well below this, whatever the exposure."""
-CONVINCING_BY_SHAPE = 0.8
 MIN_CONFIRMED_SHARE = 0.1
 """Of a reference's pixels. A smaller patch of inliers fits in many places."""
 MAX_SEEN_THROUGH = 0.15
@@ -69,7 +68,7 @@ MOVER_TURN = 0.004, 0.004
 """Its change of slant between them, as a share of the depth a pixel; and more for each metre."""
 MOVER_WIDTH = 1.1
 """Metres. Wider things are furniture or walls."""
-FLOOR_MARGIN = 0.08
+FLOOR_MARGIN = 0.03
 """Metres. Lower points are floor, which would join all that stands on it."""
 WITNESSES, WITNESS_SECONDS = 4, 0.25
 """Recent frames that are compared with, and the time between them."""

@@ -45,7 +45,7 @@ class Sighting:
 
     T_odom_camera: np.ndarray
     observability: Observability
-    convincing: bool
+    confirmed: bool
 
 
 @dataclass(frozen=True)
@@ -223,7 +223,7 @@ class Estimator:
             self._learn_camera_noise(first, len(sighting.observability.rows))
         if first < limits.CONFLICT:
             return prediction.best
-        if prediction.wheels_lead and not sighting.convincing:
+        if prediction.wheels_lead and not sighting.confirmed:
             return None
         for choices in ([{ODOMETRY}, {GYRO}], [{ODOMETRY, GROUND}, {ODOMETRY, GYRO}]):
             rivals = [
@@ -282,16 +282,18 @@ class Estimator:
         return belief
 
     def _record(self, step: Step, sighting: Sighting | None) -> None:
-        full = sighting is not None and sighting.convincing and sighting.observability.complete
+        full = sighting is not None and sighting.confirmed and sighting.observability.complete
         seen = None
         if sighting and full and self._seen_fully:
             seen = se3.log(se3.inverse(self._last_seen) @ sighting.T_odom_camera)
         self._seen_fully = full
         self._last_seen = sighting.T_odom_camera if sighting else self.T_odom_camera
-        was_broken = [monitor.broken for monitor in self.sensors.monitors.values()]
+        monitors = self.sensors.monitors
+        sound = [name for name, monitor in monitors.items() if not monitor.broken]
         self.sensors.record(step, seen)
-        if was_broken != [monitor.broken for monitor in self.sensors.monitors.values()]:
-            self._forget(slice(UP.start, SIZE))
+        for name in sound:
+            if monitors[name].broken:  # what was learnt with its help is wrong too
+                self._forget(slice((UP if name == GYRO else models.WHEELS).start, SIZE))
 
     def _add_blind_drift(
         self, prediction: Prediction, seen: Sighting | None, chosen: Hypothesis

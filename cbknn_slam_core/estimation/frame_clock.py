@@ -28,7 +28,8 @@ class FrameClock:
             self._periods.append(frame.stamp - last)
         if frame.stamp - before > _TOO_SOON * period:
             return frame
-        # Never far ahead of the stamps, or a faster camera would leave them behind for good.
-        self._time = max(min(before + period, frame.stamp + 2 * period), before + 0.01 * period)
+        # After a frame that was sent twice, shorter steps let the stamps catch up.
+        step = period if frame.stamp - last < _TOO_SOON * period else 0.6 * period
+        self._time = max(min(before + step, frame.stamp + 2 * period), before + 0.01 * period)
         lag = min(frame.depth_lag, frame.depth_lag - (self._time - frame.stamp), key=abs)
         return replace(frame, stamp=self._time, depth_stamp=self._time + lag)

@@ -22,10 +22,12 @@ LOCAL_TRAVEL = 4.0
 """Keyframes within this much travel have not drifted apart."""
 LINE_OF_SIGHT = 6.0
 """Nor have those up to this much farther along a line of sight, which see the same far wall."""
-_SHARP = 0.04
+_SHARP = 0.02
 """Metres. An edge with a smaller deviation counts for its length alone."""
+_GUESSED = 0.06
+"""Metres beyond that. Such an edge crosses a blind stretch, and stands alone."""
 _PARALLEL_EDGES = 4.0
-"""A path of sharp edges is so much surer, in variance, for the other edges that run beside it."""
+"""A path of other edges is so much surer, in variance, for the edges that run beside it."""
 _LEAST_COVARIANCE = diagonal(2e-4, 1e-4)
 
 
@@ -205,8 +207,8 @@ class KeyframeGraph:
         pose = self.poses[edge.b]
         measured = se3.moved_covariance(pose, np.linalg.inv(edge.information))
         length = travel(edge.T_a_b)
-        sharp = edge.travel < length + _SHARP / limits.DRIFT_PER_METRE
-        return measured / (_PARALLEL_EDGES if sharp else 1) + systematic_drift(pose, length)
+        backed = edge.travel < length + _GUESSED / limits.DRIFT_PER_METRE
+        return measured / (_PARALLEL_EDGES if backed else 1) + systematic_drift(pose, length)
 
     @staticmethod
     def _other(edge: Edge, node: int) -> int:

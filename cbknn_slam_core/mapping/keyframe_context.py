@@ -124,7 +124,11 @@ class KeyframeContext:
 
     def _partners(self) -> list[int]:
         depth = self.job.deskewed.pyramid.typical_depth
-        likeness = self._map.snapshot.likeness(self.view.overlaps, self.T_world_camera, depth)
+        # The anchor serves even if the render shows too little to find it covisible.
+        overlaps = {self.anchor: 0.0} if self.anchor in self.local else {}
+        likeness = self._map.snapshot.likeness(
+            overlaps | self.view.overlaps, self.T_world_camera, depth
+        )
         return list(likeness)[:PARTNERS]
 
     def _references(self, partners: list[int]) -> list[Reference]:
@@ -161,9 +165,11 @@ class KeyframeContext:
 def _evidence(fit: AlignmentResult) -> Evidence:
     if any(stats.confirmed for stats in fit.stats):
         return Evidence.CONSISTENT
-    if not fit.stats[0].is_informative:
+    if not any(stats.is_informative for stats in fit.stats):
         return Evidence.NOTHING
-    refuted = fit.stats[0].refuted and not any(stats.tracked for stats in fit.stats)
+    refuted = any(stats.refuted for stats in fit.stats) and not any(
+        stats.tracked for stats in fit.stats
+    )
     return Evidence.CONTRADICTED if refuted else Evidence.WEAK
 
 

@@ -107,7 +107,7 @@ class Mapper:
         closer, graph, image = self._closer, self.map.graph, context.job.deskewed.pyramid
         keep, match = self._adds_coverage(context), None
         if closer.on_probation and not context.job.still:
-            match = closer.review(context.T_world_camera, image, placement.step)
+            match = closer.review(context.T_world_camera, image, context.features, placement.step)
         elif self._config.loop.enabled and (keep or closer.awaits_confirmation()):
             match = self._find_loop(placement, context)
             keep |= match is not None

@@ -101,25 +101,29 @@ class LoopCloser:
         self._map.loops += jump or distances[match.keyframe] > LOCAL_TRAVEL + edge.travel
         return True
 
-    def review(self, pose: np.ndarray, image: Pyramid, travel: float) -> Match | None:
+    def review(
+        self, pose: np.ndarray, image: Pyramid, features: Features, travel: float
+    ) -> Match | None:
         """Hold a keyframe against the other side of the loop on probation."""
         probation, snapshot = self._probation, self._map.snapshot
         assert probation is not None
         probation.travel_left -= travel
         old = [id for id in probation.old if id in snapshot.keyframes]
-        overlaps = snapshot.covisible(old, pose, image.points)
-        for id, likeness in list(snapshot.likeness(overlaps, pose, image.typical_depth).items())[
-            :1
-        ]:
-            if likeness < thresholds.REVIEW_LIKENESS:
-                break
-            reference, start = self._map.pyramid(snapshot.keyframes[id]), snapshot.poses[id]
-            fit = align_with(self._aligner, image, reference, se3.inverse(start) @ pose)
-            agrees = fit.stats[0].tracked and not is_jump(pose, start @ fit.T_world_camera)
-            agrees &= not fit.stats[0].sees_through
-            probation.strikes = 0 if agrees else probation.strikes + 1
-            return Match(id, fit) if agrees and fit.stats[0].confirmed else None
-        return None
+        likeness = snapshot.likeness(
+            snapshot.covisible(old, pose, image.points), pose, image.typical_depth
+        )
+        id = next(iter(likeness), None)
+        if id is None or likeness[id] < thresholds.REVIEW_LIKENESS:
+            probation.strikes += self._is_elsewhere(pose, image, features, probation)
+            return None
+        reference, start = self._map.pyramid(snapshot.keyframes[id]), snapshot.poses[id]
+        fit = align_with(self._aligner, image, reference, se3.inverse(start) @ pose)
+        stats = fit.stats[0]
+        agrees = stats.tracked and not (
+            stats.sees_through or is_jump(pose, start @ fit.T_world_camera)
+        )
+        probation.strikes = 0 if agrees else probation.strikes + 1
+        return Match(id, fit) if agrees and stats.confirmed else None
 
     def take_back_if_refuted(self) -> bool:
         probation, graph = self._probation, self._map.graph
@@ -155,6 +159,20 @@ class LoopCloser:
         for match in self._links(keyframe, image, self._map.local(keyframe.id), self._config.links):
             graph.add_edge(match.edge_to(keyframe.id))
         graph.optimize(list(graph.neighbourhood(keyframe.id))[: thresholds.WINDOW], iterations=2)
+
+    def _is_elsewhere(
+        self, pose: np.ndarray, image: Pyramid, features: Features, probation: _Probation
+    ) -> bool:
+        """Whether a place is recognised that lies nearer to where we would be without the loop.
+        A segment had no place of its own, so any other will do."""
+        snapshot, without = self._map.snapshot, se3.inverse(probation.T_measured_believed) @ pose
+        earlier = [id for id in snapshot.ids() if id < probation.young]
+        for match in recognise(self._aligner, snapshot, earlier, image, features):
+            T_measured_world = se3.inverse(match.T_world_camera(snapshot))
+            with_loop, without_loop = se3.distance(T_measured_world @ [pose, without])
+            if with_loop > max(0 if probation.joined else 2 * without_loop, thresholds.SAME_PLACE):
+                return True
+        return False
 
     def _link_late(self, id: int, old: list[int], provisional: bool) -> None:
         map = self._map

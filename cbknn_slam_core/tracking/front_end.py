@@ -116,7 +116,7 @@ class FrontEnd:
             self._config.tracking,
         )
         motion = Motion(stamp, pose, self._motion.velocity_to(stamp, pose))
-        firm = believed and sighting.convincing and sighting.observability.complete
+        firm = believed and sighting.confirmed and sighting.observability.complete
         tracked = TrackedFrame(current, motion, role, firm)
         self._tracker.advance(tracked, attempt)
         if tracked.keyframe:

@@ -42,8 +42,8 @@ class Attempt:
 
     @property
     def sighting(self) -> Sighting:
-        convincing = any(stats.convincing for stats in self.fit.stats)
-        return Sighting(self.fit.T_world_camera, self.fit.observability, convincing)
+        confirmed = any(stats.confirmed for stats in self.fit.stats)
+        return Sighting(self.fit.T_world_camera, self.fit.observability, confirmed)
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Tracker:
         if prediction.dead_reckoned:
             return any(stats.confirmed for stats in fit.stats)
         recent = _is_recent(chain, current)
-        sure = (x.recognised or (recent and x.convincing) for x in fit.stats)
+        sure = (x.recognised or (recent and x.confirmed) for x in fit.stats)
         return any(sure) and fit.observability.complete
 
     def _deskew(self, tracked: TrackedFrame, next_velocity: np.ndarray | None) -> DeskewedFrame:
@@ -172,7 +172,7 @@ class Tracker:
     def _attempts(
         self, chain: _Chain, current: PreprocessedFrame, last: Motion, prior: Prior
     ) -> Iterator[Attempt]:
-        """Until one is convincing, which is nearly always the first."""
+        """Until one is confirmed, which is nearly always the first."""
         for rough in self._rough_poses(chain, current, prior):
             pose, keyframe = rough.T_world_camera, chain.keyframe
             if not chain.last.firm:
@@ -182,7 +182,7 @@ class Tracker:
                 keyframe = self._deskew(chain.last, velocity if last is chain.last.motion else None)
             fit = self._refine(current, pose, velocity, keyframe, prior)
             yield Attempt(fit, keyframe)
-            if fit.stats[0].convincing:
+            if fit.stats[0].confirmed:
                 return
 
     def _rough_poses(
@@ -215,7 +215,7 @@ class Tracker:
         if self._map_view:
             fit = self.aligner.fine(pyramid, [reference, self._map_view], start, prior)
             with_keyframe, with_map = fit.stats
-            if with_keyframe.convincing or with_map.score > 2 * with_keyframe.score:
+            if with_keyframe.confirmed or with_map.score > 2 * with_keyframe.score:
                 return fit
         # The render may be from long ago, and at odds with the keyframe.
         return self.aligner.fine(pyramid, [reference], start, prior)

@@ -101,7 +101,10 @@ def level_floor(belief: Belief, T_base_camera: np.ndarray) -> Measurement | None
     deviations = np.sqrt(np.abs(np.diag(jacobian @ belief.covariance @ jacobian.T)))
     if (np.abs(tilt) > limits.RAMP_TILT + 2 * deviations).any():
         return None
-    return Measurement(jacobian, jacobian @ mean - tilt, limits.LEVEL_NOISE**2 * np.eye(2))
+    # The more it tilts, the likelier it is at the foot of a ramp.
+    beyond = (np.abs(tilt) - 2 * deviations).clip(0)
+    noise = limits.LEVEL_NOISE**2 + (5 * beyond) ** 2
+    return Measurement(jacobian, jacobian @ mean - tilt, np.diag(noise))
 
 
 def _base_motion(

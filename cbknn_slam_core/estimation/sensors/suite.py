@@ -92,7 +92,12 @@ class Sensors:
                 if name == ODOMETRY:
                     before, after = step.mounts
                     twist = se3.log(se3.inverse(before) @ se3.exp(twist) @ after)
-            self.monitors[name].record(step.seconds, twist, seen)
+            comparable = seen
+            if name == ODOMETRY and step.wheeled and seen is not None and twist is not None:
+                # Wheels do not feel a ramp: only the turn about the base's own z is compared.
+                up = step.mounts[1][2, :3]
+                comparable = np.r_[seen[:3], twist[3:] + up * (up @ (seen - twist)[3:])]
+            self.monitors[name].record(step.seconds, twist, comparable)
 
     def outvote(self, name: str, jumped: bool) -> None:
         if name in self.monitors:

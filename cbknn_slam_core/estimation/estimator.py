@@ -5,19 +5,17 @@ with the camera is believed.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from cbknn_slam_core.alignment.observability import Observability
 from cbknn_slam_core.estimation import thresholds as limits
 from cbknn_slam_core.estimation.attitude import Attitude
-from cbknn_slam_core.estimation.kalman import Belief, Measurement
+from cbknn_slam_core.estimation.kalman import Belief
+from cbknn_slam_core.estimation.prediction import Hypothesis, Prediction, Sighting
 from cbknn_slam_core.estimation.sensors import models
-from cbknn_slam_core.estimation.sensors.models import POSE, SIZE, SPIN, UP, VELOCITY, Step
+from cbknn_slam_core.estimation.sensors.models import POSE, SIZE, UP, VELOCITY, Step
 from cbknn_slam_core.estimation.sensors.suite import (
     GRAVITY,
-    GROUND,
     GYRO,
     ODOMETRY,
     Sensors,
@@ -28,55 +26,6 @@ from cbknn_slam_core.geometry import se3
 
 _UNKNOWN_UP = 0.2
 """Radians, until a measurement says more."""
-
-
-@dataclass(frozen=True)
-class Hypothesis:
-    """Where the camera is if these sensors are right."""
-
-    sensors: tuple[str, ...]
-    T_odom_camera: np.ndarray
-    belief: Belief
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """The camera's own measurement of its pose."""
-
-    T_odom_camera: np.ndarray
-    observability: Observability
-    confirmed: bool
-
-
-@dataclass(frozen=True)
-class Prediction:
-    frame: Frame
-    step: Step
-    coasting: Belief
-    """The state at the last frame, with the velocity that the motion model expects."""
-    measurements: dict[str, Measurement]
-    best: Hypothesis
-    camera_noise: float
-    wheels_lead: bool
-    """Odometry is believed for this frame, and has proved itself."""
-
-    @property
-    def dead_reckoned(self) -> bool:
-        """Odometry carries the pose, even if the camera sees nothing."""
-        return ODOMETRY in self.measurements
-
-    @property
-    def covariance(self) -> np.ndarray:
-        return self.best.belief.covariance[POSE, POSE]
-
-    @property
-    def T_ground_camera(self) -> np.ndarray | None:
-        return self.step.mounts[1] if self.step.wheeled else None
-
-    def conflicts_with_odometry(self, sighting: Sighting) -> bool:
-        return (
-            self.wheels_lead and _seen(self.best, sighting, self.camera_noise)[1] > limits.CONFLICT
-        )
 
 
 class Estimator:
@@ -91,7 +40,6 @@ class Estimator:
         self._belief = Belief(np.zeros(SIZE), np.diag(models.FIRST_DEVIATIONS**2))
         self._seen_fully, self._blind_seconds = False, 0.0
         self._camera_noise = limits.CAMERA_NOISE[1]
-        """The share of an alignment's variance that changes from frame to frame."""
 
     @property
     def velocity_covariance(self) -> np.ndarray:
@@ -140,25 +88,17 @@ class Estimator:
         coasting = self._coasting(seconds)
         measurements = self.sensors.measurements(coasting.mean, step)
         monitors = self.sensors.monitors
-        trusted = {
-            n: m for n, m in measurements.items() if n not in monitors or not monitors[n].benched
-        }
-        best = self._moved(coasting, trusted, seconds)
-        wheels_lead = ODOMETRY in best.sensors and monitors[ODOMETRY].proven
+        trusted = [n for n in measurements if n not in monitors or not monitors[n].benched]
+        wheels, pose = monitors[ODOMETRY].proven, self.T_odom_camera
         return Prediction(
-            frame, step, coasting, measurements, best, self._camera_noise, wheels_lead
+            frame, step, pose, coasting, measurements, trusted, wheels, self._camera_noise
         )
 
     def fuse(self, prediction: Prediction, sighting: Sighting | None) -> bool:
         """Move to the frame. Returns whether the sighting was believed."""
-        if sighting is None:  # a sensor that was outvoted is still better than none
-            chosen, seen = self._hypothesis(prediction, list(prediction.measurements)), None
-        elif (agreeing := self._agreeing(prediction, sighting)) is None:
-            chosen, seen = prediction.best, None
-        else:
-            chosen, seen = agreeing, sighting
+        chosen, seen = self._vote(prediction, sighting)
         self._blame(prediction, chosen)
-        belief = self._oriented(_seen(chosen, seen)[0] if seen else chosen.belief, prediction.frame)
+        belief = self._oriented(chosen.given(seen)[0] if seen else chosen.belief, prediction.frame)
         self.T_odom_camera = se3.orthonormalized(chosen.T_odom_camera @ se3.exp(belief.mean[POSE]))
         belief.mean[POSE] = 0
         self._belief = belief
@@ -166,6 +106,17 @@ class Estimator:
         self._add_blind_drift(prediction, seen, chosen)
         self.sensors.move_to(prediction.frame)
         return seen is not None
+
+    def _vote(
+        self, prediction: Prediction, sighting: Sighting | None
+    ) -> tuple[Hypothesis, Sighting | None]:
+        if sighting is None:  # a sensor that was outvoted is still better than none
+            return prediction.hypothesis(prediction.measurements), None
+        distance = prediction.distance(prediction.best, sighting)
+        if prediction.best.measures_motion:
+            self._learn_camera_noise(distance, len(sighting.observability.rows))
+        agreeing = prediction.best if distance < limits.CONFLICT else prediction.outvoting(sighting)
+        return (agreeing, sighting) if agreeing else (prediction.best, None)
 
     def _learn_camera_noise(self, distance: float, rows: int) -> None:
         """Follows the upper quartile of the innovations, which rare conflicts hardly move."""
@@ -190,60 +141,6 @@ class Estimator:
         noise[models.GYRO_BIAS] = seconds * limits.GYRO_BIAS_WANDER**2
         noise[UP] = travel * limits.DRIFT_ANGLE**2
         return Belief(mean, covariance + np.diag(noise))
-
-    def _moved(
-        self, belief: Belief, measurements: dict[str, Measurement], seconds: float
-    ) -> Hypothesis:
-        """To the next frame, without the measurements that conflict with those before them."""
-        believed: list[str] = []
-        for name, measurement in measurements.items():
-            posterior, distance = belief.given(measurement)
-            if distance < limits.IMPOSSIBLE_MOTION:
-                belief = posterior
-                believed.append(name)
-        step = se3.exp(seconds * belief.mean[VELOCITY])
-        mean, transition = belief.mean.copy(), np.eye(SIZE)
-        correction, mean[POSE], mean[UP] = belief.mean[POSE], 0, step[:3, :3].T @ mean[UP]
-        transition[POSE, POSE] = se3.adjoint(se3.inverse(step))
-        transition[POSE, VELOCITY] = seconds * np.eye(6)
-        transition[UP, UP], transition[UP, SPIN] = step[:3, :3].T, seconds * se3.skew(mean[UP])
-        mean[POSE] = transition[POSE, POSE] @ correction
-        moved = Belief(mean, transition @ belief.covariance @ transition.T)
-        return Hypothesis(tuple(believed), self.T_odom_camera @ step, moved)
-
-    def _agreeing(self, prediction: Prediction, sighting: Sighting) -> Hypothesis | None:
-        """The most sensors that agree with the camera. None if it is the camera that is wrong."""
-
-        def distance(hypothesis: Hypothesis) -> float:
-            sharp = {ODOMETRY, GYRO} & set(hypothesis.sensors)
-            return _seen(hypothesis, sighting, prediction.camera_noise if sharp else 1)[1]
-
-        first, measured = distance(prediction.best), prediction.measurements.keys()
-        if {ODOMETRY, GYRO} & set(prediction.best.sensors):
-            self._learn_camera_noise(first, len(sighting.observability.rows))
-        if first < limits.CONFLICT:
-            return prediction.best
-        if prediction.wheels_lead and not sighting.confirmed:
-            return None
-        for choices in ([{ODOMETRY}, {GYRO}], [{ODOMETRY, GROUND}, {ODOMETRY, GYRO}]):
-            rivals = [
-                self._hypothesis(prediction, [name for name in measured if name not in dropped])
-                for dropped in choices
-                if dropped <= measured
-            ]
-            if rivals and distance(best := min(rivals, key=distance)) < limits.CONFLICT:
-                return best
-        covariance = prediction.coasting.covariance.copy()
-        covariance[VELOCITY, VELOCITY] += (
-            np.diag(limits.JOLT * models.FIRST_DEVIATIONS[VELOCITY]) ** 2
-        )
-        return self._moved(
-            Belief(prediction.coasting.mean, covariance), {}, prediction.step.seconds
-        )
-
-    def _hypothesis(self, prediction: Prediction, names: list[str]) -> Hypothesis:
-        chosen = {name: prediction.measurements[name] for name in names}
-        return self._moved(prediction.coasting, chosen, prediction.step.seconds)
 
     def _blame(self, prediction: Prediction, chosen: Hypothesis) -> None:
         for name, measurement in prediction.measurements.items():
@@ -315,13 +212,3 @@ class Estimator:
         mean[part] = covariance[part] = covariance[:, part] = 0
         covariance[part, part] = np.diag(models.FIRST_DEVIATIONS[part] ** 2)
         self._belief = Belief(mean, covariance)
-
-
-def _seen(hypothesis: Hypothesis, sighting: Sighting, noise: float = 1.0) -> tuple[Belief, float]:
-    change = se3.log(se3.inverse(hypothesis.T_odom_camera) @ sighting.T_odom_camera)
-    rows = sighting.observability.rows
-    jacobian = np.zeros((len(rows), SIZE))
-    jacobian[:, POSE] = rows
-    return hypothesis.belief.given(
-        Measurement(jacobian, rows @ change, noise * sighting.observability.row_covariance)
-    )

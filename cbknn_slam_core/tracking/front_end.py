@@ -4,7 +4,8 @@ import numpy as np
 
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import Config
-from cbknn_slam_core.estimation.estimator import Estimator, Prediction
+from cbknn_slam_core.estimation.estimator import Estimator
+from cbknn_slam_core.estimation.prediction import Prediction
 from cbknn_slam_core.frame import Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
@@ -136,7 +137,9 @@ class FrontEnd:
         if self._hint is not None:
             tracked = self._follow_hint(current, tracked, *self._hint)
         elif current.pyramid.has_depth and (tracked is None or self.session is None):
-            belief = self._belief(current, prediction, tracked)
+            belief = PoseBelief(current.frame.stamp, np.eye(4), None)
+            if self._link and prediction:
+                belief = self._link.belief(self._estimator, prediction, fused=tracked is not None)
             tracked = self._search(current, tracked, belief) or tracked
             tracked = tracked or self._start_afresh(current, belief)
         if tracked is not None:
@@ -212,24 +215,6 @@ class FrontEnd:
         self._on(Event.DOUBTED)
         self._gaps, self._last_seen, self._failures = self._gaps + 1, stamp, 0
         return self._tracker.start(current, motion)
-
-    def _belief(
-        self,
-        current: PreprocessedFrame,
-        prediction: Prediction | None,
-        tracked: TrackedFrame | None,
-    ) -> PoseBelief:
-        link, estimator, stamp = self._link, self._estimator, current.frame.stamp
-        if link is None or self._motion is None:
-            return PoseBelief(stamp, np.eye(4), None)
-        pose = link.T_world_odom @ estimator.T_odom_camera
-        if prediction is None or link.anchor is None:
-            return PoseBelief(stamp, pose, None)
-        since = estimator.covariance
-        if tracked is None:
-            pose, since = link.T_world_odom @ prediction.best.T_odom_camera, prediction.covariance
-        covariance = link.at_keyframe(estimator) + se3.moved_covariance(pose, since)
-        return PoseBelief(stamp, pose, covariance, lost=True)
 
     def _search(
         self, current: PreprocessedFrame, tracked: TrackedFrame | None, belief: PoseBelief

@@ -7,8 +7,10 @@ import numpy as np
 from cbknn_slam_core.estimation import thresholds as limits
 from cbknn_slam_core.estimation.estimator import Estimator
 from cbknn_slam_core.estimation.kalman import diagonal
+from cbknn_slam_core.estimation.prediction import Prediction
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.snapshot import MapSnapshot, OdomAnchor
+from cbknn_slam_core.recognition.verifier import PoseBelief
 from cbknn_slam_core.tracking.handover import MapUpdate, TrackingSession
 
 _EXACT = np.zeros((6, 6))
@@ -28,7 +30,7 @@ class MapLink:
 
     @classmethod
     def of_session(cls, session: TrackingSession, snapshot: MapSnapshot) -> "MapLink":
-        if session.founds or session.odom_anchor is None:
+        if session.odom_anchor is None:
             return cls(session.T_world_odom, None, _EXACT, session.drift, _EXACT)
         return cls._at(snapshot, session.odom_anchor, session.covariance, session.drift)
 
@@ -49,6 +51,17 @@ class MapLink:
         """The covariance of the tracker's keyframe, relative to the anchor."""
         return self.covariance + se3.moved_covariance(
             self.T_world_odom, estimator.drift - self.drift
+        )
+
+    def belief(self, estimator: Estimator, prediction: Prediction, fused: bool) -> PoseBelief:
+        """Of a camera that has lost its place, at a frame that the estimator has `fused` or not."""
+        odom, since = estimator.T_odom_camera, estimator.covariance
+        if not fused:
+            odom, since = prediction.best.T_odom_camera, prediction.covariance
+        pose = self.T_world_odom @ odom
+        covariance = self.at_keyframe(estimator) + se3.moved_covariance(pose, since)
+        return PoseBelief(
+            prediction.frame.stamp, pose, None if self.anchor is None else covariance, lost=True
         )
 
     def pose_covariance(self, estimator: Estimator) -> np.ndarray:

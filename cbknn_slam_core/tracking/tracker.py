@@ -12,7 +12,7 @@ from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.alignment.shutter import ShutterMotion, deskew
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import TrackingConfig
-from cbknn_slam_core.estimation.estimator import Prediction, Sighting
+from cbknn_slam_core.estimation.prediction import Prediction, Sighting
 from cbknn_slam_core.tracking.frames import DeskewedFrame, Motion, PreprocessedFrame, TrackedFrame
 from cbknn_slam_core.tracking.keyframe_policy import Role
 from cbknn_slam_core.tracking.thresholds import (

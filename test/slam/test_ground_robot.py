@@ -57,6 +57,7 @@ def test_a_loop_with_a_bare_corridor_darkness_and_slipping_wheels(lacks):
     assert figures["loops"] >= 1 and sigmas[0] < sigmas[-1] < sigmas.max() / 2
     assert not outcome.tracking[round(11.6 * 15) : round(13.5 * 15)].any()
     assert 0.7 < outcome.slam.sensors().errors["odometry_outvoted_s"] < 2
+    assert [fault[:18] for fault in outcome.slam.sensors().faults] == ["the wheels slipped"]
 
 
 def test_the_sensors_errors_are_estimated():

@@ -23,7 +23,7 @@ class SensorMonitor:
 
     def __init__(self, name: str, parts: tuple[str, ...]) -> None:
         self.name, self._parts = name, parts
-        self.broken, self.benched_seconds = False, 0.0
+        self.broken, self.benched_seconds, self.slipped_seconds = False, 0.0, 0.0
         self._agreed = 0.0
         self.delay = limits.SENSOR_DELAY
         self.faults: dict[str, str] = {}
@@ -52,6 +52,7 @@ class SensorMonitor:
             slip = np.linalg.norm((sensed - seen)[:3])
             if slip > 0.2 * np.linalg.norm(sensed[:3]) + _MOVING / 2 * seconds:
                 self.outvote()
+                self.slipped_seconds += seconds
         if seen is not None and (size := np.linalg.norm(seen)) > _MOVING * seconds:
             self._agreed += seconds * (np.linalg.norm(sensed - seen) < 0.3 * size)
         camera = np.full(6, np.nan) if seen is None else seen

@@ -16,6 +16,7 @@ from cbknn_slam_core.geometry.levelling import flattened
 
 ODOMETRY, GYRO, GROUND, GRAVITY = "odometry", "gyro", "ground", "gravity"
 _NO_MOUNT = np.eye(4)
+_SLIP_SECONDS = 0.5
 _GRAVITY_PATIENCE = 45
 """Frames in a row whose acceleration cannot be gravity."""
 
@@ -123,6 +124,11 @@ class Sensors:
         used = tuple(name for name in self.used if name not in broken)
         named = [fault for monitor in self.monitors.values() for fault in monitor.faults.values()]
         faults = {k: v for k, v in self._faults.items() if not (k == "jump" and ODOMETRY in broken)}
+        wheels = self.monitors[ODOMETRY]
+        if wheels.proven and wheels.slipped_seconds > _SLIP_SECONDS and not wheels.faults:
+            faults["slip"] = (
+                "the wheels slipped, which was ignored: lower the acceleration if it recurs"
+            )
         errors, (distance, turn, heading) = {}, mean[models.WHEELS]
         if ODOMETRY in used:
             errors["odometry_scale_percent"] = 100 * (1 / (1 + distance) - 1)

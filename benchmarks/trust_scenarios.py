@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import cv2
@@ -142,10 +143,8 @@ def false_loop(injected: bool, config: Config, camera: Camera, joins: bool = Fal
             closed.append(close(closer, id, match))
         return True
 
-    def gullible(belief: PoseBelief, keyframe: int, pose: np.ndarray) -> bool:
-        return allows(belief, keyframe, pose) or (
-            injected and not closed and belief.stamp > from_stamp
-        )
+    def gullible(belief: PoseBelief, *jump: Any) -> bool:
+        return allows(belief, *jump) or (injected and not closed and belief.stamp > from_stamp)
 
     with (
         Slam(camera, config) as slam,

@@ -84,7 +84,7 @@ class Estimator:
         self._forget(POSE)
 
     def predict(self, frame: Frame, seconds: float) -> Prediction:
-        step = self.sensors.step_to(frame, seconds)
+        step = self.sensors.step_to(frame, seconds, self._belief.mean)
         coasting = self._coasting(seconds)
         measurements = self.sensors.measurements(coasting.mean, step)
         monitors = self.sensors.monitors

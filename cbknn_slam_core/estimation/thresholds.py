@@ -60,6 +60,11 @@ CAMERA_NOISE = 0.02, 0.2, 1.0
 The rest is an error that frames share, and that hides no slip. The share is learnt."""
 BENCH_SECONDS = 0.4
 """An outvoted sensor is left out for this long: wheels that slip go on slipping."""
+SLIP_SPEED, LONGEST_SLIP = 0.2, 4.0
+"""A change of speed that only one of wheels and accelerometer shows is a slip, and is corrected
+for until the accelerometer's drift would be as large."""
+SLIP_NOISE, SLIP_TURN_RATE = 0.12, 0.5
+"""Of the corrected distance, over a second. In a faster turn the IMU's lever arm hides a slip."""
 MAX_USABLE_DELAY = 0.25
 """A sensor whose stamps are off by less counts for less; by more, not at all."""
 MOUNT_FAULT = math.radians(1.5)

@@ -23,6 +23,9 @@ SAME_PLACE = 0.3
 """Metres, and radians, within which two matches are one hypothesis."""
 CONFIRMATIONS = 3
 """Keyframes that must agree on a jump."""
+UNSEEN_SLIP, SLIP_CONFIRMATIONS = 0.2, 10
+"""Metres of deviation that wheels may have slipped where nothing could check them, and the
+keyframes that must agree on a jump that only this explains. Aisles lie farther apart."""
 MAX_MISSES = 2
 """Keyframes in a row without a match, which end a hypothesis."""
 REFUTED_KEYFRAMES = 100

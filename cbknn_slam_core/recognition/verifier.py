@@ -35,13 +35,15 @@ class PoseBelief:
         in_camera = se3.moved_covariance(se3.inverse(self.T_world_camera), self.covariance)
         return bool(np.diag(in_camera)[:3].max() < thresholds.SEARCH_RADIUS**2)
 
-    def allows(self, keyframe: int, T_world_camera: np.ndarray) -> bool:
-        """Whether drift could explain the jump; if not, the place is a look-alike."""
+    def allows(self, keyframe: int, T_world_camera: np.ndarray, slip: float = 0.0) -> bool:
+        """Whether drift, and these metres of deviation, could explain the jump. If not, the place
+        is a look-alike."""
         if self.covariance is None or (path := self.path_covariance(keyframe)) is None:
             return True
         T_camera_world = se3.inverse(self.T_world_camera)
         jump = se3.log(T_camera_world @ T_world_camera)
         spread = se3.moved_covariance(T_camera_world, self.covariance + path) + _LEAST_COVARIANCE
+        spread += diagonal(slip, 0)
         return bool(jump @ np.linalg.solve(spread, jump) < thresholds.MAX_DEVIATIONS**2)
 
 
@@ -82,11 +84,18 @@ class Verifier:
             if not any(_same_place(wrong, pose) for wrong in refuted)
         ]
         allowed = [match for match in matches if belief.allows(match.keyframe, poses[match])]
-        best = _unambiguous(snapshot, allowed or (matches if belief.lost else []))
+        slipped = [
+            match
+            for match in matches
+            if belief.allows(match.keyframe, poses[match], thresholds.UNSEEN_SLIP)
+        ]
+        best = _unambiguous(snapshot, allowed or slipped or (matches if belief.lost else []))
         if (hypothesis := self._follow(belief, poses[best] if best else None)) is None:
             return None
         assert best is not None
-        if not allowed:
+        if slipped and not allowed:
+            accepted = hypothesis.support >= thresholds.SLIP_CONFIRMATIONS
+        elif not allowed:
             accepted = belief.stamp - hypothesis.since > thresholds.OVERRULING_SECONDS
         else:
             small = belief.covariance is not None and not is_jump(believed, poses[best])

@@ -61,3 +61,8 @@ def test_a_refuted_jump_is_not_taken_again_for_a_while():
     (verifier := Verifier()).refute(east(1.0))
     accepted = verdicts([[1.0]] * 110, 0.5, verifier=verifier)
     assert not any(accepted[:100]) and any(accepted)
+
+
+def test_a_jump_that_only_an_unseen_slip_explains_takes_ten_keyframes():
+    assert verdicts([[0.7]] * 10, 0.02) == [False] * 9 + [True]
+    assert not any(verdicts([[1.5]] * 30, 0.02))

@@ -60,6 +60,17 @@ def test_a_loop_with_a_bare_corridor_darkness_and_slipping_wheels(lacks):
     assert [fault[:18] for fault in outcome.slam.sensors().faults] == ["the wheels slipped"]
 
 
+def test_the_accelerometer_notices_a_slip_in_the_dark():
+    robot = replace(FAST, slip=((3, 4.5),))
+    drive = Drive(rooms.building(), [(-1, 0), (2.5, 0)], robot, dark=((2.5, 5),), camera=TINY)
+    frames = list(frames_of(drive))
+    with_imu, wheels_only = (
+        run(TINY, x, drive.ground_truth, QUICK) for x in (frames, without("acceleration")(frames))
+    )
+    assert with_imu.distances[74] < 0.08 and wheels_only.distances[74] > 0.4
+    assert with_imu.figures()["within_3_sigma"] == 1
+
+
 def test_the_sensors_errors_are_estimated():
     report = damaged("").slam.sensors()
     assert set(report.used) == {"camera", "odometry", "gyro", "gravity", "ground"}

@@ -8,6 +8,7 @@ import numpy as np
 from cbknn_slam_core.estimation import thresholds as limits
 from cbknn_slam_core.estimation.inertial import GRAVITY
 from cbknn_slam_core.estimation.kalman import Belief, Measurement
+from cbknn_slam_core.estimation.sensors.slip import SlipDetector
 from cbknn_slam_core.geometry import se3
 
 POSE = slice(0, 6)
@@ -49,6 +50,7 @@ class Step:
     gyro: np.ndarray | None
     """The camera's rotation vector."""
     wheeled: bool
+    slip: SlipDetector
 
 
 def corrected_mount(mean: np.ndarray, T_base_camera: np.ndarray) -> np.ndarray:
@@ -58,13 +60,14 @@ def corrected_mount(mean: np.ndarray, T_base_camera: np.ndarray) -> np.ndarray:
 def odometry(mean: np.ndarray, step: Step, jitter: np.ndarray) -> Measurement:
     """`jitter` is the twist by which wrong stamps may have changed the step."""
     assert step.wheels is not None
-    raw = step.wheels
+    raw = step.wheels - step.slip.excess * step.seconds * np.eye(6)[0]
     by_errors = np.zeros((6, 3))
     by_errors[:3, 0], by_errors[3:, 1], by_errors[5, 2] = raw[:3], raw[3:], raw[0] * step.wheeled
     distance, turn = math.hypot(*raw[:3]), math.hypot(*raw[3:])
     position = limits.WHEEL_NOISE**2 * distance + (limits.LEVER_ARM * turn) ** 2
     angle = limits.WHEEL_HEADING_NOISE**2 * distance + limits.WHEEL_TURN_NOISE**2 * turn
     variances = np.repeat([position, angle], 3) + jitter**2 + _LEAST_STEP**2
+    variances[0] += bool(step.slip.excess) * limits.SLIP_NOISE**2 * step.seconds
     rows = _IN_PLANE if step.wheeled else list(range(6))
     return _base_motion(mean, step, raw + by_errors @ mean[WHEELS], by_errors, variances, rows)
 

@@ -10,13 +10,14 @@ from cbknn_slam_core.estimation.kalman import Measurement
 from cbknn_slam_core.estimation.sensors import models
 from cbknn_slam_core.estimation.sensors.faults import SensorMonitor
 from cbknn_slam_core.estimation.sensors.models import Step
+from cbknn_slam_core.estimation.sensors.slip import SlipDetector
 from cbknn_slam_core.frame import Frame, SensorReport
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.levelling import flattened
 
 ODOMETRY, GYRO, GROUND, GRAVITY = "odometry", "gyro", "ground", "gravity"
 _NO_MOUNT = np.eye(4)
-_SLIP_SECONDS = 0.5
+_SLIP_SECONDS = 0.3
 _GRAVITY_PATIENCE = 45
 """Frames in a row whose acceleration cannot be gravity."""
 
@@ -39,6 +40,7 @@ class Sensors:
         self._rates = {ODOMETRY: np.zeros(6), GYRO: np.zeros(6)}
         self._faults: dict[str, str] = {}
         self._not_gravity = 0
+        self._slip, self._slipped_seconds = SlipDetector(), 0.0
 
     @property
     def wheeled(self) -> bool:
@@ -51,7 +53,7 @@ class Sensors:
             (se3.inverse(flattened(T_world_camera)) @ T_world_camera)[:3, :3], np.zeros(3)
         )
 
-    def step_to(self, frame: Frame, seconds: float) -> Step:
+    def step_to(self, frame: Frame, seconds: float, mean: np.ndarray) -> Step:
         mount, T_odom_base = self._read(frame)
         after = _NO_MOUNT if mount is None else mount
         before = after if self.mount is None or mount is None else self.mount
@@ -62,7 +64,24 @@ class Sensors:
         if frame.R_gyro_camera is not None and self._R_gyro_camera is not None:
             turn = self._R_gyro_camera.T @ frame.R_gyro_camera
             gyro = se3.log(se3.compose(turn, np.zeros(3)))[3:]
-        return Step(seconds, (before, after), wheels, gyro, self.wheeled and mount is not None)
+        wheeled, slip = (
+            self.wheeled and mount is not None,
+            SlipDetector(agreement=self._slip.agreement),
+        )
+        felt = frame.acceleration is not None and mean[models.UP].any() and not self._not_gravity
+        if (
+            wheeled
+            and felt
+            and wheels is not None
+            and abs(wheels[5]) < limits.SLIP_TURN_RATE * seconds
+        ):
+            own = (
+                frame.acceleration
+                - inertial.GRAVITY * mean[models.UP]
+                - mean[models.ACCELEROMETER_BIAS]
+            )
+            slip = self._slip.advanced(wheels[0] / seconds, after[0, :3] @ own, seconds)
+        return Step(seconds, (before, after), wheels, gyro, wheeled, slip)
 
     def measurements(self, mean: np.ndarray, step: Step) -> dict[str, Measurement]:
         found = {GROUND: models.contact(mean, step)} if step.wheeled else {}
@@ -87,6 +106,12 @@ class Sensors:
             self._left_plane |= T[2, 2] < math.cos(limits.PLANE_TILT)
 
     def record(self, step: Step, seen: np.ndarray | None) -> None:
+        self._slip = step.slip
+        if step.slip.excess and seen is not None and step.wheels is not None:
+            surplus = step.wheels[0] - (se3.adjoint(step.mounts[1]) @ seen)[0]
+            if surplus / (step.slip.excess * step.seconds) < 0.2:  # the camera says otherwise
+                self._slip = step.slip.cleared()
+        self._slipped_seconds += step.seconds * bool(self._slip.excess)
         for name, twist in self._twists(step).items():
             if twist is not None:
                 self._rates[name] = twist / step.seconds
@@ -125,7 +150,8 @@ class Sensors:
         named = [fault for monitor in self.monitors.values() for fault in monitor.faults.values()]
         faults = {k: v for k, v in self._faults.items() if not (k == "jump" and ODOMETRY in broken)}
         wheels = self.monitors[ODOMETRY]
-        if wheels.proven and wheels.slipped_seconds > _SLIP_SECONDS and not wheels.faults:
+        slipped = max(wheels.slipped_seconds, self._slipped_seconds)
+        if wheels.proven and slipped > _SLIP_SECONDS and not wheels.faults:
             faults["slip"] = (
                 "the wheels slipped, which was ignored: lower the acceleration if it recurs"
             )
@@ -133,7 +159,7 @@ class Sensors:
         if ODOMETRY in used:
             errors["odometry_scale_percent"] = 100 * (1 / (1 + distance) - 1)
             errors["odometry_turn_scale_percent"] = 100 * (1 / (1 + turn) - 1)
-            errors["odometry_outvoted_s"] = self.monitors[ODOMETRY].benched_seconds
+            errors["odometry_outvoted_s"] = max(wheels.benched_seconds, slipped)
         if ODOMETRY in used and self.wheeled:
             errors["odometry_heading_deg_per_m"] = -math.degrees(heading)
         if GYRO in used:

@@ -19,6 +19,7 @@ from cbknn_slam_ros.control.controls import Controls
 from cbknn_slam_ros.control.map_store import MapStore
 from cbknn_slam_ros.control.parameters import declare_parameters
 from cbknn_slam_ros.control.settings import NodeSettings
+from cbknn_slam_ros.control.tuning import Tuning
 from cbknn_slam_ros.inputs.camera_input import CameraInput, Pair
 from cbknn_slam_ros.inputs.transforms import Transforms
 from cbknn_slam_ros.outputs.browser_output import browser_output
@@ -58,7 +59,8 @@ class Application:
         self._maps = MapOutput(node, settings, slam, pipeline, store, poses, clock)
         grid = GridOutput(node, settings, slam, store, clock, problems)
         camera = CameraInput(node, settings, clock, problems, self._on_pair)
-        Controls(node, slam, pipeline, store, self._tracking, self._background)
+        Tuning(node, slam, self._tracking)
+        Controls(node, pipeline, store, self._tracking, self._background)
         Diagnostics(node, slam, camera, pipeline, self._tracking, tf, clock, problems)
         every(node, _GRID_PERIOD, lambda: self._planning.offer(grid.refresh))
         every(node, _RENDER_PERIOD, self._attend)

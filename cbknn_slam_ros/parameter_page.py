@@ -12,8 +12,8 @@ _PAGE = """\
 
 Written by `python -m cbknn_slam_ros.parameter_page > docs/parameters.md`.
 
-A bad value stops the node with a line that names it. Only `map_path` can change while the node
-runs. Give parameters in a file (`params_file:=`), or as `--ros-args -p name:=value`:
+A bad value stops the node with a line that names it. Give parameters in a file
+(`params_file:=`), or as `--ros-args -p name:=value`:
 
 ```yaml
 /**:
@@ -21,6 +21,11 @@ runs. Give parameters in a file (`params_file:=`), or as `--ros-args -p name:=va
     base_frame: base_link
     depth.max: 4.0
 ```
+
+`grid.*`, `depth.*`, `localization_only` and `map_path` can be set while the node runs, as in
+`ros2 param set /cbknn_slam grid.max_height 0.6`. The grid is then made again from the whole map;
+`depth.*` holds from the next frame. A bad value is refused with the reason. The others are
+read-only.
 
 ## The node
 

@@ -6,9 +6,9 @@ from typing import Any
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool, Trigger
 
-from cbknn_slam_core import Slam
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_ros.control.initial_pose import InitialPose
 from cbknn_slam_ros.control.map_store import MapStore
@@ -20,13 +20,12 @@ class Controls:
     def __init__(
         self,
         node: Node,
-        slam: Slam,
         pipeline: Pipeline,
         store: MapStore,
         tracking: Worker,
         background: Worker,
     ) -> None:
-        self._node, self._slam, self._pipeline, self._store = node, slam, pipeline, store
+        self._node, self._pipeline, self._store = node, pipeline, store
         self._tracking = tracking
         # In a group of their own, a waiting service holds up no image and no timer.
         self._group = MutuallyExclusiveCallbackGroup()
@@ -66,9 +65,9 @@ class Controls:
         return "paused" if request.data else "resumed"
 
     def _localize(self, request: SetBool.Request) -> str:
-        if request.data and self._slam.statistics().keyframes == 0:
-            raise InputError("there is no map to localise in: build or load one first")
-        self._slam.localization_only = request.data
+        (result,) = self._node.set_parameters([Parameter("localization_only", value=request.data)])
+        if not result.successful:
+            raise InputError(result.reason)
         return "localising in a fixed map" if request.data else "mapping"
 
     def _on_initial_pose(self, message: PoseWithCovarianceStamped) -> None:

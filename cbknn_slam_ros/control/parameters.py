@@ -7,7 +7,7 @@ from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescri
 from rclpy.node import Node
 
 from cbknn_slam_core.config import Config, nearest_name
-from cbknn_slam_ros.control.settings import NodeSettings, limits, parameter_fields, resolve
+from cbknn_slam_ros.control.settings import NodeSettings, is_live, limits, parameter_fields, resolve
 
 _OF_RCLPY = ("use_sim_time", "start_type_description_service")
 
@@ -24,6 +24,7 @@ def declare_parameters(node: Node) -> tuple[NodeSettings, Config]:
         # Not an error: under /** a file may hold parameters for the robot's other nodes.
         nearest = nearest_name(name, fields)
         node.get_logger().warning(f"unknown parameter {name!r}; the nearest is {nearest!r}")
+        node.undeclare_parameter(name)
     own, core = resolve({name: given[name] for name in given.keys() & fields.keys()})
     values = own.flat() | core.flat()
     for name, field in fields.items():
@@ -34,7 +35,9 @@ def declare_parameters(node: Node) -> tuple[NodeSettings, Config]:
 
 
 def _descriptor(name: str, field: FieldInfo) -> ParameterDescriptor:
-    descriptor = ParameterDescriptor(description=field.description, read_only=name != "map_path")
+    descriptor = ParameterDescriptor(description=field.description, read_only=not is_live(name))
+    # So that `ros2 param set` takes 5 for 5.0.
+    descriptor.dynamic_typing = is_live(name) and field.annotation is float
     descriptor.additional_constraints = ", ".join(map(str, get_args(field.annotation)))
     if bounds := limits(field):
         low, high = bounds

@@ -12,6 +12,8 @@ from cbknn_slam_core.viewer.server import HOST, MAX_PORT, PORT
 CAMERA_LINK = "camera_link"
 CORE_DEFAULTS = {"schedule": "live"}
 """Where the node differs from the command line."""
+LIVE_SECTIONS = ("grid", "depth")
+"""The core's settings that can be changed while the node runs. All of them are numbers."""
 
 
 class NodeSettings(Section):
@@ -26,7 +28,7 @@ class NodeSettings(Section):
 
     map_path: str = setting("", "The map file: loaded at start if it exists, and kept up to date.")
     save_period: float = setting(60.0, "Seconds between saves of a changing map.", 1.0, 86400.0)
-    localization_only: bool = setting(False, "Start by tracking in the map without changing it.")
+    localization_only: bool = setting(False, "Track in the map without changing it.")
     preset: str = setting("realtime", f"The core's defaults: `{'`, `'.join(PRESETS)}`.")
 
     rgb_topic: str = setting("rgb/image", "The colour images.")
@@ -74,6 +76,10 @@ class NodeSettings(Section):
 
 def parameter_fields() -> dict[str, FieldInfo]:
     return settings(NodeSettings) | settings()
+
+
+def is_live(name: str) -> bool:
+    return name in ("map_path", "localization_only") or name.rpartition(".")[0] in LIVE_SECTIONS
 
 
 def resolve(values: Mapping[str, Any]) -> tuple[NodeSettings, Config]:

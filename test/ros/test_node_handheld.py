@@ -265,7 +265,7 @@ def test_services_give_the_path_or_the_reason(driver, tmp_path):
 
     reply = rig.call("slam/save_map")
     assert not reply.success and "map_path is not set" in reply.message
-    assert set_parameter("map_path", str(path)) and not set_parameter("depth.max", 3.0)
+    assert set_parameter("map_path", str(path)) and not set_parameter("sync_slop", 0.1)
     reply = rig.call("slam/load_map")
     assert not reply.success and f"no map file at {path}" in reply.message
     driver.travel(WALK[:10])

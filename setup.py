@@ -95,7 +95,8 @@ setup(
         "console_scripts": [
             "cbknn-slam = cbknn_slam_core.cli.main:main",
             "slam_node = cbknn_slam_ros.node:main",
-            "demo_camera = cbknn_slam_ros.demo_camera:main",
+            "demo_camera = cbknn_slam_ros.demo.camera:main",
+            "demo_robot = cbknn_slam_ros.demo.robot:main",
             "player = cbknn_slam_ros.player:main",
         ]
     },

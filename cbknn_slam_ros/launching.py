@@ -1,10 +1,12 @@
 """What the launch files share."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import yaml
 from ament_index_python.packages import get_package_share_directory
 from launch.actions import (
     DeclareLaunchArgument,
@@ -20,6 +22,9 @@ Values = Mapping[str, str]
 Arguments = Mapping[str, tuple[str, str]]
 """Each argument's default and description."""
 
+_CAMERAS = ("realsense", "orbbec", "zed", "azure_kinect", "oak", "gazebo")
+CAMERA: Arguments = {"camera": ("", f"Take the topics of a known driver: {', '.join(_CAMERAS)}.")}
+_NODE = "cbknn_slam"
 _COMMON: Arguments = {
     "rviz": ("false", "Also start RViz with the shipped view."),
     "namespace": ("", "Moves every topic and service but /tf, /tf_static and /diagnostics."),
@@ -53,18 +58,30 @@ _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILE
 
 
 def description(own: Arguments, actions: Callable[[Values], list[Any]]) -> LaunchDescription:
-    """`actions` gets every argument's value, and returns what to start."""
+    """`actions` gets every argument's value, and returns what to start. The namespace that it gets
+    is absolute. Nothing that is declared or set here reaches a file that includes this one."""
     arguments = {**_COMMON, **{name: ("", text) for name, text in _PARAMETERS.items()}, **own}
 
     def start(context: Any) -> list[Any]:
-        values = {name: context.launch_configurations[name] for name in arguments}
-        return [GroupAction([*surroundings(values), *actions(values)])]
+        known = context.launch_configurations
+        values = {name: known[name] for name in arguments}
+        values["namespace"] = _absolute(values["namespace"], known.get("ros_namespace", ""))
+        # SetRemap appends in place, and a scope's copy is shallow.
+        known["ros_remaps"] = list(known.get("ros_remaps", []))
+        return [*_surroundings(values), *actions(values)]
 
     declared = [
         DeclareLaunchArgument(name, default_value=default, description=text)
         for name, (default, text) in arguments.items()
     ]
-    return LaunchDescription([*declared, OpaqueFunction(function=start)])
+    return LaunchDescription([GroupAction([*declared, OpaqueFunction(function=start)])])
+
+
+def camera_config(values: Values) -> list[str]:
+    camera = values["camera"]
+    if camera and camera not in _CAMERAS:
+        raise RuntimeError(f"unknown camera {camera!r}: choose from {', '.join(_CAMERAS)}")
+    return [camera] if camera else []
 
 
 def slam(values: Values, *configs: str) -> list[Any]:
@@ -72,16 +89,12 @@ def slam(values: Values, *configs: str) -> list[Any]:
     files = [share("config", f"{name}.yaml") for name in configs]
     if values["params_file"]:
         files.append(existing(values, "params_file"))
-    given = {
-        name: is_on(values, name) if name in _SWITCHES else values[name]
-        for name in _PARAMETERS
-        if values[name]
-    }
+    given = {name: setting(values, name) for name in _PARAMETERS if values[name]}
     nodes = [
         Node(
             package=PACKAGE,
             executable="slam_node",
-            name="cbknn_slam",
+            name=_NODE,
             namespace=values["namespace"],
             parameters=[*files, given] if given else files,
             output="screen",
@@ -89,7 +102,8 @@ def slam(values: Values, *configs: str) -> list[Any]:
         )
     ]
     if is_on(values, "rviz"):
-        view = ["-d", share("rviz", "slam.rviz"), "-f", values["map_frame"] or "map"]
+        frame = str(setting(values, "map_frame") or "map").lstrip("/")
+        view = ["-d", share("rviz", "slam.rviz"), "-f", frame]
         nodes.append(companion(values, "rviz2", "rviz2", view))
     return nodes
 
@@ -101,9 +115,35 @@ def companion(values: Values, package: str, executable: str, arguments: list[str
         executable=executable,
         namespace=values["namespace"],
         arguments=arguments,
-        parameters=[{"use_sim_time": is_on(values, "use_sim_time")}],
+        parameters=clock(values),
         output="screen",
     )
+
+
+def clock(values: Values) -> list[dict[str, Any]]:
+    """Parameters that put a node on the SLAM node's clock."""
+    simulated = setting(values, "use_sim_time")
+    return [] if simulated is None else [{"use_sim_time": simulated}]
+
+
+def setting(values: Values, name: str) -> Any:
+    """What an argument, or else `params_file`, tells the SLAM node; None if neither does."""
+    if values[name]:
+        return is_on(values, name) if name in _SWITCHES else values[name]
+    if not values["params_file"]:
+        return None
+    node = f"{values['namespace'].rstrip('/')}/{_NODE}"
+    return _parameters_for(node, read_yaml(existing(values, "params_file"))).get(name)
+
+
+def read_yaml(path: str) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(Path(path).read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise RuntimeError(f"cannot read {path}: {error}") from None
+    if not (isinstance(content, dict) and all(isinstance(x, dict) for x in content.values())):
+        raise RuntimeError(f"{path} is no parameter file: it needs `NODE: ros__parameters: ...`")
+    return content
 
 
 def share(*parts: str, package: str = PACKAGE) -> str:
@@ -123,10 +163,35 @@ def existing(values: Values, name: str) -> str:
     return str(path)
 
 
-def surroundings(values: Values) -> list[Any]:
+def _parameters_for(node: str, tree: dict[str, Any], pattern: str = "") -> dict[str, Any]:
+    """In a parameter file, `*` stands for one part of a node's name and `**` for any number."""
+    found: dict[str, Any] = {}
+    for key, branch in tree.items():
+        if not isinstance(branch, dict):
+            continue
+        if key != "ros__parameters":
+            found |= _parameters_for(node, branch, f"{pattern}/{str(key).strip('/')}")
+        elif re.fullmatch(re.sub(r"/\*\*?|[^/\w]", _wildcard, pattern), node):
+            found |= branch
+    return found
+
+
+def _wildcard(match: re.Match[str]) -> str:
+    return {"/*": r"/\w+", "/**": r"(/\w+)*"}.get(match[0], re.escape(match[0]))
+
+
+def _absolute(namespace: str, pushed: str) -> str:
+    """A parent that pushes its own `namespace` argument passes it on too, and means it once."""
+    own = f"/{namespace.strip('/')}".rstrip("/")
+    if namespace.startswith("/"):
+        return own or "/"
+    return (pushed if pushed.endswith(own) else pushed.rstrip("/") + own) or "/"
+
+
+def _surroundings(values: Values) -> list[Any]:
     """The settings that every process of a launch shares."""
     topics = ("tf", "tf_static") if is_on(values, "namespace_tf") else ()
-    root = f"/{values['namespace'].strip('/')}".rstrip("/")
+    root = values["namespace"].rstrip("/")
     actions = [SetRemap(f"/{topic}", f"{root}/{topic}") for topic in topics]
     own_profile = Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()
     if not (own_profile or any(map(os.environ.get, _PROFILE_VARIABLES))):

@@ -2,16 +2,10 @@
 
 from cbknn_slam_ros import launching
 
-CAMERAS = ("realsense", "orbbec", "zed", "azure_kinect", "oak", "gazebo")
-ARGUMENTS = {"camera": ("", f"Take the topics of a known driver: {', '.join(CAMERAS)}.")}
-
 
 def actions(values):
-    camera = values["camera"]
-    if camera and camera not in CAMERAS:
-        raise RuntimeError(f"unknown camera {camera!r}: choose from {', '.join(CAMERAS)}")
-    return launching.slam(values, "robot", *([camera] if camera else []))
+    return launching.slam(values, "robot", *launching.camera_config(values))
 
 
 def generate_launch_description():
-    return launching.description(ARGUMENTS, actions)
+    return launching.description(launching.CAMERA, actions)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -41,7 +42,10 @@ def install_package(prefix):
         (prefix / folder).mkdir(parents=True)
     (prefix / "share/ament_index/resource_index/packages/cbknn_slam_ros").touch()
     (prefix / "share/cbknn_slam_ros").symlink_to(ROOT)
-    for name, module in ("slam_node", "node"), ("demo_camera", "demo_camera"), ("player", "player"):
+    programs = re.findall(
+        r'"(\w+) = cbknn_slam_ros\.([\w.]+):main"', (ROOT / "setup.py").read_text()
+    )
+    for name, module in programs:
         script = prefix / "lib/cbknn_slam_ros" / name
         script.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m cbknn_slam_ros.{module} "$@"\n')
         script.chmod(0o755)

@@ -92,7 +92,8 @@ class Rig:
         return self._run(command)
 
     def launch(self, name, *arguments):
-        file = _HERE.parents[1] / "launch" / f"{name}.launch.py"
+        """One of ours by its name, or any by its path."""
+        file = name if isinstance(name, Path) else _HERE.parents[1] / f"launch/{name}.launch.py"
         private = f"namespace:={self.namespace}", "namespace_tf:=true"
         return self._run([_HERE / "run_launch.py", file, *private, *arguments])
 

@@ -131,9 +131,10 @@ def recorders(ros, tmp_path, monkeypatch):
     """A prefix whose programs and RealSense driver only write down how they were started."""
     index = tmp_path / "share/ament_index/resource_index/packages"
     index.mkdir(parents=True)
-    for package, program in ("cbknn_slam_ros", "slam_node"), ("rviz2", "rviz2"), ("bin", "ros2"):
+    ours = [("cbknn_slam_ros", program) for program in ("slam_node", "demo_robot")]
+    for package, program in *ours, ("rviz2", "rviz2"), ("bin", "ros2"):
         script, record = tmp_path / "lib" / package / program, shlex.quote(str(tmp_path / program))
-        script.parent.mkdir(parents=True)
+        script.parent.mkdir(parents=True, exist_ok=True)
         script.write_text(
             f'#!/bin/sh\nprintf "%s\\n" "$@" > {record}.part\nmv {record}.part {record}\n'
             "exec sleep 60\n"
@@ -170,14 +171,16 @@ def test_the_driver_gets_its_own_arguments_alone(new_rig, recorders, monkeypatch
     rig, profile = new_rig(), os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"]
     if not own_profile:
         monkeypatch.delenv("FASTRTPS_DEFAULT_PROFILES_FILE")
-    rig.launch("realsense", "imu:=true", "rviz:=true")
+    rig.launch(
+        "realsense", "imu:=true", "rviz:=true", "driver_arguments:=serial_no:=_7 json:='a b'"
+    )
     assert recorders(rig, "rviz2")[1].endswith("rviz/slam.rviz")
     arguments, used_profile = json.loads(recorders(rig, "driver")[0])
     remaps, color = arguments.pop("ros_remaps"), f"{rig.namespace}/camera/camera/color"
     assert remaps[0] == ["/tf", f"{rig.namespace}/tf"]
     assert remaps[-1] == [f"{color}/image_rect_raw", f"{color}/image_raw"]
     assert arguments == {
-        "camera_namespace": f"{rig.namespace[1:]}/camera",
+        "camera_namespace": f"{rig.namespace}/camera",
         "align_depth.enable": "true",
         "enable_sync": "true",
         "rgb_camera.color_profile": "640x480x30",
@@ -186,8 +189,54 @@ def test_the_driver_gets_its_own_arguments_alone(new_rig, recorders, monkeypatch
         "enable_gyro": "true",
         "enable_accel": "true",
         "unite_imu_method": "2",
+        "serial_no": "_7",
+        "json": "a b",
     }
     assert used_profile == profile if own_profile else used_profile.endswith("config/fastdds.xml")
+
+
+PARENT = """
+import json
+from launch import LaunchDescription
+from launch.actions import GroupAction, IncludeLaunchDescription, OpaqueFunction
+from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch_ros.actions import PushRosNamespace, SetRemap
+from cbknn_slam_ros.launching import share
+
+def show(context):
+    print("afterwards", json.dumps(context.launch_configurations))
+
+def generate_launch_description():
+    source = PythonLaunchDescriptionSource(share("launch", "realsense.launch.py"))
+    ours = IncludeLaunchDescription(source, launch_arguments=[])
+    actions = [PushRosNamespace("fleet"), SetRemap("a", "b"), ours, OpaqueFunction(function=show)]
+    return LaunchDescription([GroupAction(actions)])
+"""
+
+
+@pytest.mark.parametrize(("own", "whole"), [("one", "/fleet/one"), ("fleet", "/fleet")])
+def test_a_parents_namespace_holds_and_nothing_leaks(new_rig, recorders, tmp_path, own, whole):
+    (parent := tmp_path / "parent.launch.py").write_text(PARENT)
+    rig = new_rig().launch(parent, f"namespace:={own}", "rviz:=true")
+    for program in "slam_node", "rviz2":
+        assert {f"__ns:={whole}", f"/tf:={whole}/tf", "a:=b"} <= set(recorders(rig, program))
+    arguments, _ = json.loads(recorders(rig, "driver")[0])
+    assert arguments["camera_namespace"] == f"{whole}/camera"
+    assert ["a", "b"] in arguments["ros_remaps"]
+    assert json.loads(rig.until(lambda: re.search("afterwards (.*)", rig.log()))[1]) == {
+        "namespace": own,
+        "namespace_tf": "true",
+        "rviz": "true",
+        "ros_namespace": "/fleet",
+        "ros_remaps": [["a", "b"]],
+    }
+
+
+def test_without_nav2_the_demo_robot_starts_all_the_same(new_rig, recorders, tmp_path, monkeypatch):
+    rig = new_rig()
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path))
+    assert recorders(rig.launch("demo", "robot:=true"), "demo_robot")
+    assert "apt install ros-$ROS_DISTRO-navigation2" in rig.log()
 
 
 def test_a_bag_path_stays_one_argument(new_rig, recorders, tmp_path):

@@ -10,7 +10,8 @@ from cbknn_slam_ros.control.settings import resolve
 from cbknn_slam_ros.parameter_page import page
 
 ROOT = Path(__file__).resolve().parents[2]
-NODE_FILES = sorted(set(ROOT.glob("config/*.yaml")) - {ROOT / "config/robot_localization.yaml"})
+OF_OTHERS = ("robot_localization", "nav2_params")
+NODE_FILES = sorted(file for file in ROOT.glob("config/*.yaml") if file.stem not in OF_OTHERS)
 
 
 def test_the_parameter_page_is_current():
@@ -59,7 +60,13 @@ def test_the_view_asks_for_latched_topics_as_latched():
         "map": "Transient Local",
         "slam/gaussians": "Transient Local",
         "slam/path": "Transient Local",
+        "slam/graph": "Transient Local",
+        "slam/scan": "Volatile",
+        "plan": "Volatile",
+        "local_costmap/published_footprint": "Volatile",
         "slam/pose": "Volatile",
         "slam/render/camera": "Volatile",
         "slam/render/color": "Volatile",
     }
+    docks = [view["Window Geometry"][f"Hide {side} Dock"] for side in ("Left", "Right")]
+    assert docks == [False, False]  # RViz leaves them uninitialised otherwise

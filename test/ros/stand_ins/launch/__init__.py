@@ -1,6 +1,5 @@
 """The part of launch that the launch files use. An action is a function of the context."""
 
-import os
 import signal
 import sys
 from types import SimpleNamespace
@@ -13,7 +12,7 @@ class LaunchService:
         self._description = description
 
     def run(self):
-        context = SimpleNamespace(launch_configurations={}, processes=[], start=dict(os.environ))
+        context = SimpleNamespace(launch_configurations={}, processes=[])
         try:
             self._description(context)
             for process in context.processes:

@@ -12,6 +12,10 @@ def OpaqueFunction(*, function):
     return lambda context: LaunchDescription(function(context) or [])(context)
 
 
+def LogInfo(*, msg):
+    return lambda context: print(msg)
+
+
 def SetEnvironmentVariable(name, value):
     return lambda context: os.environ.update({name: value})
 
@@ -32,18 +36,13 @@ def IncludeLaunchDescription(source, *, launch_arguments):
     return include
 
 
-def GroupAction(actions, *, forwarding=True):
+def GroupAction(actions):
     def run(context):
         outside, environment = context.launch_configurations, dict(os.environ)
-        context.launch_configurations = dict(outside) if forwarding else {}
-        _set_environment(environment if forwarding else context.start)
+        context.launch_configurations = dict(outside)
         LaunchDescription(actions)(context)
         context.launch_configurations = outside
-        _set_environment(environment)
+        os.environ.clear()
+        os.environ.update(environment)
 
     return run
-
-
-def _set_environment(variables):
-    os.environ.clear()
-    os.environ.update(variables)

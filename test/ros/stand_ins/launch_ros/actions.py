@@ -7,10 +7,13 @@ from launch.actions import ExecuteProcess
 
 def SetRemap(source, target):
     def remap(context):
-        known = context.launch_configurations
-        known["ros_remaps"] = [*known.get("ros_remaps", []), (source, target)]
+        context.launch_configurations.setdefault("ros_remaps", []).append((source, target))
 
     return remap
+
+
+def PushRosNamespace(namespace):
+    return lambda context: context.launch_configurations.update(ros_namespace=f"/{namespace}")
 
 
 def Node(*, package, executable, namespace, parameters, name=None, arguments=(), **options):

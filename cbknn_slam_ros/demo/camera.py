@@ -10,7 +10,7 @@ from cbknn_slam_core.io.synthetic.sequence import RATE
 from cbknn_slam_ros.player import CameraPublisher
 from cbknn_slam_ros.runtime.process import ros_process
 
-_TOPICS = "rgb/image", "depth/image", "rgb/camera_info"
+TOPICS = "rgb/image", "depth/image", "rgb/camera_info"
 
 
 def main() -> None:
@@ -19,7 +19,7 @@ def main() -> None:
     indices = itertools.cycle([*range(len(sequence)), *range(len(sequence) - 2, 0, -1)])
     with ros_process() as stopping:
         node = Node("demo_camera")
-        camera = CameraPublisher(node, sequence.camera, _TOPICS, "demo_optical_frame")
+        camera = CameraPublisher(node, sequence.camera, TOPICS, "demo_optical_frame")
         while not stopping.is_set():
             due = time.monotonic() + 1 / RATE
             if camera.heard():

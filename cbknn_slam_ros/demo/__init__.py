@@ -1,0 +1,1 @@
+"""A camera and a robot for trying the node without hardware."""

@@ -1,0 +1,119 @@
+"""What navigation.launch.py tells Nav2, and the demo's robot. None of it needs Nav2."""
+
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from geometry_msgs.msg import Twist
+from nav_msgs.msg import OccupancyGrid, Odometry
+from ros_rig import pose_of, stamp_of
+from sensor_msgs.msg import LaserScan
+
+from cbknn_slam_core.io.synthetic.box import Box
+from cbknn_slam_core.io.synthetic.scene import Scene
+from cbknn_slam_ros import nav2_launching
+from cbknn_slam_ros.demo.base import RADIUS, Base, BoxWorld
+
+
+def parameter_sets(**given):
+    return nav2_launching.parameter_sets(
+        defaultdict(str, {"namespace": "/", "robot_radius": "0.22"} | given)
+    )
+
+
+def leaves(tree):
+    for key, value in tree.items():
+        yield from leaves(value) if isinstance(value, dict) else [(key, value)]
+
+
+def test_nav2_gets_the_nodes_frames_namespace_and_the_radius(ros, tmp_path):
+    file = tmp_path / "robot.yaml"
+    file.write_text(
+        "/**: {ros__parameters: {base_frame: /chassis, map_frame: unused, odom_frame: unused}}\n"
+        "fleet: {'*': {cbknn_slam: {ros__parameters: {odom_frame: wheels}}}}\n"
+        "cbknn_slam: {ros__parameters: {base_frame: of_a_node_without_namespace}}\n"
+        "/**/lidar: {ros__parameters: {base_frame: of_another_node}}\n"
+    )
+    [nodes] = parameter_sets(
+        namespace="/fleet/a", params_file=str(file), map_frame="world", robot_radius="0.5"
+    )
+    names = [*nav2_launching.SERVERS, "local_costmap", "global_costmap"]
+    assert set(nodes) == {f"/fleet/a/{name}" for name in names}
+    found = list(leaves(nodes))
+    assert {value for key, value in found if "base_frame" in key} == {"chassis"}
+    assert {value for key, value in found if "frame" in key} == {"chassis", "wheels", "world"}
+    assert ("global_frame", "wheels") in leaves(nodes["/fleet/a/local_costmap"])
+    assert ("global_frame", "world") in leaves(nodes["/fleet/a/global_costmap"])
+    assert {value for key, value in found if key == "topic"} == {"/fleet/a/slam/scan"}
+    assert {value for key, value in found if key == "map_topic"} == {"/fleet/a/map"}
+    assert {value for key, value in found if key == "robot_radius"} == {0.5}
+    assert min(value for key, value in found if key == "inflation_radius") > 0.9
+
+
+def test_the_users_nav2_parameters_come_last_and_as_written(ros, tmp_path):
+    file = tmp_path / "mine.yaml"
+    file.write_bytes(
+        b"\xef\xbb\xbfbt_navigator:\r\n  ros__parameters: {odom_topic: /odom}\r\n"
+        b"/**:\r\n  ros__parameters: {enable_stamped_cmd_vel: true}\r\n"
+    )
+    assert parameter_sets(namespace="/a", nav2_params_file=str(file))[1] == {
+        "/a/bt_navigator": {"ros__parameters": {"odom_topic": "/odom"}},
+        "/**": {"ros__parameters": {"enable_stamped_cmd_vel": True}},
+    }
+
+
+def test_no_plugin_is_named_whose_name_differs_between_distributions(ros):
+    [nodes] = parameter_sets()
+    packages = {value.split("::")[0] for key, value in leaves(nodes) if key == "plugin"}
+    assert packages == {"nav2_costmap_2d", "nav2_regulated_pure_pursuit_controller"}
+
+
+@pytest.mark.parametrize("radius", ["22", "0", "0,3", "nan", ""])
+def test_a_radius_that_is_not_in_metres_is_refused(ros, radius):
+    with pytest.raises(RuntimeError, match="robot_radius must be in metres"):
+        parameter_sets(robot_radius=radius)
+
+
+@pytest.mark.parametrize("content", ["a: [", "max_velocity: 1", "- a"])
+def test_a_file_that_holds_no_parameters_is_named(ros, tmp_path, content):
+    (file := tmp_path / "mine.yaml").write_text(content)
+    with pytest.raises(RuntimeError, match=r"mine\.yaml"):
+        parameter_sets(nav2_params_file=str(file))
+
+
+def test_without_nav2_the_launch_says_what_to_install(ros, new_rig, monkeypatch):
+    rig = new_rig()
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(ros))
+    assert rig.launch("navigation").process.wait(60) == 1
+    assert "apt install ros-$ROS_DISTRO-navigation2" in rig.log()
+    assert "process started" not in rig.log()
+
+
+def test_the_base_stalls_at_a_wall_and_can_back_off():
+    base = Base(BoxWorld(Scene([Box((1, -5, 0), (2, 5, 1)), Box((-5, -5, -1), (5, 5, 0))])))
+    for _ in range(60):
+        motion = base.advance((0.5, 0))
+    assert base.place[0] == pytest.approx(1 - RADIUS, abs=0.01) and base.bumps == 1
+    assert motion.T_odom_base[-1, 0, 3] == pytest.approx(1.02 * base.place[0], abs=0.01)
+    for _ in range(15):
+        base.advance((-0.5, float("nan")))
+    assert base.place == pytest.approx((0.4, 0, 0), abs=0.03) and base.bumps == 1
+
+
+def test_the_demo_robot_obeys_cmd_vel_and_is_mapped(new_rig):
+    rig = new_rig()
+    wheels, scans = rig.listen("odom", Odometry), rig.listen("slam/scan", LaserScan)
+    commands, command = rig.node.create_publisher(Twist, "cmd_vel", 1), Twist()
+    command.linear.x, command.angular.z = 0.4, 0.4
+    rig.launch("demo", "robot:=true", "nav2:=false").until(lambda: rig.poses and wheels)
+    rig.until(lambda: pose_of(wheels[-1])[0, 3] > 0.5, lambda: commands.publish(command), 0.05)
+    # It stops by itself.
+    rig.until(lambda: wheels[-1].twist.twist.linear.x == pytest.approx(0, abs=1e-9))
+    stopped = stamp_of(wheels[-1])
+    rig.until(lambda: stamp_of(rig.poses[-1]) > stopped)
+    x, y = pose_of(rig.poses[-1])[:2, 3]
+    assert x > 0.5 and np.hypot(x, y - 1) == pytest.approx(1, abs=0.04)
+    assert rig.edges() == {("map", "odom"), ("odom", "base_link")}
+    assert np.isfinite(scans[-1].ranges).any()
+    assert {0, 100} <= set(rig.latched("map", OccupancyGrid).data)
+    assert rig.stop() == 0 and "Traceback" not in rig.log()

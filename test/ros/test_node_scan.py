@@ -57,7 +57,7 @@ def test_a_person_is_in_the_scan_also_while_tracking_is_lost(new_rig):
     driver.scene = room().with_boxes(Box((-0.3, -0.2, 0), (0, 0.2, 1.7)))
     assert nearest_ahead(HERE) == pytest.approx(1.2, abs=0.04)
 
-    elsewhere = pose((1.7, -1.3, 0.5), pitch=12)
+    elsewhere = pose((-1.7, -1.1, 0.5), yaw=180, pitch=12)
     localise = "slam/localization_only", SetBool.Request(data=True), SetBool
     rig.until(lambda: rig.call(*localise).success, lambda: driver.send(HERE))
     rig.until(lambda: "lost" in rig.fresh_status(lambda: driver.send(elsewhere)).message)

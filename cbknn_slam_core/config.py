@@ -74,7 +74,12 @@ class TrackingConfig(Section):
     )
     depth_noise: float = setting(0.015, "Deviation of a depth of one metre, in metres.", 1e-4, 10.0)
     iterations: int = setting(1, "Gauss-Newton steps on the finest level, at most.", 1, 100)
-    map_weight: float = setting(0.5, "Weight of the map's render beside a keyframe's.", 0.01, 100.0)
+    map_weight: float = setting(
+        0.05,
+        "Weight of the map's render beside a keyframe's. Splats draw noisy surfaces too near.",
+        0.01,
+        100.0,
+    )
     keyframe_distance: float = setting(0.1, "Metres of motion that make a keyframe.", 0.0, 10.0)
     keyframe_angle: float = setting(10.0, "Degrees of rotation that make a keyframe.", 0.0, 90.0)
     rolling_shutter: bool = setting(

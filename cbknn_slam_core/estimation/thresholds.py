@@ -70,9 +70,9 @@ MAX_USABLE_DELAY = 0.25
 MOUNT_FAULT = math.radians(1.5)
 
 # Drift that no single alignment can show, from the camera's calibration.
-DRIFT_POSITION, DRIFT_ANGLE = 0.005, 0.002
+DRIFT_POSITION, DRIFT_ANGLE = 0.003, 0.0011
 """Over a metre's travel, growing with the root."""
 DRIFT_PER_METRE = 0.02
 """Turns a deviation into the travel that is taken to bring as much."""
-MAP_POSITION, MAP_ANGLE = 0.007, 0.007
+MAP_POSITION, MAP_ANGLE = 0.01, 0.007
 """What calibration and the map add to every pose."""

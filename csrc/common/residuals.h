@@ -63,8 +63,9 @@ struct Residuals {
     if (!any(seen)) return false;
     const Sample& sample = r.sample = interpolate(where(seen, u), where(seen, v));
 
-    const F spread = 0.3f + 0.7f * q.z * q.z;
-    const F gap = sample.depth - q.z, gate = noise.gate * (0.5f + 0.5f * q.z);
+    // Weights by one image's depth would favour the pixels that its noise brings nearer.
+    const F gap = sample.depth - q.z, range = q.z + 0.5f * gap;
+    const F spread = 0.3f + 0.7f * range * range, gate = noise.gate * (0.5f + 0.5f * range);
     const M compared = seen & sample.has_depth;
     const M apart = compared & (magnitude(gap) > gate);
     stats[kInView] += count(seen);

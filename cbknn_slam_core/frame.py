@@ -24,9 +24,9 @@ class Frame:
     depth_stamp: float | None = None
     """When the depth image was taken, if not at `stamp`."""
     T_odom_camera: np.ndarray | None = None
-    """(4, 4) pose from external odometry, in any fixed frame. Its changes are the motion prior."""
+    """(4, 4) pose from external odometry, in any fixed frame. Only its changes count."""
     R_gyro_camera: np.ndarray | None = None
-    """(3, 3) integrated gyro attitude, in any fixed frame. Its changes are the rotation prior."""
+    """(3, 3) integrated gyro attitude, in any fixed frame. Only its changes count."""
     acceleration: np.ndarray | None = None
     """(3,) the accelerometer's mean since the last frame, in m/s² along the camera's axes. It
     points up at rest (REP 145)."""

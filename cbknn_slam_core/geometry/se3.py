@@ -1,11 +1,20 @@
 """Rigid motions as (..., 4, 4) arrays. A twist is (..., 6): translation, then rotation vector."""
 
+from collections.abc import Callable
+from importlib import import_module
+
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cbknn_slam_core.errors import InputError
 
 _GENERATORS = np.cross(np.eye(3)[None], np.eye(3)[:, None]).reshape(3, 9)
+_native = import_module("cbknn_slam_core._native")
+
+exp: Callable[[np.ndarray], np.ndarray] = _native.se3_exp
+log: Callable[[np.ndarray], np.ndarray] = _native.se3_log
+inverse: Callable[[np.ndarray], np.ndarray] = _native.se3_inverse
+adjoint: Callable[[np.ndarray], np.ndarray] = _native.se3_adjoint
+"""The (..., 6, 6) matrix A with T exp(x) = exp(A x) T."""
 
 
 def skew(vector: np.ndarray) -> np.ndarray:
@@ -18,48 +27,9 @@ def compose(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
     return T
 
 
-def inverse(T: np.ndarray) -> np.ndarray:
-    R = T[..., :3, :3].swapaxes(-1, -2)
-    return compose(R, -(R @ T[..., :3, 3:])[..., 0])
-
-
 def transform(T: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Move points (N, 3) by one pose or by each of several."""
     return points @ T[..., :3, :3].swapaxes(-1, -2) + T[..., None, :3, 3]
-
-
-def _left_jacobian(rotvec: np.ndarray) -> np.ndarray:
-    angle = np.maximum(np.linalg.norm(rotvec, axis=-1), 1e-4)[..., None, None]
-    K = skew(rotvec)
-    first, second = 2 * (np.sin(angle / 2) / angle) ** 2, (angle - np.sin(angle)) / angle**3
-    return np.eye(3) + first * K + second * K @ K
-
-
-def exp(twist: np.ndarray) -> np.ndarray:
-    V = _left_jacobian(twist[..., 3:])
-    return compose(np.eye(3) + skew(twist[..., 3:]) @ V, (V @ twist[..., :3, None])[..., 0])
-
-
-def log(T: np.ndarray) -> np.ndarray:
-    R = T[..., :3, :3]
-    axis = (R[..., (2, 0, 1), (1, 2, 0)] - R[..., (1, 2, 0), (2, 0, 1)]) / 2
-    sine = np.maximum(np.sqrt((axis * axis).sum(-1)), 1e-12)
-    turn = np.arctan2(sine, (R.trace(axis1=-2, axis2=-1) - 1) / 2)
-    # SciPy is ten times slower, but exact near half a turn, where the axis above vanishes.
-    rotvec = (
-        Rotation.from_matrix(R).as_rotvec() if (turn > 3).any() else axis * (turn / sine)[..., None]
-    )
-    translation = np.linalg.solve(_left_jacobian(rotvec), T[..., :3, 3:])[..., 0]
-    return np.concatenate([translation, rotvec], axis=-1)
-
-
-def adjoint(T: np.ndarray) -> np.ndarray:
-    """The (..., 6, 6) matrix A with T exp(x) = exp(A x) T."""
-    R = T[..., :3, :3]
-    A = np.zeros((*T.shape[:-2], 6, 6))
-    A[..., :3, :3] = A[..., 3:, 3:] = R
-    A[..., :3, 3:] = skew(T[..., :3, 3]) @ R
-    return A
 
 
 def moved_covariance(T_a_b: np.ndarray, covariance: np.ndarray) -> np.ndarray:

@@ -212,13 +212,12 @@ class Tracker:
             current.pyramid if image is current.image else Pyramid.of_image(self._backend, image)
         )
         reference = Reference(keyframe.pyramid, keyframe.T_odom_camera)
-        if self._map_view:
-            fit = self.aligner.fine(pyramid, [reference, self._map_view], start, prior)
-            with_keyframe, with_map = fit.stats
-            if with_keyframe.confirmed or with_map.score > 2 * with_keyframe.score:
-                return fit
-        # The render may be from long ago, and at odds with the keyframe.
-        return self.aligner.fine(pyramid, [reference], start, prior)
+        fit = self.aligner.fine(pyramid, [reference], start, prior)
+        if fit.stats[0].confirmed or self._map_view is None:
+            return fit
+        # The map may show what the keyframe lacks.
+        helped = self.aligner.fine(pyramid, [reference, self._map_view], start, prior)
+        return helped if any(stats.tracked for stats in helped.stats) else fit
 
     def _as_previous(self, current: PreprocessedFrame, motion: Motion) -> Reference:
         pyramid = current.pyramid.as_reference(self._backend, current.pyramid.check_level)

@@ -96,6 +96,12 @@ class Prediction:
             1
         ]
 
+    def is_jolt(self, sighting: Sighting) -> bool:
+        """Neither the sensors nor the motion model let the camera get there."""
+        if self.distance(self.best, sighting) < limits.CONFLICT:
+            return False
+        return self.distance(self.hypothesis(()), sighting) > limits.CONFLICT
+
     def conflicts_with_odometry(self, sighting: Sighting) -> bool:
         return self._wheels_lead and self.distance(self.best, sighting) > limits.CONFLICT
 

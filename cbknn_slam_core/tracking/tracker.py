@@ -150,6 +150,10 @@ class Tracker:
     ) -> bool:
         """The less the prediction says, the more the images must."""
         gap, fit = current.frame.stamp - chain.last.motion.stamp, attempt.fit
+        if not any(stats.recognised for stats in fit.stats) and prediction.is_jolt(
+            attempt.sighting
+        ):
+            return False
         if gap <= (MAX_GAP_SECONDS if prediction.dead_reckoned else SHORT_GAP_SECONDS):
             return any(stats.tracked for stats in fit.stats)
         if prediction.dead_reckoned:

@@ -75,6 +75,15 @@ def test_a_robot_does_not_follow_the_person_ahead_in_a_bare_corridor(appears):
     assert np.mean((x > 2.5) & (x < 5) & (np.abs(across - y) < 0.4) & (z > 0.2) & (z < 1.7)) < 0.01
 
 
+def test_a_cut_to_a_near_wall_is_not_fitted_to_a_box_that_was_in_view():
+    scene = rooms.demo_room().with_boxes(Box((-0.3, -0.2, 0), (0, 0.2, 1.7)))
+    here, there = path.pose((-1.3, 0.1, 0.5), pitch=12), path.pose((1.7, -1.3, 0.5), pitch=12)
+    poses = np.array([here] * 20 + [there] * 20)
+    sequence = SyntheticSequence(scene, lambda _: poses, 40, camera=SMALL)
+    outcome = run(SMALL, frames_of(sequence), sequence.ground_truth, QUICK)
+    assert np.isfinite(outcome.distances[:20]).all() and not (outcome.distances > 0.05).any()
+
+
 def test_what_has_stopped_for_good_enters_the_map():
     box = Box((-0.3, 0.6, 0), (0.3, 0.9, 1.6), seed=3, lifetime=(1, 99))
     pose = path.pose((0.0, -0.3, 1.3), yaw=90, pitch=15)

@@ -97,10 +97,12 @@ class Prediction:
         ]
 
     def is_jolt(self, sighting: Sighting) -> bool:
-        """Neither the sensors nor the motion model let the camera get there."""
-        if self.distance(self.best, sighting) < limits.CONFLICT:
+        """Neither the sensors nor the motion model let the camera get there. One plane fits any
+        other, so a fit that leaves directions free must lie closer."""
+        limit = limits.CONFLICT if sighting.observability.complete else limits.CONFLICT / 4
+        if self.distance(self.best, sighting) < limit:
             return False
-        return self.distance(self.hypothesis(()), sighting) > limits.CONFLICT
+        return self.distance(self.hypothesis(()), sighting) > limit
 
     def conflicts_with_odometry(self, sighting: Sighting) -> bool:
         return self._wheels_lead and self.distance(self.best, sighting) > limits.CONFLICT

@@ -16,9 +16,10 @@ from cbknn_slam_core.mapping.keyframe_context import Evidence, KeyframeContext
 from cbknn_slam_core.recognition.matching import Match
 from cbknn_slam_core.recognition.relocalizer import nearest_keyframe
 from cbknn_slam_core.recognition.scan_matching import ScanMatcher
-from cbknn_slam_core.recognition.thresholds import SCAN_SURE, SCAN_TRAVEL
+from cbknn_slam_core.recognition.thresholds import CONFIRMATIONS, SCAN_SURE, SCAN_TRAVEL
 from cbknn_slam_core.recognition.verifier import PoseBelief
 from cbknn_slam_core.tracking.handover import KeyframeJob, Standing, TrackingSession
+from cbknn_slam_core.tracking.thresholds import HIDDEN_SHARE
 
 CHANGED_SCENE_JOBS = 4
 """If unbroken tracking fails to fit the map for so many jobs, it is the scene that has changed."""
@@ -90,7 +91,12 @@ class Placement:
             self._unanchored_travel = 0.0
         elif self._guessed or (context.job.read_only and not context.job.still):
             evidence = self._follow_by_shape(context, evidence)
-        return self._standing(evidence)
+        standing, job = self._standing(evidence), context.job
+        if standing is Standing.UNSEEN and self._interrupted:
+            # Only a view of the room can end the doubt, and a fixed map is in no hurry.
+            masked = float((job.deskewed.image.depth < 0).float().mean())
+            return Standing.UNVERIFIED if job.read_only or masked > HIDDEN_SHARE else standing
+        return standing
 
     def relocalised(self, context: KeyframeContext, match: Match) -> None:
         pose = match.T_world_camera(self._map.snapshot)
@@ -159,15 +165,25 @@ class Placement:
         fits = evidence in (Evidence.FIXED, Evidence.CONSISTENT)
         if evidence is Evidence.FIXED:
             self._guessed = self._interrupted = False
-        if fits or evidence is Evidence.CONTRADICTED:
-            self._contradicted = self._interrupted and not fits
         self._failures = 0 if fits or evidence is Evidence.NOTHING else self._failures + 1
+        if fits or evidence is Evidence.CONTRADICTED or self._failures > CHANGED_SCENE_JOBS:
+            self._contradicted = self._interrupted and not fits
         self._doubted_travel = self._doubted_travel + self.step if self._interrupted else 0.0
         if self._doubted_travel > DOUBT_TRAVEL and not self._contradicted:
             self._guessed = self._interrupted = False
         if self._doubted_travel > 2 * DOUBT_TRAVEL and not self._guessed:
             return Standing.LOST
-        if self.in_doubt or 0 < self._failures < CHANGED_SCENE_JOBS:
+        # Without wheels there is nothing to go on with.
+        adrift = self._last is not None and not self._last.estimate.has_odometry
+        if (
+            self._contradicted
+            and adrift
+            and not self._guessed
+            and self._failures > CHANGED_SCENE_JOBS + CONFIRMATIONS
+        ):
+            return Standing.LOST
+        patience = CHANGED_SCENE_JOBS + 2 * self._interrupted
+        if self.in_doubt or 0 < self._failures < patience:
             return Standing.UNVERIFIED
         return Standing.CONFIRMED if fits else Standing.UNSEEN
 

@@ -39,7 +39,7 @@ class FrontEnd:
         self._tracker, self._estimator = Tracker(backend, config.tracking), Estimator(config.planar)
         self._motion: Motion | None = None
         self._link: MapLink | None = None
-        self._gaps, self._last_seen = 0, -np.inf
+        self._gaps, self._last_seen, self._missed = 0, -np.inf, False
         self._occlusion = Occlusion()
         self.change_map(MapSnapshot(), levelled=False)
 
@@ -101,13 +101,19 @@ class FrontEnd:
             return None
         current, attempt = alignment.current, alignment.attempt
         if attempt is None:
+            self._missed = not prediction.dead_reckoned
             return self._dead_reckon(current, prediction) if prediction.dead_reckoned else None
         sighting, stamp = attempt.sighting, current.frame.stamp
         believed = self._estimator.fuse(prediction, sighting)
         pose = self._estimator.T_odom_camera
-        self._gaps += (
-            prediction.dead_reckoned and stamp - self._last_seen > thresholds.BLIND_SECONDS
-        )
+        thin = not sighting.confirmed and attempt.fit.stats[0].overlap < thresholds.WEAK_OVERLAP
+        blind = prediction.dead_reckoned and stamp - self._last_seen > thresholds.BLIND_SECONDS
+        if (
+            self._missed
+            or blind
+            or (thin and current.pyramid.has_depth and not prediction.dead_reckoned)
+        ):
+            self._doubt()
         resting = self.read_only and self.phase is not Phase.UNVERIFIED
         role = choose_role(
             se3.inverse(attempt.keyframe.T_odom_camera) @ pose,
@@ -122,7 +128,7 @@ class FrontEnd:
         self._tracker.advance(tracked, attempt)
         if tracked.keyframe:
             self._estimator.start_keyframe()
-        self._last_seen, self._failures = stamp, 0
+        self._last_seen, self._failures, self._missed = stamp, 0, False
         self.submit_keyframe(tracked)
         return tracked
 
@@ -152,7 +158,8 @@ class FrontEnd:
         estimate = None
         if tracked.role is not Role.ORDINARY:
             ground = estimator.attitude(), estimator.T_ground_camera
-            estimate = Estimate(estimator.drift, self._gaps, estimator.ramps, *ground)
+            wheels = tracked.current.frame.T_odom_camera is not None
+            estimate = Estimate(estimator.drift, self._gaps, estimator.ramps, wheels, *ground)
         self._inserter.offer(tracked, self.session, camera, estimate)
 
     def submit_keyframe(self, following: TrackedFrame | None = None) -> None:
@@ -196,6 +203,11 @@ class FrontEnd:
     def _on(self, event: Event) -> None:
         self.phase = after(self.phase, event)
 
+    def _doubt(self) -> None:
+        """The camera's chain of poses has a weak link, and the mapper must check what follows."""
+        self._gaps += 1
+        self._on(Event.DOUBTED)
+
     def _lose_place(self) -> None:
         self._tracker.stop()
         self.session: TrackingSession | None = None
@@ -212,8 +224,8 @@ class FrontEnd:
         if self._failures < thresholds.RESTART_PATIENCE:
             return TrackedFrame(current, motion, Role.ORDINARY, firm=False)
         self._estimator.start_keyframe()
-        self._on(Event.DOUBTED)
-        self._gaps, self._last_seen, self._failures = self._gaps + 1, stamp, 0
+        self._doubt()
+        self._last_seen, self._failures = stamp, 0
         return self._tracker.start(current, motion)
 
     def _search(
@@ -302,7 +314,7 @@ class FrontEnd:
             verified=verified,
         )
         self._link, self._failures = MapLink.of_session(self.session, self._snapshot), 0
-        self._last_seen = current.frame.stamp
+        self._last_seen, self._missed = current.frame.stamp, False
         if verified:
             self._on(Event.PLACED_IN_MAP if segment == MAP_SEGMENT else Event.PLACED_IN_SEGMENT)
         return self._tracker.start(current, Motion(current.frame.stamp, odom, np.zeros(6)))

@@ -37,9 +37,10 @@ class Estimate:
 
     drift: np.ndarray
     gaps: int
-    """How often the camera has seen again after dead reckoning."""
+    """Counts the weak links in the camera's chain of poses, such as a spell of dead reckoning."""
     ramps: int
     """Changes while the base is off the level."""
+    has_odometry: bool
     attitude: Attitude | None
     T_ground_camera: np.ndarray | None
 

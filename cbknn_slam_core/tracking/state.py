@@ -31,7 +31,7 @@ class Event(Enum):
     GAVE_UP = auto()
     """Lost in a map that may not grow."""
     DOUBTED = auto()
-    """The camera sees again after dead reckoning, or the map contradicts it."""
+    """The camera sees again after a gap, or the map contradicts it."""
     CONFIRMED = auto()
     """The mapper has aligned a keyframe with the map."""
     UNCONFIRMED = auto()

@@ -15,6 +15,8 @@ RESTART_PATIENCE = 2
 """Usable frames that fail to align before the camera starts again from the wheels' pose."""
 BLIND_SECONDS = 0.3
 """After longer on odometry alone, the robot may have been carried off."""
+WEAK_OVERLAP = 0.25
+"""Share of the keyframe. An unconfirmed alignment on less may have fitted another surface."""
 MAX_TRACKING_DEVIATION = 0.75
 """Metres. A pose that is less sure is `degraded`, however well the camera sees now."""
 HINT_DEVIATION = 0.5, math.radians(15)

@@ -9,7 +9,7 @@ from robot_scenarios import run
 from scenarios import frames_of
 from small_runs import SMALL, config, demo, demo_frames
 
-from cbknn_slam_core import Slam
+from cbknn_slam_core import Frame, Slam, State
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.synthetic import path, rooms, sites
@@ -75,13 +75,20 @@ def test_a_robot_does_not_follow_the_person_ahead_in_a_bare_corridor(appears):
     assert np.mean((x > 2.5) & (x < 5) & (np.abs(across - y) < 0.4) & (z > 0.2) & (z < 1.7)) < 0.01
 
 
-def test_a_cut_to_a_near_wall_is_not_fitted_to_a_box_that_was_in_view():
-    scene = rooms.demo_room().with_boxes(Box((-0.3, -0.2, 0), (0, 0.2, 1.7)))
-    here, there = path.pose((-1.3, 0.1, 0.5), pitch=12), path.pose((1.7, -1.3, 0.5), pitch=12)
-    poses = np.array([here] * 20 + [there] * 20)
-    sequence = SyntheticSequence(scene, lambda _: poses, 40, camera=SMALL)
-    outcome = run(SMALL, frames_of(sequence), sequence.ground_truth, QUICK)
-    assert np.isfinite(outcome.distances[:20]).all() and not (outcome.distances > 0.05).any()
+@pytest.mark.parametrize("box_frames", [2, 30])
+def test_a_cut_to_a_near_wall_is_not_taken_for_a_box_that_was_in_view(box_frames):
+    room, here = rooms.demo_room(), path.pose((-1.3, 0.1, 0.5), pitch=12)
+    views = [room.view(SMALL, here)] * 15
+    views += [room.with_boxes(Box((-0.3, -0.2, 0), (0, 0.2, 1.7))).view(SMALL, here)] * box_frames
+    wall = room.view(SMALL, path.pose((1.7, -1.3, 0.5), pitch=12))
+    with Slam(SMALL, QUICK) as slam:
+        for n, view in enumerate(views):
+            slam.process(Frame(n / 30, view.rgb, view.depth))
+        slam.localization_only, start = True, len(views) / 30
+        states = [
+            slam.process(Frame(start + n / 10, wall.rgb, wall.depth)).state for n in range(40)
+        ]
+    assert State.TRACKING not in states and states[-1] == State.LOST
 
 
 def test_what_has_stopped_for_good_enters_the_map():

@@ -6,6 +6,7 @@
 #include <new>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace cbknn::CBKNN_TARGET {
 
@@ -42,30 +43,32 @@ class DeviceGuard {
 };
 
 // Memory on the device that was current when the Buffer was made. It grows and never shrinks.
-// Growing discards the contents, but only after queued work has finished, for cudaFree waits. That
-// is rare enough to do without cudaMallocAsync, which not every driver offers.
+// Growing discards the contents. The outgrown memory is kept, for cudaFree would stall every stream
+// and not every driver offers cudaFreeAsync. Each size is over twice the last, so all the outgrown
+// ones together are smaller than the present one.
 template <class T>
 class Buffer {
  public:
   Buffer() = default;
   Buffer(const Buffer&) = delete;
-  ~Buffer() { cudaFree(data_); }
+  ~Buffer() {
+    for (void* memory : owned_) cudaFree(memory);
+  }
 
-  // If this throws, the Buffer is empty and may be used again.
+  // If this throws, the Buffer is as it was.
   void reserve(size_t size) {
     if (size <= capacity_) return;
     const DeviceGuard guard(device_);
-    void* memory = data_;
-    data_ = nullptr, capacity_ = 0;
-    check(cudaFree(memory));
-    check(cudaMalloc(&memory, (size + size / 2) * sizeof(T)));
-    data_ = static_cast<T*>(memory), capacity_ = size + size / 2;
+    owned_.reserve(owned_.size() + 1);
+    void* memory;
+    check(cudaMalloc(&memory, 2 * size * sizeof(T)));
+    owned_.push_back(memory), capacity_ = 2 * size;
   }
-  T* data() const { return data_; }
+  T* data() const { return owned_.empty() ? nullptr : static_cast<T*>(owned_.back()); }
 
  private:
   const int device_ = current_device();
-  T* data_ = nullptr;
+  std::vector<void*> owned_;
   size_t capacity_ = 0;
 };
 

@@ -1,5 +1,6 @@
 """What is particular to the CUDA back end. The `device` fixture covers what it shares."""
 
+import gc
 import itertools
 
 import numpy as np
@@ -120,6 +121,18 @@ def test_a_steady_step_allocates_nothing_and_waits_once(machine):
         image = rasterizer.forward(scene, se3.inverse(POSE), camera, Smoothing(), for_backward=True)
         rasterizer.backward(image, image)
     assert (machine.allocations, machine.waits) == (allocations, waits + 1)
+
+
+def test_growing_scratch_frees_nothing_until_the_rasterizer_goes(machine):
+    rasterizer = Rasterizer(Backend(CPU))
+    gc.collect()
+    allocations, frees = machine.allocations, machine.frees
+    forward_and_backward(rasterizer, random_scene(1, 16), camera_of(9, 7), Smoothing())
+    at_first = machine.allocations
+    forward_and_backward(rasterizer, random_scene(1, 64), camera_of(33, 9), Smoothing())
+    assert machine.allocations > at_first and machine.frees == frees
+    del rasterizer
+    assert machine.frees - frees >= machine.allocations - allocations
 
 
 def test_work_on_another_card_stays_there(machine):

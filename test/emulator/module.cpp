@@ -20,6 +20,8 @@ PYBIND11_MODULE(_emulated, module) {
       .def_readwrite("has_code", &Machine::has_code)
       .def_readwrite("allocations_left", &Machine::allocations_left)
       .def_readonly("allocations", &Machine::allocations)
+      .def_readonly("frees", &Machine::frees)
+      .def_readonly("launches", &Machine::launches)
       .def_readonly("waits", &Machine::waits)
       .def_readonly("calls_on_first_card", &Machine::calls_on_first_card);
   module.attr("machine") = &emulator::machine;

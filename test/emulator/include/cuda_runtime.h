@@ -34,8 +34,9 @@ struct Machine {
   int driver_version = CUDART_VERSION;
   int cards = 2;
   bool has_code = true;
-  int allocations_left = -1;                                // negative for no end
-  int allocations = 0, waits = 0, calls_on_first_card = 0;  // exact while one thread works
+  int allocations_left = -1;  // negative for no end
+  // Exact while one thread works. CUB's own launches are not counted.
+  int allocations = 0, frees = 0, launches = 0, waits = 0, calls_on_first_card = 0;
 };
 inline Machine machine;
 
@@ -54,7 +55,7 @@ inline void count_call() { machine.calls_on_first_card += device == 0; }
 template <class Argument>
 auto launcher(void (*kernel)(Argument), int blocks, int threads) {
   static_assert(sizeof(Argument) <= 4096, "a kernel's arguments may take 4 kB");
-  count_call();
+  count_call(), ++machine.launches;
   return [=](const Argument& argument) {
     const std::string problem = run_grid(blocks, threads, [&] { kernel(argument); });
     if (!problem.empty()) fail(cudaErrorLaunchFailure, problem);
@@ -99,7 +100,10 @@ inline cudaError_t cudaMalloc(void** memory, size_t bytes) {
   ++emulator::machine.allocations;
   return std::memset(*memory, 0xff, bytes), cudaSuccess;
 }
-inline cudaError_t cudaFree(void* memory) { return std::free(memory), cudaSuccess; }
+inline cudaError_t cudaFree(void* memory) {
+  ++emulator::machine.frees;
+  return std::free(memory), cudaSuccess;
+}
 inline cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t) {
   emulator::count_call();
   return std::memset(memory, value, bytes), cudaSuccess;

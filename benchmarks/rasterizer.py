@@ -11,8 +11,8 @@ from splat_scene import Scene, room_scene, saved_scene
 
 from cbknn_slam_core import InputError, Smoothing
 from cbknn_slam_core.backend.kernels import CPU, Backend, native
-from cbknn_slam_core.backend.resources import choose_device
 from cbknn_slam_core.config import WORKING_WIDTH
+from cbknn_slam_core.devices.choice import choose
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, aligned
 
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("--gaussians", type=int, help="in the room; default: one per 2x2 pixels")
     parser.add_argument("--repeats", type=int, default=5, help="the best time of each view counts")
     arguments = parser.parse_args()
-    device = choose_device(arguments.device)
+    device = choose(arguments.device).device
     if arguments.map:
         scene = saved_scene(arguments.map)
     else:

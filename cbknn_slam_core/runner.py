@@ -159,8 +159,11 @@ class Run:
         return Frame(frame.stamp, *working_images(frame, self.slam.binning, self.slam.config.depth))
 
     def _scored_views(self) -> Iterator[Frame]:
-        yield from (view for view in self._views.values() if view is not None)
-        others = [index for index, view in self._views.items() if view is None]
+        camera = self.slam.working_camera  # which shrinks if the CPU takes over from a card
+        size = camera.height, camera.width
+        kept = {i: view for i, view in self._views.items() if view and view.depth.shape == size}
+        yield from kept.values()
+        others = [index for index in self._views if index not in kept]
         for frame in read_ahead(self.sequence, others):
             if not isinstance(frame, InputError):
                 yield self._working_view(frame)

@@ -1,15 +1,17 @@
 """The whole system: frames in, poses and a map out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid, working_images
-from cbknn_slam_core.backend.kernels import Backend
-from cbknn_slam_core.backend.resources import ThreadBudget, binning_for, choose_device
+from cbknn_slam_core.backend.kernels import CPU, Backend
+from cbknn_slam_core.backend.resources import ThreadBudget, binning_for
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
+from cbknn_slam_core.devices.fallback import Fallback
 from cbknn_slam_core.estimation.frame_clock import FrameClock
 from cbknn_slam_core.estimation.kalman import checked_covariance, diagonal
 from cbknn_slam_core.frame import Frame, Result, SensorReport, State
@@ -17,6 +19,7 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.map.blocks import BlockRenderer, MapBlocks, MapChanges
+from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.map.storage import map_file
 from cbknn_slam_core.map.storage.map_writer import MapWriter
@@ -38,51 +41,27 @@ class Slam:
 
     def __init__(self, camera: Camera, config: Config | None = None, record: bool = True) -> None:
         config = config or Config()
-        self.device = choose_device(config.device)
+        self._fallback = Fallback(config.device, self._leave_card)
+        self._on_cpu = config.suited_to("cpu")
         self.config = config.suited_to(self.device.type)
         self.set_camera(camera)
         self._threads = ThreadBudget(self.config.threads, self.config.schedule == "live")
         self._timed = Stopwatch()
-        near = self.config.depth.min
-        self._backend = Backend(self.device, self._threads.tracker, urgent=True)
-        self._mapper = MapWorker(
-            Backend(self.device, self._threads.mapper, near=near),
-            self.config,
-            self._timed,
-        )
-        self._renderer = BlockRenderer(Backend(self.device, self._threads.reader, near=near))
+        self._backend, for_mapper, self._renderer = self._open(self.device)
+        self._mapper = MapWorker(for_mapper, self.config, self._timed)
         self._writer = MapWriter()
         self._front_end = FrontEnd(self._backend, self.config, self._mapper)
         self._clock = FrameClock()
         self._history = History() if record else None
 
     def process(self, frame: Frame) -> Result:
-        frame.check(self.camera)
-        front_end = self._front_end
-        with self._timed("waiting_for_mapper"):
-            for update in self._mapper.next_frame():
-                self._apply(update)
-        with self._timed("tracking"), self._backend.running():
-            current = self._preprocess(frame)
-            prediction = front_end.predict(current)
-            alignment = front_end.align(current, prediction)
-            tracked = front_end.fuse(prediction, alignment)
-            tracked = front_end.relocalise(current, prediction, tracked)
-            if tracked is None:
-                return Result(frame.stamp, State.LOST)
-            front_end.insert_keyframe(tracked, self.camera)
-        if self._history and front_end.session:
-            self._history.add_frame(front_end.session, frame.stamp, tracked.motion.T_odom_camera)
-        return front_end.result(tracked, frame.stamp)
+        """The frame at which a card fails is lost."""
+        lost = Result(frame.stamp, State.LOST)
+        return self._fallback.drive(lambda: self._process(frame), instead=lambda: lost)
 
     def finish(self) -> None:
         """End a run: wait for the mapper, and optimise the map once more."""
-        with self._backend.running():
-            self._front_end.submit_keyframe()
-        for update in self._mapper.drain():
-            self._apply(update)
-        if not self.localization_only:
-            self._mapper.finish()
+        self._fallback.drive(self._finish)
 
     def start_at(self, T_world_camera: np.ndarray, levelled: bool = False) -> None:
         """The pose of a new map's first frame, in place of the identity."""
@@ -95,8 +74,18 @@ class Slam:
 
     def set_camera(self, camera: Camera) -> None:
         """The frames that follow have other intrinsics or another size. The map stays."""
-        self.binning = binning_for(camera, self.config.working_width)
-        self.camera, self.working_camera = camera, camera.binned(self.binning)
+        with self._fallback.driving:
+            self.binning = binning_for(camera, self.config.working_width)
+            self.camera, self.working_camera = camera, camera.binned(self.binning)
+
+    @property
+    def device(self) -> torch.device:
+        return self._fallback.choice.device
+
+    @property
+    def card_fault(self) -> str:
+        """Why the work is on the CPU although there is a card, or an empty string."""
+        return self._fallback.choice.card_fault
 
     @property
     def localization_only(self) -> bool:
@@ -137,7 +126,7 @@ class Slam:
 
     def blocks(self) -> MapBlocks:
         """The whole map, which will never change. Blocks have revisions, for taking only news."""
-        return self._mapper.blocks()
+        return self._fallback.read(self._mapper.blocks)
 
     def gaussians(self, limit: int | None = None, guesses: bool = True) -> Gaussians:
         """A copy on the CPU, thinned evenly to `limit`. `guesses` have no measured depth."""
@@ -152,7 +141,7 @@ class Slam:
     def render(self, T_world_camera: np.ndarray, camera: Camera | None = None) -> View:
         """A plain render of the map, as CPU tensors, by default with the working camera."""
         pose, lens = se3.checked(T_world_camera), camera or self.working_camera
-        return self._renderer.render(self.blocks(), pose, lens)
+        return self._fallback.read(lambda: self._renderer.render(self.blocks(), pose, lens))
 
     def save(self, path: Path | str) -> None:
         """Atomically: if it fails, the map that was there is whole. Saving to the same file again
@@ -161,12 +150,10 @@ class Slam:
 
     def load(self, path: Path | str) -> None:
         """Take a saved map, and look for the camera in it. A bad file changes nothing."""
-        self._mapper.replace_map(lambda map: map_file.read(path, map))
-        self._map_changed()
+        self._fallback.drive(lambda: self._replace_map(lambda map: map_file.read(path, map)))
 
     def reset(self) -> None:
-        self._mapper.replace_map(lambda _: None)
-        self._map_changed()
+        self._fallback.drive(lambda: self._replace_map(lambda _: None))
 
     def close(self) -> None:
         self._mapper.close()
@@ -178,8 +165,52 @@ class Slam:
     def __exit__(self, failure: type | None, *_: object) -> None:
         self.close()
         if failure is None:
-            for update in self._mapper.drain():
+            self._fallback.drive(self._drain)
+
+    def _open(self, device: torch.device) -> tuple[Backend, Backend, BlockRenderer]:
+        """For the tracker, the mapper and the map's readers."""
+        threads, near = self._threads, self.config.depth.min
+        renderer = BlockRenderer(Backend(device, threads.reader, near=near))
+        tracker = Backend(device, threads.tracker, urgent=True)
+        return tracker, Backend(device, threads.mapper, near=near), renderer
+
+    def _leave_card(self) -> None:
+        self.config.working_width = self._on_cpu.working_width
+        self.config.mapping.steps = self._on_cpu.mapping.steps
+        self.set_camera(self.camera)
+        self._backend, for_mapper, self._renderer = self._open(CPU)
+        self._mapper.leave_card(for_mapper)
+        self._front_end.change_backend(self._backend, self._mapper.snapshot)
+
+    def _process(self, frame: Frame) -> Result:
+        frame.check(self.camera)
+        front_end = self._front_end
+        with self._timed("waiting_for_mapper"):
+            for update in self._mapper.next_frame():
                 self._apply(update)
+        with self._timed("tracking"), self._backend.running():
+            current = self._preprocess(frame)
+            prediction = front_end.predict(current)
+            alignment = front_end.align(current, prediction)
+            tracked = front_end.fuse(prediction, alignment)
+            tracked = front_end.relocalise(current, prediction, tracked)
+            if tracked is None:
+                return Result(frame.stamp, State.LOST)
+            front_end.insert_keyframe(tracked, self.camera)
+        if self._history and front_end.session:
+            self._history.add_frame(front_end.session, frame.stamp, tracked.motion.T_odom_camera)
+        return front_end.result(tracked, frame.stamp)
+
+    def _finish(self) -> None:
+        with self._backend.running():
+            self._front_end.submit_keyframe()
+        self._drain()
+        if not self.localization_only:
+            self._mapper.finish()
+
+    def _drain(self) -> None:
+        for update in self._mapper.drain():
+            self._apply(update)
 
     def _preprocess(self, frame: Frame) -> PreprocessedFrame:
         rgb, depth = working_images(frame, self.binning, self.config.depth)
@@ -193,7 +224,8 @@ class Slam:
         if self._history:
             self._history.add_update(update)
 
-    def _map_changed(self) -> None:
+    def _replace_map(self, build: Callable[[Map], None]) -> None:
+        self._mapper.replace_map(build)
         self._front_end.change_map(self._mapper.snapshot, self._mapper.snapshot.levelled)
         self._writer = MapWriter()
         self._history = self._history and History()

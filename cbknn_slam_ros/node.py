@@ -6,8 +6,10 @@ publishes the rest of the map and saves it.
 """
 
 import gc
+import math
 import sys
 import threading
+from collections.abc import Callable
 from functools import partial
 
 from rclpy.executors import SingleThreadedExecutor
@@ -42,7 +44,7 @@ _GRID_PERIOD = 0.1
 
 class Application:
     def __init__(self, node: Node, settings: NodeSettings, slam: Slam) -> None:
-        self._node = node
+        self._node, self._slam, self._device = node, slam, slam.device
         self._tracking, self._background = Worker("tracking"), Worker("background")
         self._planning = Worker("grid")
         self._problems = problems = Problems(node)
@@ -91,10 +93,15 @@ class Application:
         self._background.offer(self._maps.refresh)
         if self._save_fault:
             self._problems.report(self._save_fault)
+        if self._slam.card_fault:
+            self._problems.report(self._slam.card_fault, log_period=math.inf)
+        if self._slam.device != self._device:
+            self._device = self._slam.device
+            self._background.request(partial(self._autosave, self._store.rescue))
 
-    def _autosave(self) -> None:
+    def _autosave(self, save: Callable[[], str | None] | None = None) -> None:
         try:
-            if (saved := self._store.keep_up()) and "kept as" in saved:
+            if (saved := (save or self._store.keep_up)()) and "kept as" in saved:
                 self._node.get_logger().info(saved)
             self._save_fault = None
         except (InputError, OSError) as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from kernel_targets import TARGETS, use_target
 from playwright.sync_api import sync_playwright
+from pretend_card import pretend_card
 
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.rendering.render import shared_pool
@@ -35,6 +36,14 @@ def backend(device):
     backend = Backend(device)
     with backend.running():
         yield backend
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """A pretended one. A race between its streams fails the test."""
+    card = pretend_card(monkeypatch)
+    yield card
+    assert card.races == []
 
 
 @pytest.fixture(scope="module")

@@ -1,27 +1,47 @@
 """Lets code that asks for `cuda` run without a card, under the rules that a card would enforce.
 
 Its tensors are CPU memory, but refuse NumPy and refuse to mix with host tensors. Kernels refuse to
-run outside their own stream, where torch's work on their tensors would race with them. Autograd's
+run outside their own stream, and pretend_streams.py finds races between streams. Autograd's
 gradients are host tensors still, so a backward pass through `render()` is beyond it.
 """
 
-import contextlib
 import threading
 
+import pytest
 import torch
-from torch.utils._pytree import tree_flatten, tree_map_only
+from native_builds import emulator
+from pretend_streams import Card, Memory, Stream
 
 from cbknn_slam_core.backend import kernels
 
 CARD = torch.device("cuda", 0)
 FACTORIES = ["empty", "zeros", "ones", "full", "eye", "arange", "tensor", "as_tensor", "randn"]
 CROSS_DEVICES = {"copy_", "__getitem__", "__setitem__", "new_tensor", "backward", "grad"}
+NO_WORK = {"empty", "empty_like", "new_empty"}
+WAITING = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "nonzero", "equal"}
+"""Their result, or its size, is needed on the host."""
+WRITTEN = {
+    "forward": [5],
+    "loss": [5],
+    "carve_gaussians": [0],
+    "carve_depth": [0],
+    "deskew": [5, 6],
+    "pyramid_of_image": [2],
+    "pyramid_of_render": [2],
+    "add_surface": [0],
+}
+"""The arguments that each kernel writes to."""
 _to = torch.Tensor.to
+
+
+class Address(int):
+    memory = None
 
 
 class CardTensor(torch.Tensor):
     device = CARD
     is_cuda = True
+    card = memory = None
 
     @classmethod
     def __torch_function__(cls, function, types, arguments=(), options=None):
@@ -30,22 +50,66 @@ class CardTensor(torch.Tensor):
             raise TypeError("can't convert a cuda tensor to numpy")
         if name == "__getitem__" and not isinstance(arguments[0], cls):
             raise RuntimeError("a host tensor cannot be indexed by a cuda tensor")
-        tensors = [x for x in tree_flatten((arguments, options))[0] if isinstance(x, torch.Tensor)]
-        if name not in CROSS_DEVICES and any(not isinstance(x, cls) and x.dim() for x in tensors):
+        tensors = _among((arguments, options), torch.Tensor)
+        ours = [x for x in tensors if isinstance(x, cls)]
+        mixed = any(not isinstance(x, cls) and x.dim() for x in tensors)
+        if mixed and name not in CROSS_DEVICES:
             raise RuntimeError(f"{name} got tensors on both cuda and the cpu")
         with torch._C.DisableTorchFunctionSubclass():
             result = function(*arguments, **(options or {}))
-        return tree_map_only(torch.Tensor, _on_card, result)
+            known = {_storage(x): x.memory for x in ours}
+            new = [x for x in _among(result, torch.Tensor) if _storage(x) not in known]
+            for tensor in _among(result, torch.Tensor):
+                _on_card(tensor, known.get(_storage(tensor)))
+            masks = "etitem" in name and any(x.dtype == torch.bool for x in ours[1:])
+        in_place = name == "__setitem__" or (name.startswith("__i") and name not in WAITING)
+        in_place |= name.endswith("_") and not name.endswith("__")
+        if name not in NO_WORK and (new or in_place or name in WAITING):
+            _work(name, ours, new + ours[:in_place])
+        if name in WAITING or name == "new_tensor" or mixed or masks:
+            cls.card.current_stream().synchronize()
+        return result
+
+    def data_ptr(self):
+        address = Address(super().data_ptr())
+        address.memory = self.memory
+        return address
 
     def cpu(self):
-        return self.as_subclass(torch.Tensor).clone()
+        _work("cpu", [self], [])
+        self.card.current_stream().synchronize()
+        with torch._C.DisableTorchFunctionSubclass():
+            return self.clone()
 
-    def record_stream(self, stream):
-        assert isinstance(stream, Stream)
+
+def _among(tree, kind):
+    if isinstance(tree, list | tuple | dict):
+        branches = tree.values() if isinstance(tree, dict) else tree
+        return [leaf for branch in branches for leaf in _among(branch, kind)]
+    return [tree] if isinstance(tree, kind) else []
 
 
-def _on_card(tensor):
-    tensor.__class__ = CardTensor
+def _storage(tensor):
+    return tensor.untyped_storage()._cdata
+
+
+def _work(name, read, written):
+    CardTensor.card.queue(name, [x.memory for x in read], [x.memory for x in written])
+    CardTensor.card.operations[threading.current_thread().name] += 1
+
+
+def _on_card(tensor, memory=None):
+    if memory is None:
+        CardTensor.card.check(allocates=True)
+    tensor.__class__, tensor.memory = CardTensor, memory or Memory(CardTensor.card)
+    return tensor
+
+
+def _upload(tensor):
+    """From pageable memory, which waits for the stream."""
+    CardTensor.card.uploaded_bytes += tensor.numel() * tensor.element_size()
+    _work("to", [], [tensor := _on_card(tensor.clone())])
+    CardTensor.card.current_stream().synchronize()
     return tensor
 
 
@@ -57,11 +121,13 @@ def _move(tensor, *arguments, **options):
     target = options.pop("device", arguments[0] if arguments else None)
     if isinstance(target, torch.Tensor):
         return _move(tensor, target.device, target.dtype)
-    if not isinstance(target, str | torch.device):
-        return _to(tensor, *arguments, **options)
-    if _is_card(target) != isinstance(tensor, CardTensor):
-        tensor = _on_card(tensor.clone()) if _is_card(target) else tensor.cpu()
-    return _to(tensor, "cpu", *arguments[1:], **options)
+    if isinstance(target, str | torch.device):
+        arguments = arguments[1:]
+        if _is_card(target) != isinstance(tensor, CardTensor):
+            tensor = _upload(tensor) if _is_card(target) else tensor.cpu()
+    if isinstance(tensor, CardTensor):
+        return CardTensor.__torch_function__(_to, (), (tensor, *arguments), options)
+    return _to(tensor, *arguments, **options)
 
 
 def _with_card(factory):
@@ -69,68 +135,88 @@ def _with_card(factory):
         if not _is_card(device):
             return factory(*arguments, device=device, **options)
         tensor = factory(*arguments, **options)
-        return _on_card(tensor.clone() if factory.__name__ == "as_tensor" else tensor)
+        if factory.__name__ in ("tensor", "as_tensor"):
+            return _upload(tensor)
+        _on_card(tensor)
+        if factory.__name__ not in NO_WORK:
+            _work(factory.__name__, [], [tensor])
+        return tensor
 
     return make
 
 
-class Stream:
-    _thread = threading.local()
-
-    def __init__(self, device=None, priority=0):
-        self.cuda_stream = id(self)
-
-    @classmethod
-    def current(cls, device=None):
-        return getattr(cls._thread, "stream", DEFAULT_STREAM)
-
-    @contextlib.contextmanager
-    def entered(self):
-        before, Stream._thread.stream = Stream.current(), self
-        try:
-            yield
-        finally:
-            Stream._thread.stream = before
-
-    def wait_stream(self, other):
-        assert isinstance(other, Stream)
-
-    def record_event(self):
-        return self
-
-    def synchronize(self):
-        pass
+class Pyramid(kernels.native.Pyramid):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.arguments = arguments
 
 
-DEFAULT_STREAM = Stream()
+def _memories(arguments):
+    addresses = _among([arguments, [x.arguments for x in _among(arguments, Pyramid)]], Address)
+    return [address.memory for address in addresses]
 
 
 class OnItsStream:
-    """Wraps native kernels or a rasterizer."""
+    """Wraps native kernels or a rasterizer. The emulator's `machine` tells which calls wait."""
 
-    def __init__(self, wrapped, stream=None):
-        self._wrapped, self._stream = wrapped, stream
+    def __init__(self, wrapped, machine, stream=None):
+        self._wrapped, self._machine, self._stream = wrapped, machine, stream
 
     def set_stream(self, stream):
         self._stream = stream
 
     def make_rasterizer(self):
-        return OnItsStream(self._wrapped.make_rasterizer(), self._stream)
+        return OnItsStream(self._wrapped.make_rasterizer(), self._machine, self._stream)
 
     def __getattr__(self, name):
-        assert Stream.current().cuda_stream == self._stream, f"{name} is outside `running()`"
-        return getattr(self._wrapped, name)
+        card, machine = CardTensor.card, self._machine
+        stream = card.current_stream()
+        assert stream.cuda_stream == self._stream, f"{name} is outside `running()`"
+
+        def call(*arguments):
+            written = [arguments[index] for index in WRITTEN.get(name, ())]
+            card.queue(name, _memories(arguments), _memories(written))
+            before = machine.waits if machine else 0
+            result = getattr(self._wrapped, name)(*arguments)
+            for _ in range(machine.waits - before if machine else name == "align"):
+                card.queue(name)
+                stream.synchronize()
+            if name == "forward":  # it goes on after its wait
+                card.queue(name, _memories(arguments), _memories(written))
+            return result
+
+        return call
 
 
-def pretend_card(monkeypatch, make_kernels):
-    """`make_kernels()` gives the native back end that stands for the card's."""
+def cpu_kernels():
+    return kernels.native.cpu_backend(kernels.native.cpu_targets()[0], 1)
+
+
+def use_card(kind, monkeypatch):
+    """A `real` one, or a pretended one with the CPU's kernels or the `emulated` CUDA source."""
+    if kind == "emulated":
+        return pretend_card(monkeypatch, lambda: emulator().cuda_backend(0), emulator().machine)
+    if kind == "pretended":
+        return pretend_card(monkeypatch)
+    if problem := kernels.cuda_problem():
+        pytest.skip(problem)
+    return None
+
+
+def pretend_card(monkeypatch, make_kernels=cpu_kernels, machine=None):
+    """`make_kernels()` gives the native back end that stands for the card's. Returns the Card."""
+    card = CardTensor.card = Card()
     for name in FACTORIES:
         monkeypatch.setattr(torch, name, _with_card(getattr(torch, name)))
     monkeypatch.setattr(torch.Tensor, "to", _move)
     monkeypatch.setattr(torch.version, "cuda", "pretended")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "Stream", Stream)
-    monkeypatch.setattr(torch.cuda, "stream", Stream.entered)
-    monkeypatch.setattr(torch.cuda, "current_stream", Stream.current)
+    monkeypatch.setattr(torch.cuda, "Stream", lambda *_, **__: Stream(card))
+    monkeypatch.setattr(torch.cuda, "stream", card.using)
+    monkeypatch.setattr(torch.cuda, "current_stream", card.current_stream)
+    monkeypatch.setattr(kernels.native, "Pyramid", Pyramid)
     monkeypatch.setattr(kernels.native, "cuda_problem", lambda _: "")
-    monkeypatch.setattr(kernels.native, "cuda_backend", lambda _: OnItsStream(make_kernels()))
+    monkeypatch.setattr(
+        kernels.native, "cuda_backend", lambda _: OnItsStream(make_kernels(), machine)
+    )
+    return card

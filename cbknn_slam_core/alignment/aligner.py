@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from cbknn_slam_core.alignment.observability import Observability
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.alignment.quality import AlignmentStats
 from cbknn_slam_core.alignment.thresholds import DEPTH_GATE, NOISE_GRADIENT
+from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.config import TrackingConfig
 from cbknn_slam_core.geometry import se3

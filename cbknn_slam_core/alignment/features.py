@@ -1,12 +1,12 @@
 """Sparse features: the pose between two views from no start at all."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
 
 from cbknn_slam_core.alignment.pyramid import Pyramid
+from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.geometry import se3
 
 MAX_FEATURES = 400

@@ -1,11 +1,11 @@
 """Degeneracy analysis: which directions of a pose an alignment measures, and how well."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from cbknn_slam_core.alignment import thresholds
+from cbknn_slam_core.backend.caching import cached_property
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from cbknn_slam_core.alignment.thresholds import MIN_DEPTH_SHARE, SOLID_SILHOUETTE
+from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import CPU, Backend, native, native_camera
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.frame import Frame
@@ -143,7 +144,7 @@ class Pyramid:
         """Where results are judged: coarse enough that noise and blur matter little."""
         return max(self.levels - 2, 0)
 
-    @functools.cached_property
+    @cached_property
     def points(self) -> np.ndarray:
         """(N, 3): a few hundred points of the scene, in the camera frame."""
         depth = self.texels(self.levels - 1)[::2, ::2, 1]
@@ -157,7 +158,7 @@ class Pyramid:
             > MIN_DEPTH_SHARE * self.cameras[-1].width * self.cameras[-1].height
         )
 
-    @functools.cached_property
+    @cached_property
     def typical_depth(self) -> float:
         return float(np.sort(self.points[:, 2])[len(self.points) // 2]) if len(self.points) else 1.0
 

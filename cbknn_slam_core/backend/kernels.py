@@ -26,6 +26,11 @@ def cuda_problem(index: int = 0) -> str:
     return native.cuda_problem(index)
 
 
+def is_card_failure(error: Exception) -> bool:
+    """torch and our kernels both raise built-in errors that name CUDA."""
+    return isinstance(error, RuntimeError | MemoryError) and "CUDA" in str(error)
+
+
 def open_kernels(device: torch.device, threads: int) -> Any:
     if device.type == "cpu":
         return native.cpu_backend(native.cpu_targets()[0], threads)
@@ -56,15 +61,26 @@ class Backend:
             self._stream = torch.cuda.Stream(device, priority=-1 if urgent else 0)
             self.kernels.set_stream(self._stream.cuda_stream)
 
+    def queued(self) -> Any:
+        """Marks the calling thread's work so far, for handing tensors over from inside a block."""
+        if self._stream is None:
+            return None
+        return torch.cuda.current_stream(self.device).record_event()
+
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        """Work in here follows the caller's earlier work, and is complete when the block ends, so
-        its tensors can pass to another thread's stream."""
+    def running(self, after: Any = None) -> Iterator[None]:
+        """Work in here follows the caller's earlier work and `after`, a mark from `queued`. It is
+        complete when the block ends, so its tensors can pass to another thread's stream.
+
+        Hold tensors from another stream until then. `record_stream` is no substitute: on a card
+        that has failed, freeing a tensor so marked aborts the process."""
         with self._lock:
             if self._stream is None:
                 yield
                 return
             self._stream.wait_stream(torch.cuda.current_stream(self.device))
+            if after is not None:
+                self._stream.wait_event(after)
             with torch.cuda.stream(self._stream):
                 try:
                     yield
@@ -86,7 +102,4 @@ class Backend:
                 f"expected {size} contiguous {dtype} values on {self.device}, "
                 f"got {tuple(tensor.shape)} {tensor.dtype} on {tensor.device}"
             )
-        if self._stream is not None:
-            # If it came from another stream, torch must not reuse it there while our kernels read.
-            tensor.record_stream(self._stream)
         return tensor.data_ptr()

@@ -1,30 +1,16 @@
-"""The device, the threads and the resolution that a run works with."""
+"""The threads and the resolution that a run works with."""
 
-import logging
 import math
 import os
 
 import cv2
 import torch
 
-from cbknn_slam_core.backend.kernels import CPU, cuda_problem
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import Camera
 
 MIN_WORKING_SIDE = 24
 MAX_DEFAULT_THREADS = 8
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "cpu":
-        return CPU
-    if not (problem := cuda_problem()):
-        return torch.device("cuda", 0)
-    if name == "cuda":
-        raise InputError(f"cannot use cuda: {problem}")
-    if torch.cuda.is_available():
-        logging.getLogger(__name__).warning("using the CPU, although there is a card: %s", problem)
-    return CPU
 
 
 def binning_for(camera: Camera, width: int) -> int:

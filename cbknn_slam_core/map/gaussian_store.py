@@ -6,13 +6,13 @@ So a correction of the pose graph moves them at no cost, and a render skips whol
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from cbknn_slam_core.backend.kernels import native
+from cbknn_slam_core.backend.caching import cached_property
+from cbknn_slam_core.backend.kernels import CPU, is_card_failure, native
 from cbknn_slam_core.rendering.rasterizer import Block, aligned
 from cbknn_slam_core.rendering.types import MEANS, OPACITY, QUATS
 
@@ -67,6 +67,8 @@ class GaussianStore:
         """On the device; with Adam's state only if `trainable`."""
         block = self._blocks[id]
         if id not in self._in_use:
+            if self._device != CPU:
+                self._freeze(id)  # to go back to, should the card fail
             block = self._set(id, Block(block.parameters.to(self._device, copy=id in self._frozen)))
             self._in_use.add(id)
         if not trainable:
@@ -127,6 +129,19 @@ class GaussianStore:
                         else self._blocks[id].parameters.cpu()
                     ),
                 )
+
+    def leave_card(self) -> list[int]:
+        """Returns the blocks that it would not give back. They are as the host last had them."""
+        self._device, stale = CPU, []
+        for id in [id for id, block in self._blocks.items() if block.parameters.is_cuda]:
+            try:
+                self.put(id, self.copy(id))
+            except RuntimeError as error:
+                if not is_card_failure(error):
+                    raise
+                self.put(id, self._frozen[id].parameters)
+                stale.append(id)
+        return stale
 
     def recount(self, ids: Iterable[int]) -> None:
         """Take note of Gaussians that kernels have removed."""

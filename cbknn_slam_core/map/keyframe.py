@@ -1,7 +1,6 @@
 """A kept keyframe. It never changes, so other threads may hold it; the mapper replaces it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid
 from cbknn_slam_core.alignment.shutter import ShutterMotion
+from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.map.archive import Original
 from cbknn_slam_core.map.compressed_pair import CompressedPair

@@ -117,6 +117,12 @@ class Map:
         poses = self.block_poses([*ids, *guessed], T_world_camera)
         return self.rasterizer.forward(blocks, poses, camera, smoothing, for_backward, adam)
 
+    def leave_card(self, host: Backend) -> list[int]:
+        """Returns the keyframes whose newest Gaussians are lost with it."""
+        self.backend, self.rasterizer, self._pyramids = host, Rasterizer(host), {}
+        self.guesses.leave_card()
+        return self.store.leave_card()
+
     def blocks(self) -> MapBlocks:
         """It copies only the blocks that have changed since the last call."""
         return MapBlocks(self.snapshot, self.store.frozen(), self.guesses.frozen())

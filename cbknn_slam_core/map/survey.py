@@ -4,10 +4,10 @@ All of it is in the keyframe's frame, so it follows every correction of the grap
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
+from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 

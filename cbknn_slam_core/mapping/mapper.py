@@ -159,8 +159,8 @@ class Mapper:
         deskewed, archive, original = job.deskewed, self.map.archive, None
         if not archive.full:
             original = archive.append(CompressedPair.of(job.camera, job.frame.rgb, job.frame.depth))
+        image = deskewed.image.to(CPU)  # before the graph changes, for a card may fail
         id = placement.add_node(job, pose, segment)
-        image = deskewed.image.to(CPU)
         keyframe = Keyframe(id, deskewed.stamp, image, deskewed.shutter, features, original)
         self.map.store.put(id, torch.zeros(native.PARAMETERS, 0))
         self.map.keyframes[id] = keyframe

@@ -15,6 +15,7 @@ from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.mapping.mapper import Mapper
 from cbknn_slam_core.mapping.polish import polish
+from cbknn_slam_core.mapping.rescue import rescue
 from cbknn_slam_core.tracking.handover import KeyframeJob, MapUpdate
 
 T = TypeVar("T")
@@ -71,8 +72,9 @@ class MapWorker:
 
     def submit(self, job: KeyframeJob) -> None:
         self._newest = job
+        ready = self._backend.queued()  # the tracker's stream may still be making the images
         due = self._frame + self._config.mapping.lag
-        self._pending.append((due, self._thread.submit(self._run, job)))
+        self._pending.append((due, self._thread.submit(self._run, job, ready)))
 
     def next_frame(self) -> Iterator[MapUpdate]:
         """The answers that take effect now. A failure of the mapper is raised here."""
@@ -102,11 +104,19 @@ class MapWorker:
             with self._backend.running():
                 return function(self._mapper.map)
 
-        try:
-            future = self._thread.submit(call)
-        except RuntimeError:  # closed; the map is still there to be read and saved
-            return call()
-        return future.result()
+        return self._in_turn(call)
+
+    def leave_card(self, host: Backend) -> None:
+        """The jobs that are queued go, for their images are on the card."""
+
+        def move() -> None:
+            self._backend, self._newest = host, None
+            rescue(self._mapper.map, host, self._config.mapping)
+            self._adopt(self._mapper.map)
+
+        while self._pending:
+            self._pending.pop()[1].cancel()
+        self._in_turn(move)
 
     def blocks(self) -> MapBlocks:
         """As of the jobs that are queued. All that this thread does for its readers is to copy the
@@ -124,12 +134,19 @@ class MapWorker:
     def close(self) -> None:
         self._thread.shutdown()
 
+    def _in_turn(self, call: Callable[[], T]) -> T:
+        try:
+            future = self._thread.submit(call)
+        except RuntimeError:  # closed; the map is still there to be read and saved
+            return call()
+        return future.result()
+
     def _adopt(self, map: Map) -> None:
         self._mapper = Mapper(map, self._config, self._stopwatch)
         self._publish()
 
-    def _run(self, job: KeyframeJob) -> MapUpdate:
-        with self._backend.running():
+    def _run(self, job: KeyframeJob, ready: object) -> MapUpdate:
+        with self._backend.running(after=ready):
             update = self._mapper.process(job, lambda: self._live and self._newest is not job)
         self._publish()
         return update

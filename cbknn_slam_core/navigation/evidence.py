@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.config import GridConfig
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera

@@ -5,6 +5,7 @@ import numpy as np
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.estimation.estimator import Estimator
+from cbknn_slam_core.estimation.kalman import diagonal
 from cbknn_slam_core.estimation.prediction import Prediction
 from cbknn_slam_core.frame import Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
@@ -52,6 +53,18 @@ class FrontEnd:
         self._relocalizer, self._inserter = Relocalizer(self._tracker.aligner), KeyframeInserter()
         self._newest_segment = int(snapshot.segments.max(initial=MAP_SEGMENT))
         self._lose_place()
+
+    def change_backend(self, backend: Backend, snapshot: MapSnapshot) -> None:
+        """The references are lost, and the camera is looked for where it last was."""
+        hint, origin = self._hint, self._origin
+        if self._link and self._motion and has_map_pose(self.phase):
+            origin = self._link.T_world_odom @ self._motion.T_odom_camera
+            covariance = self._link.pose_covariance(self._estimator)
+            covariance = covariance + diagonal(*thresholds.HINT_DEVIATION)
+            hint = hint or (origin, se3.moved_covariance(origin, covariance))
+        self._tracker = Tracker(backend, self._config.tracking)
+        self.change_map(snapshot, self.levelled)
+        self._hint, self._origin = (hint, None) if snapshot.ids() else (None, origin)
 
     def start_at(self, T_world_camera: np.ndarray, levelled: bool) -> None:
         if not self._mapped:

@@ -11,7 +11,6 @@ import pytest
 from pretend_card import pretend_card
 
 from cbknn_slam_core import Config, Slam
-from cbknn_slam_core.backend import kernels
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.cli import results
 from cbknn_slam_core.cli.main import main
@@ -206,8 +205,8 @@ def test_render_writes_a_video_of_the_keyframes(rough_run, rough_map, tmp_path):
 
 def test_every_command_keeps_a_cards_rules(small_room, rough_run, tmp_path, monkeypatch):
     monkeypatch.setattr(convergence, "STEPS", 2)
-    native, card = kernels.native, ("--device", "cuda")
-    pretend_card(monkeypatch, lambda: native.cpu_backend(native.cpu_targets()[0], 1))
+    card = "--device", "cuda"
+    pretend_card(monkeypatch)
     assert (
         refine(rough_run, tmp_path / "a", 4, "--input", small_room, "--max-frames", 3, *card) == 0
     )

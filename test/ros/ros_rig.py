@@ -84,9 +84,9 @@ class Rig:
         self.until(self._executor.create_task(self.node.destroy_subscription, subscription).done)
         return heard[0]
 
-    def start(self, **parameters):
+    def start(self, program=("-m", "cbknn_slam_ros.node"), **parameters):
         """The node in a process of its own. `a__b` stands for the parameter `a.b`."""
-        command = ["-m", "cbknn_slam_ros.node", *self._remaps]
+        command = [*program, *self._remaps]
         for name, value in parameters.items():
             command += ["-p", f"{name.replace('__', '.')}:={json.dumps(value, default=str)}"]
         return self._run(command)

@@ -4,30 +4,15 @@ import json
 
 import numpy as np
 import pytest
-import torch
-from native_builds import emulator
-from pretend_card import CARD, pretend_card
+from pretend_card import use_card
 
 from cbknn_slam_core import Camera, Config, Slam
-from cbknn_slam_core.backend import kernels
 from cbknn_slam_core.cli.main import main
 from cbknn_slam_core.frame import State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic import rooms
 
 TINY = Camera(65.0, 65.0, 39.5, 29.5, 80, 60)
-
-
-def cpu_kernels():
-    return kernels.native.cpu_backend(kernels.native.cpu_targets()[0], 1)
-
-
-def use_card(card, monkeypatch):
-    if card != "real":
-        emulated = card == "emulated"
-        pretend_card(monkeypatch, (lambda: emulator().cuda_backend(0)) if emulated else cpu_kernels)
-    elif problem := kernels.cuda_problem():
-        pytest.skip(problem)
 
 
 def run(device, frames, camera):
@@ -43,11 +28,11 @@ def run(device, frames, camera):
 
 
 @pytest.mark.parametrize(
-    ("card", "camera", "count"),
+    ("kind", "camera", "count"),
     [("emulated", TINY, 7), pytest.param("real", rooms.CAMERA, 40, marks=pytest.mark.gpu)],
 )
-def test_it_tracks_and_maps_as_the_cpu_does(monkeypatch, card, camera, count):
-    use_card(card, monkeypatch)
+def test_it_tracks_and_maps_as_the_cpu_does(monkeypatch, kind, camera, count):
+    use_card(kind, monkeypatch)
     sequence = rooms.demo_sequence(camera=camera)
     indices = list(range(0, 2 * count, 2))
     frames, truth = [sequence.read(i) for i in indices], sequence.ground_truth.poses[indices]
@@ -58,21 +43,9 @@ def test_it_tracks_and_maps_as_the_cpu_does(monkeypatch, card, camera, count):
     assert np.median(np.abs(depth - cpu_depth)) < 0.005
 
 
-def test_the_pretended_card_keeps_a_cards_rules(monkeypatch):
-    use_card("pretended", monkeypatch)
-    tensor = torch.ones(3).to(CARD)
-    with pytest.raises(TypeError, match="numpy"):
-        np.asarray(tensor[1:] * 2)
-    with pytest.raises(RuntimeError, match="both"):
-        tensor + torch.ones(3)
-    with pytest.raises(AssertionError, match="outside"):
-        kernels.Backend(CARD).kernels.add_surface(None, 0, 0)
-    assert tensor.cpu().numpy().sum() == 3
-
-
-@pytest.mark.parametrize("card", ["pretended", pytest.param("real", marks=pytest.mark.gpu)])
-def test_the_commands_run_with_their_tensors_on_the_card(monkeypatch, tmp_path, card):
-    use_card(card, monkeypatch)
+@pytest.mark.parametrize("kind", ["pretended", pytest.param("real", marks=pytest.mark.gpu)])
+def test_the_commands_run_with_their_tensors_on_the_card(monkeypatch, tmp_path, kind):
+    use_card(kind, monkeypatch)
 
     def command(name, *arguments):
         flags = ["--device", "cuda", "--set", "working_width=160", "--out", tmp_path / name]

@@ -5,8 +5,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cbknn_slam_core.backend.kernels import Backend
-from cbknn_slam_core.backend.resources import ThreadBudget, choose_device
+from cbknn_slam_core.backend.resources import ThreadBudget
 from cbknn_slam_core.config import Config
+from cbknn_slam_core.devices.choice import choose
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.archive import Archive
@@ -16,7 +17,7 @@ from cbknn_slam_core.map.storage import map_file
 
 @contextmanager
 def opened(path: Path, config: Config) -> Iterator[Map]:
-    device = choose_device(config.device)
+    device = choose(config.device).device
     with ExitStack() as stack:
         threads = ThreadBudget(config.threads)
         stack.callback(threads.release)

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from cbknn_slam_core.backend.kernels import Backend
-from cbknn_slam_core.backend.resources import ThreadBudget, choose_device
+from cbknn_slam_core.backend.resources import ThreadBudget
 from cbknn_slam_core.config import PRESETS, Config
+from cbknn_slam_core.devices.choice import choose
 from cbknn_slam_core.io.sequence import Sequence
 from cbknn_slam_core.offline.ablation.convergence import Trial, make_trials, summarise
 from cbknn_slam_core.offline.ablation.runs import seeded_run
@@ -76,4 +77,4 @@ class Study:
     def _backend(self) -> Backend:
         budget = ThreadBudget(self.config.threads)
         budget.release()
-        return Backend(choose_device(self.config.device), budget.mapper)
+        return Backend(choose(self.config.device).device, budget.mapper)

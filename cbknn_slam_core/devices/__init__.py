@@ -1,0 +1,1 @@
+"""Whether a card may be trusted, and what happens when it fails."""

@@ -1,0 +1,83 @@
+"""`auto` checks a card before it trusts it."""
+
+import ctypes
+
+import pytest
+import torch
+from pretend_card import CARD, CardTensor, OnItsStream, use_card
+
+from cbknn_slam_core import InputError
+from cbknn_slam_core.backend import kernels
+from cbknn_slam_core.backend.kernels import CPU
+from cbknn_slam_core.devices.choice import Choice, choose
+
+
+@pytest.mark.parametrize("kind", ["emulated", pytest.param("real", marks=pytest.mark.gpu)])
+def test_a_sound_card_is_taken(monkeypatch, kind):
+    use_card(kind, monkeypatch)
+    assert choose("auto") == Choice(CARD)
+    assert choose("cpu") == Choice(CPU)
+
+
+def test_with_no_card_nothing_is_said(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose("auto") == Choice(CPU) and not caplog.text
+    with pytest.raises(InputError, match="cannot use cuda"):
+        choose("cuda")
+
+
+def blank_render(call, *arguments):
+    call(*arguments)
+    ctypes.memset(arguments[5], 0, 4000)
+
+
+def no_backward_pass(call, *arguments):
+    return [0.0] * 12
+
+
+def no_iterations(call, *arguments):
+    stages = [(level, 0, weights) for level, _, weights in arguments[4]]
+    return call(*arguments[:4], stages, *arguments[5:])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "faulty", "named"),
+    [
+        ("forward", blank_render, "render"),
+        ("backward", no_backward_pass, "backward pass"),
+        ("align", no_iterations, "alignment"),
+    ],
+)
+def test_a_card_that_computes_otherwise_is_left(card, monkeypatch, caplog, kernel, faulty, named):
+    def method(self, *arguments):
+        return faulty(self.__getattr__(kernel), *arguments)
+
+    monkeypatch.setattr(OnItsStream, kernel, method, raising=False)
+    choice = choose("auto")
+    assert choice.device == CPU and f"its {named} differs from the CPU's by" in choice.card_fault
+    assert choice.card_fault in caplog.text
+    assert choose("cuda") == Choice(CARD)
+
+
+def test_a_torch_with_no_code_for_the_card_is_left(card, monkeypatch):
+    def multiply(*_):
+        raise RuntimeError("CUDA error: no kernel image is available\nFor debugging consider...")
+
+    monkeypatch.setattr(CardTensor, "__mul__", multiply)
+    assert choose("auto") == Choice(
+        CPU,
+        "using the CPU, although there is a card: it failed a check: "
+        "CUDA error: no kernel image is available",
+    )
+
+
+@pytest.mark.parametrize(("fault", "said"), [("broken", "launch failure"), ("full", "of memory")])
+def test_a_card_that_fails_the_check_is_left(card, fault, said):
+    card.fault, card.works_left = fault, 3
+    choice = choose("auto")
+    assert choice.device == CPU and said in choice.card_fault
+
+
+def test_a_build_without_cuda_says_so(card, monkeypatch):
+    monkeypatch.setattr(kernels.native, "cuda_problem", lambda _: "this build has no CUDA code")
+    assert choose("auto").card_fault.endswith("there is a card: this build has no CUDA code")

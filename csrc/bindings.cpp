@@ -28,6 +28,11 @@ void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
+Shutter shutter_of(const Camera& camera, std::array<float, 3> times, std::array<float, 6> v) {
+  require(camera.width > 1 && camera.height > 1, "the image is too small to resample");
+  return {times[0], times[1], times[2], {v[0], v[1], v[2], v[3], v[4], v[5]}};
+}
+
 template <class Number>
 void read_pose(const Doubles& poses, size_t index, Number (&pose)[3][4]) {
   require(size_t(poses.size()) >= 16 * (index + 1), "a pose is a 4x4 matrix");
@@ -179,11 +184,16 @@ void bind_backend(py::module_& module) {
           [](Backend& self, Address color, Address depth, const Camera& camera,
              std::array<float, 3> times, std::array<float, 6> v, Address deskewed_color,
              Address deskewed_depth) {
-            require(camera.width > 1 && camera.height > 1, "the image is too small to resample");
-            const Shutter shutter{
-                times[0], times[1], times[2], {v[0], v[1], v[2], v[3], v[4], v[5]}};
-            self.deskew(image_at(color, depth), camera, shutter,
+            self.deskew(image_at(color, depth), camera, shutter_of(camera, times, v),
                         reinterpret_cast<uint8_t*>(deskewed_color), floats(deskewed_depth));
+          },
+          Unlocked())
+      .def(
+          "deskew_pyramid",
+          [](Backend& self, const Pyramid& source, int level, std::array<float, 3> times,
+             std::array<float, 6> v, const Pyramid& target, int levels) {
+            self.deskew_pyramid(source.level(level), shutter_of(target.camera, times, v), target,
+                                levels);
           },
           Unlocked())
       .def(

@@ -62,19 +62,17 @@ def match_pose(reference: Features, image: Features) -> np.ndarray | None:
     """T_reference_image, by Lowe's ratio test and Kabsch RANSAC on the matches' 3D points."""
     if min(len(reference), len(image)) < MIN_MATCHES:
         return None
-    candidates = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(
-        image.descriptors, reference.descriptors, 2
+    distances, nearest = cv2.batchDistance(
+        image.descriptors, reference.descriptors, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2
     )
-    pairs = [
-        (a.queryIdx, a.trainIdx) for a, b in candidates if a.distance < min(0.85 * b.distance, 70)
-    ]
-    if len(pairs) < MIN_MATCHES:
+    ours = np.flatnonzero(distances[:, 0] < np.minimum(0.85 * distances[:, 1], 70))
+    if len(ours) < MIN_MATCHES:
         return None
-    ours, theirs = np.transpose(pairs)
+    theirs = nearest[ours, 0]
     source, target = image.points[ours].astype(float), reference.points[theirs].astype(float)
     tolerance = 0.02 + 0.025 * np.maximum(source[:, 2], target[:, 2])
 
-    triples = np.random.default_rng(0).integers(len(pairs), size=(300, 3))
+    triples = np.random.default_rng(0).integers(len(ours), size=(300, 3))
     triples = triples[_congruent(source[triples], target[triples], tolerance[triples])]
     if not len(triples):
         return None

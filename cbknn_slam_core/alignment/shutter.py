@@ -32,6 +32,11 @@ class ShutterMotion:
     depth_lag: float = 0.0
     """The depth's stamp less the colour's, which has been undone too."""
 
+    @property
+    def delays(self) -> tuple[float, float, float]:
+        color_readout, depth_readout, depth_delay = self.timing
+        return color_readout, depth_readout, depth_delay + self.depth_lag
+
     def pixels(self, focal_length: float) -> float:
         """Roughly the most that a pixel moves, for a scene a metre away."""
         delay = abs(self.timing[2] + self.depth_lag) + np.abs(self.timing[:2]).max() / 2
@@ -43,13 +48,23 @@ def deskew(backend: Backend, image: Image, shutter: ShutterMotion) -> Image:
     if shutter.pixels(image.camera.fx) < NEGLIGIBLE_PIXELS:
         return image
     result = Image(image.camera, torch.empty_like(image.color), torch.empty_like(image.depth))
-    color_readout, depth_readout, depth_delay = shutter.timing
     backend.kernels.deskew(
         *image.addresses(backend),
         native_camera(image.camera),
-        (color_readout, depth_readout, depth_delay + shutter.depth_lag),
+        shutter.delays,
         shutter.velocity,
         *result.addresses(backend),
+    )
+    return result
+
+
+def deskew_levels(
+    backend: Backend, pyramid: Pyramid, first: int, shutter: ShutterMotion
+) -> Pyramid:
+    """The same for a pyramid, from this level up."""
+    result = Pyramid(backend, pyramid.cameras[first])
+    backend.kernels.deskew_pyramid(
+        pyramid.native, first, shutter.delays, shutter.velocity, result.native, result.levels
     )
     return result
 

@@ -18,6 +18,13 @@ class Role(Enum):
     """A job for the mapper from where the last one was, in case the scene has changed."""
 
 
+def has_moved_on(T_keyframe_camera: np.ndarray, config: TrackingConfig) -> bool:
+    return bool(
+        se3.distance(T_keyframe_camera) >= config.keyframe_distance
+        or se3.angle(T_keyframe_camera) >= math.radians(config.keyframe_angle)
+    )
+
+
 def choose_role(
     T_keyframe_camera: np.ndarray,
     overlap: float,
@@ -29,10 +36,6 @@ def choose_role(
     since a frame was last chosen."""
     if not has_depth:
         return Role.ORDINARY
-    if (
-        se3.distance(T_keyframe_camera) >= config.keyframe_distance
-        or se3.angle(T_keyframe_camera) >= math.radians(config.keyframe_angle)
-        or overlap < KEYFRAME_OVERLAP
-    ):
+    if has_moved_on(T_keyframe_camera, config) or overlap < KEYFRAME_OVERLAP:
         return Role.KEYFRAME
     return Role.REFRESH if idle_seconds > REFRESH_SECONDS else Role.ORDINARY

@@ -9,12 +9,13 @@ from cbknn_slam_core.alignment.aligner import Aligner, AlignmentResult, Prior, R
 from cbknn_slam_core.alignment.features import Features, match_pose
 from cbknn_slam_core.alignment.movers import MoverDetector, person_sized
 from cbknn_slam_core.alignment.pyramid import Pyramid
-from cbknn_slam_core.alignment.shutter import ShutterMotion, deskew
+from cbknn_slam_core.alignment.shutter import ShutterMotion, deskew, deskew_levels
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import TrackingConfig
 from cbknn_slam_core.estimation.prediction import Prediction, Sighting
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.tracking.frames import DeskewedFrame, Motion, PreprocessedFrame, TrackedFrame
-from cbknn_slam_core.tracking.keyframe_policy import Role
+from cbknn_slam_core.tracking.keyframe_policy import Role, has_moved_on
 from cbknn_slam_core.tracking.thresholds import (
     MAX_GAP_SECONDS,
     MAX_MISSES,
@@ -211,10 +212,10 @@ class Tracker:
         prior: Prior,
     ) -> AlignmentResult:
         shutter = ShutterMotion(velocity, self._timing, current.frame.depth_lag)
-        image = deskew(self._backend, current.image, shutter)
-        pyramid = (
-            current.pyramid if image is current.image else Pyramid.of_image(self._backend, image)
-        )
+        # Only a keyframe's error is handed on, so only it is worth the finest level.
+        last = has_moved_on(se3.inverse(keyframe.T_odom_camera) @ start, self.aligner.config)
+        level = 0 if last or current.pyramid.check_level < 2 else 1
+        pyramid = deskew_levels(self._backend, current.pyramid, level, shutter)
         reference = Reference(keyframe.pyramid, keyframe.T_odom_camera)
         fit = self.aligner.fine(pyramid, [reference], start, prior)
         if fit.stats[0].confirmed or self._map_view is None:

@@ -47,6 +47,8 @@ class Backend {
   // The image is at least 2 x 2.
   virtual void deskew(const Image& image, const Camera& camera, const Shutter& shutter,
                       uint8_t* color, float* depth) = 0;
+  virtual void deskew_pyramid(const Pyramid& source, const Shutter& shutter, const Pyramid& target,
+                              int levels) = 0;
   virtual void pyramid_of_image(const Image& image, const Pyramid& pyramid, int levels) = 0;
   virtual void pyramid_of_render(const float* render, float min_silhouette, const Pyramid& pyramid,
                                  int levels) = 0;

@@ -68,6 +68,12 @@ class Kernels final : public Backend {
     executor_->for_each(camera.pixels(), DeskewOp{image, camera, shutter, color, depth});
   }
 
+  void deskew_pyramid(const Pyramid& source, const Shutter& shutter, const Pyramid& target,
+                      int levels) override {
+    executor_->for_each(target.camera.pixels(), DeskewTexelsOp{source, target, shutter});
+    halve(target, levels);
+  }
+
   void pyramid_of_image(const Image& image, const Pyramid& pyramid, int levels) override {
     executor_->for_each(pyramid.camera.pixels(), ImageTexelsOp{image, pyramid});
     halve(pyramid, levels);

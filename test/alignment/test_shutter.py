@@ -9,7 +9,12 @@ from small_views import CAMERA, ROOM, START, picture
 from cbknn_slam_core import Camera, Config
 from cbknn_slam_core.alignment.aligner import Aligner, Reference
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid
-from cbknn_slam_core.alignment.shutter import ShutterCalibration, ShutterMotion, deskew
+from cbknn_slam_core.alignment.shutter import (
+    ShutterCalibration,
+    ShutterMotion,
+    deskew,
+    deskew_levels,
+)
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.geometry import se3
 
@@ -27,6 +32,18 @@ def test_deskewing_shifts_each_row_by_its_time(backend):
     )
     assert np.abs(deskewed.rgb[..., 1] - expected).max() <= 0.51
     np.testing.assert_allclose(deskewed.depth.cpu()[:, 2:-2], 2, atol=1e-5)
+
+
+def test_a_pyramid_is_deskewed_as_its_image_is(backend):
+    image = picture(START, backend.device)
+    shutter = ShutterMotion(np.array([1.0, 0, 0.5, 0.3, -1, 0]), np.array([0.03, 0.02, -0.01]))
+    taken = Pyramid.of_image(backend, image)
+    expected = Pyramid.of_image(backend, deskew(backend, image, shutter))
+    same_size, halved = (deskew_levels(backend, taken, level, shutter) for level in (0, 1))
+    np.testing.assert_allclose(same_size.texels(0), expected.texels(0), atol=0.51 / 255)
+    assert halved.cameras == expected.cameras[1:]
+    before, after = (np.abs(x - expected.texels(1)) for x in (taken.texels(1), halved.texels(0)))
+    assert (np.median(after, axis=(0, 1)) < 0.5 * np.median(before, axis=(0, 1))).all()
 
 
 @pytest.mark.parametrize("timing", [(0, 0, 0), (0.025, 0.025, -0.012), (0.03, 0, 0)])

@@ -162,11 +162,22 @@ inline Outputs align(Backend& backend, Inputs& inputs) {
   return {{"texels", image.texels}, {"surface", reference.surface}, {"aligned pose", pose}};
 }
 
+inline Outputs deskew_pyramid(Backend& backend, Inputs& inputs) {
+  const Camera camera = inputs.camera();
+  if (camera.width < 2 || camera.height < 2) return {};
+  OwnedPyramid before(camera, 2), after(camera, 2);
+  Shutter shutter{0.03f, 0.03f, 0.01f, {0.3f, -0.2f, 0.1f, 0.5f, -1, 0.4f}};
+  inputs.spoil(shutter.velocity, 6, 0.1f);
+  backend.pyramid_of_image(inputs.images(camera).view(), before.view, 2);
+  backend.deskew_pyramid(before.view, shutter, after.view, 2);
+  return {{"deskewed texels", after.texels}};
+}
+
 inline Outputs exercise(Backend& backend, int seed, bool hostile) {
   Outputs outputs;
   Inputs inputs(seed, hostile);
   backend.set_stream(0);
-  for (const auto run : {rasterize, take_loss, carve, bin_depth, deskew, align})
+  for (const auto run : {rasterize, take_loss, carve, bin_depth, deskew, align, deskew_pyramid})
     outputs.merge(run(backend, inputs));
   return outputs;
 }

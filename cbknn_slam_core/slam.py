@@ -188,7 +188,7 @@ class Slam:
         with self._timed("waiting_for_mapper"):
             for update in self._mapper.next_frame():
                 self._apply(update)
-        with self._timed("tracking"), self._backend.running():
+        with self._timed("tracking"), self._backend.running(wait=False):
             current = self._preprocess(frame)
             prediction = front_end.predict(current)
             alignment = front_end.align(current, prediction)

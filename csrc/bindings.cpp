@@ -56,12 +56,26 @@ std::vector<Block> read_blocks(const BlockTable& table, const Doubles& T_camera_
   return blocks;
 }
 
-py::tuple align(Backend& backend, const Pyramid& image, const std::vector<Pyramid>& pyramids,
-                const Doubles& T_world_references, const std::vector<int>& level_shifts,
-                const std::vector<std::tuple<int, int, std::vector<float>>>& plan,
-                std::array<int, 2> band, const Noise& noise, const Doubles& T_camera_world,
-                const Doubles& T_prior, const std::array<double, 6>& prior_information,
-                std::vector<std::array<float, 2>> exposures, bool with_uncertainty) {
+py::tuple unpacked(const Alignment& result, int references) {
+  require(0 <= references && references <= kMaxReferences, "too many references");
+  std::vector<std::array<float, 2>> exposures(references);
+  for (int k = 0; k < references; ++k) exposures[k] = {result.gain[k], result.offset[k]};
+  double pose[4][4] = {{}, {}, {}, {0, 0, 0, 1}};
+  std::memcpy(pose, result.T_camera_world, sizeof result.T_camera_world);
+  return py::make_tuple(Doubles({4, 4}, pose[0]), Doubles({6, 6}, result.information[0]),
+                        Doubles(6, result.gradient),
+                        Doubles({references, int(kStats)}, result.stats[0]), exposures,
+                        Doubles({references, 2, kTriangle}, result.uncertainty[0][0]));
+}
+
+// With a `state` it only starts, and `read_alignment` takes the result from a copy of that memory.
+py::object align(Backend& backend, const Pyramid& image, const std::vector<Pyramid>& pyramids,
+                 const Doubles& T_world_references, const std::vector<int>& level_shifts,
+                 const std::vector<std::tuple<int, int, std::vector<float>>>& plan,
+                 std::array<int, 2> band, const Noise& noise, const Doubles& T_camera_world,
+                 const Doubles& T_prior, const std::array<double, 6>& prior_information,
+                 const std::vector<std::array<float, 2>>& exposures, bool with_uncertainty,
+                 Address state) {
   require(exposures.size() == pyramids.size(), "each reference needs a gain and an offset");
   require(0 <= band[0] && band[0] < band[1] && band[1] <= 64, "no such band");
   require(pyramids.size() <= kMaxReferences, "too many references");
@@ -86,15 +100,12 @@ py::tuple align(Backend& backend, const Pyramid& image, const std::vector<Pyrami
     result.gain[k] = exposures[k][0], result.offset[k] = exposures[k][1];
   {
     py::gil_scoped_release unlocked;
-    backend.align(image, references, stages, noise, result);
+    if (state)
+      backend.start_alignment(image, references, stages, noise, result, floats(state));
+    else
+      backend.align(image, references, stages, noise, result);
   }
-  for (size_t k = 0; k < exposures.size(); ++k) exposures[k] = {result.gain[k], result.offset[k]};
-  double pose[4][4] = {{}, {}, {}, {0, 0, 0, 1}};
-  std::memcpy(pose, result.T_camera_world, sizeof result.T_camera_world);
-  return py::make_tuple(Doubles({4, 4}, pose[0]), Doubles({6, 6}, result.information[0]),
-                        Doubles(6, result.gradient),
-                        Doubles({int(pyramids.size()), int(kStats)}, result.stats[0]), exposures,
-                        Doubles({int(pyramids.size()), 2, kTriangle}, result.uncertainty[0][0]));
+  return state ? py::object(py::none()) : unpacked(result, int(pyramids.size()));
 }
 
 void bind_values(py::module_& module) {
@@ -113,11 +124,17 @@ void bind_values(py::module_& module) {
       }))
       .def_readwrite("cover_weight", &Loss::cover_weight)
       .def_readwrite("fill_holes", &Loss::fill_holes);
+  py::class_<Exposure>(module, "Exposure")
+      .def(py::init([](double knee, std::array<double, 3> curvature, double share, double same,
+                       double max_gain) {
+        return Exposure{knee, {curvature[0], curvature[1], curvature[2]}, share, same, max_gain};
+      }));
   py::class_<Pyramid>(module, "Pyramid")
       .def(py::init([](Address texels, Address surface, const Camera& camera) {
         return Pyramid{floats(texels), floats(surface), camera};
       }));
   module.attr("PARAMETERS") = int(kParameters);
+  module.attr("ALIGNMENT_FLOATS") = kAlignmentStateBytes / sizeof(float);
   module.attr("ADAM_PLANES") = kAdamPlanes;
   module.attr("BLOCK_ALIGNMENT") = kBlockAlignment;
   module.attr("SURFACE_PLANES") = int(kSurfacePlanes);
@@ -139,7 +156,9 @@ void bind_rasterizer(py::module_& module) {
             self.backward(floats(render), floats(gradient), adam, for_pose ? pose.data() : nullptr);
             return pose;
           },
-          Unlocked());
+          Unlocked())
+      .def("set_guessing", &Rasterizer::set_guessing)
+      .def("guessed_enough", &Rasterizer::guessed_enough, Unlocked());
 }
 
 void bind_backend(py::module_& module) {
@@ -154,6 +173,14 @@ void bind_backend(py::module_& module) {
             self.loss(floats(render), image_at(color, depth), pixels, loss, floats(gradient),
                       with_sums ? sums.data() : nullptr);
             return sums;
+          },
+          Unlocked())
+      .def(
+          "exposed_loss",
+          [](Backend& self, Address render, Address color, Address depth, int pixels,
+             const Loss& guess, const Exposure& exposure, const Loss& loss, Address gradient) {
+            self.exposed_loss(floats(render), image_at(color, depth), pixels, guess, exposure, loss,
+                              floats(gradient));
           },
           Unlocked())
       .def("carve_gaussians",
@@ -224,4 +251,13 @@ PYBIND11_MODULE(_native, module) {
   module.def("cpu_backend", &make_cpu_backend);
   module.def("cuda_problem", &cuda_problem);
   module.def("cuda_backend", &make_cuda_backend);
+  module.def(
+      "cuda_copy",
+      [](Address to, Address from, size_t bytes, int device, uintptr_t stream) {
+        cuda_copy(floats(to), floats(from), bytes, device, stream);
+      },
+      Unlocked());
+  module.def("read_alignment", [](Address state, int references) {
+    return unpacked(*reinterpret_cast<const Alignment*>(state), references);
+  });
 }

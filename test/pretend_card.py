@@ -5,7 +5,9 @@ run outside their own stream, and pretend_streams.py finds races between streams
 gradients are host tensors still, so a backward pass through `render()` is beyond it.
 """
 
+import ctypes
 import threading
+import weakref
 
 import pytest
 import torch
@@ -23,6 +25,8 @@ WAITING = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "n
 WRITTEN = {
     "forward": [5],
     "loss": [5],
+    "exposed_loss": [7],
+    "align": [-1],
     "carve_gaussians": [0],
     "carve_depth": [0],
     "deskew": [5, 6],
@@ -31,6 +35,7 @@ WRITTEN = {
     "add_surface": [0],
 }
 """The arguments that each kernel writes to."""
+_PINNED = weakref.WeakValueDictionary()
 _to = torch.Tensor.to
 
 
@@ -113,6 +118,29 @@ def _upload(tensor):
     return tensor
 
 
+def _pinned(tensor):
+    CardTensor.card.check()
+    tensor.memory = Memory(CardTensor.card, pinned=True)
+    _PINNED[tensor.data_ptr()] = tensor
+    return tensor
+
+
+def _copy(target, source, size, _, stream):
+    """The host finds rubbish in its memory until it has waited for the copy."""
+    card = CardTensor.card
+    assert stream == card.current_stream().cuda_stream
+    card.operations[threading.current_thread().name] += 1
+    if isinstance(target, Address):
+        card.queue("an upload", [_PINNED[source].memory], [target.memory])
+        card.uploaded_bytes += size
+        ctypes.memmove(target, source, size)
+        return
+    card.queue("a download", [source.memory], [_PINNED[target].memory])
+    data, alive = ctypes.string_at(source, size), weakref.ref(_PINNED[target])
+    ctypes.memset(target, 0xFF, size)
+    card.when_finished(lambda: alive() is None or ctypes.memmove(target, data, size))
+
+
 def _is_card(device):
     return isinstance(device, str | torch.device) and torch.device(device).type == "cuda"
 
@@ -131,7 +159,9 @@ def _move(tensor, *arguments, **options):
 
 
 def _with_card(factory):
-    def make(*arguments, device=None, **options):
+    def make(*arguments, device=None, pin_memory=False, **options):
+        if pin_memory:
+            return _pinned(factory(*arguments, **options))
         if not _is_card(device):
             return factory(*arguments, device=device, **options)
         tensor = factory(*arguments, **options)
@@ -175,10 +205,11 @@ class OnItsStream:
 
         def call(*arguments):
             written = [arguments[index] for index in WRITTEN.get(name, ())]
-            card.queue(name, _memories(arguments), _memories(written))
+            if name not in ("set_guessing", "guessed_enough"):
+                card.queue(name, _memories(arguments), _memories(written))
             before = machine.waits if machine else 0
             result = getattr(self._wrapped, name)(*arguments)
-            for _ in range(machine.waits - before if machine else name == "align"):
+            for _ in range(machine.waits - before if machine else 0):
                 card.queue(name)
                 stream.synchronize()
             if name == "forward":  # it goes on after its wait
@@ -214,6 +245,7 @@ def pretend_card(monkeypatch, make_kernels=cpu_kernels, machine=None):
     monkeypatch.setattr(torch.cuda, "Stream", lambda *_, **__: Stream(card))
     monkeypatch.setattr(torch.cuda, "stream", card.using)
     monkeypatch.setattr(torch.cuda, "current_stream", card.current_stream)
+    monkeypatch.setattr(kernels.native, "cuda_copy", _copy)
     monkeypatch.setattr(kernels.native, "Pyramid", Pyramid)
     monkeypatch.setattr(kernels.native, "cuda_problem", lambda _: "")
     monkeypatch.setattr(

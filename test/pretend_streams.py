@@ -7,7 +7,7 @@ memory that these clocks do not put after another stream's would be a race on a 
 
 import contextlib
 import threading
-from collections import Counter
+from collections import Counter, deque
 
 import torch
 
@@ -65,6 +65,12 @@ class Card:
             for memory in writes:
                 memory.written = {stream: stream.clock[stream]}
 
+    def when_finished(self, call):
+        """Once the host has waited for the current stream's work so far."""
+        with self.lock:
+            stream = self.current_stream()
+            stream.due.append((stream.clock[stream], call))
+
 
 class Event:
     def __init__(self, card, clock):
@@ -79,12 +85,14 @@ class Event:
             self._card.waits[threading.current_thread().name] += not self.query()
             for stream, tick in self.clock.items():
                 stream.finished = max(stream.finished, tick)
+                while stream.due and stream.due[0][0] <= tick:
+                    stream.due.popleft()[1]()
 
 
 class Stream:
     def __init__(self, card):
         self._card, self.cuda_stream = card, id(self)
-        self.clock, self.finished = Counter(), 0
+        self.clock, self.finished, self.due = Counter(), 0, deque()
 
     def follows(self, ticks):
         return all(max(self.clock[other], other.finished) >= tick for other, tick in ticks.items())

@@ -12,7 +12,8 @@ from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.alignment.quality import AlignmentStats
 from cbknn_slam_core.alignment.thresholds import DEPTH_GATE, NOISE_GRADIENT
 from cbknn_slam_core.backend.caching import cached_property
-from cbknn_slam_core.backend.kernels import Backend, native
+from cbknn_slam_core.backend.kernels import CPU, Backend, native
+from cbknn_slam_core.backend.transfers import Download
 from cbknn_slam_core.config import TrackingConfig
 from cbknn_slam_core.geometry import se3
 
@@ -85,9 +86,7 @@ class Aligner:
         prior: Prior | None = None,
         noise: Any = None,
     ) -> AlignmentResult:
-        """The two coarsest levels, for a wide basin."""
-        stages = [(image.levels - 1, COARSE_ITERATIONS), (image.check_level, COARSE_ITERATIONS)]
-        return self.solve(image, references, start, stages, prior, noise)
+        return self.solve(image, references, start, self.coarse_stages(image), prior, noise)
 
     def fine(
         self,
@@ -96,10 +95,16 @@ class Aligner:
         start: np.ndarray,
         prior: Prior | None = None,
     ) -> AlignmentResult:
+        return self.solve(image, references, start, self.fine_stages(image), prior)
+
+    def coarse_stages(self, image: Pyramid) -> list[tuple[int, int]]:
+        """The two coarsest levels, for a wide basin."""
+        return [(image.levels - 1, COARSE_ITERATIONS), (image.check_level, COARSE_ITERATIONS)]
+
+    def fine_stages(self, image: Pyramid) -> list[tuple[int, int]]:
         """From the check level down, then a look at the result on the check level."""
         stages = [(level, FINE_ITERATIONS) for level in range(image.check_level, 0, -1)]
-        stages += [(0, self.config.iterations), (image.check_level, 0)]
-        return self.solve(image, references, start, stages, prior)
+        return [*stages, (0, self.config.iterations), (image.check_level, 0)]
 
     def solve(
         self,
@@ -109,10 +114,22 @@ class Aligner:
         stages: Sequence[tuple[int, int]],
         prior: Prior | None = None,
         noise: Any = None,
-        band: tuple[int, int] = (0, 1),
-        exposures: list[tuple[float, float]] | None = None,
     ) -> AlignmentResult:
         """`stages` are (level, iterations). The sums in the result are those of the last one."""
+        return self.begin(image, references, start, stages, prior, noise)()
+
+    def begin(
+        self,
+        image: Pyramid,
+        references: Sequence[Reference],
+        start: np.ndarray,
+        stages: Sequence[tuple[int, int]],
+        prior: Prior | None = None,
+        noise: Any = None,
+        band: tuple[int, int] = (0, 1),
+        exposures: list[tuple[float, float]] | None = None,
+    ) -> Callable[[], AlignmentResult]:
+        """`solve`, with the result on call. Those begun together share one wait for a card."""
         # Solving about the start keeps single precision exact however large the map is.
         T_start_world = se3.inverse(start)
         shifts = [reference.pyramid.levels - image.levels for reference in references]
@@ -125,49 +142,63 @@ class Aligner:
             shifts,
         )
         noise = noise or self.noise()
-        T_camera_start, information, gradient, sums, exposures, _ = align(
-            [(level, iterations, weights) for level, iterations in stages],
-            band,
-            noise,
-            _IDENTITY,
-            se3.inverse(T_start_world @ prior.T_world_camera) if prior else _IDENTITY,
-            prior.information if prior else _NO_PRIOR,
-            exposures or [(1.0, 0.0)] * len(references),
-            False,
+        answer = self._answer(
+            image,
+            len(references),
+            partial(
+                align,
+                [(level, iterations, weights) for level, iterations in stages],
+                band,
+                noise,
+                _IDENTITY,
+                se3.inverse(T_start_world @ prior.T_world_camera) if prior else _IDENTITY,
+                prior.information if prior else _NO_PRIOR,
+                exposures or [(1.0, 0.0)] * len(references),
+            ),
         )
-        if not np.isfinite(information.sum() + gradient.sum() + sums.sum()):
-            # Sums that overflowed show nothing, like images that do not overlap.
-            information, gradient, sums = map(np.zeros_like, (information, gradient, sums))
-        cameras = [
-            reference.pyramid.cameras[max(stages[-1][0] + shift, 0)]
-            for reference, shift in zip(references, shifts, strict=True)
-        ]
-        stats = [
-            AlignmentStats(camera.width * camera.height, *row)
-            for camera, row in zip(cameras, sums.tolist(), strict=True)
-        ]
-        pose = start @ se3.inverse(T_camera_start)
 
-        def uncertainty(_keeps_the_images: object = (image, references)) -> np.ndarray:
-            if not information.any():
-                return np.zeros((2, 6, 6))
-            last = [(stages[-1][0], 0, [0.0] * len(weights))]
-            *_, sums = align(
-                last, band, noise, T_camera_start, _IDENTITY, _NO_PRIOR, exposures, True
+        def result() -> AlignmentResult:
+            T_camera_start, information, gradient, sums, exposures, spread = answer()
+            if not np.isfinite(information.sum() + gradient.sum() + sums.sum()):
+                # Sums that overflowed show nothing, like images that do not overlap.
+                information, gradient, sums = map(np.zeros_like, (information, gradient, sums))
+            cameras = [
+                reference.pyramid.cameras[max(stages[-1][0] + shift, 0)]
+                for reference, shift in zip(references, shifts, strict=True)
+            ]
+            stats = [
+                AlignmentStats(camera.width * camera.height, *row)
+                for camera, row in zip(cameras, sums.tolist(), strict=True)
+            ]
+
+            def uncertainty(_keeps_the_images: object = (image, references)) -> np.ndarray:
+                if not information.any():
+                    return np.zeros((2, 6, 6))
+                sums, last = spread, [(stages[-1][0], 0, [0.0] * len(weights))]
+                if self.backend.device == CPU:
+                    at = T_camera_start, _IDENTITY, _NO_PRIOR, exposures
+                    *_, sums = align(last, band, noise, *at, True, 0)
+                # Several references meet the same image, whose errors they share.
+                total = np.nan_to_num(np.einsum("k,kij->ij", weights, sums), posinf=0, neginf=0)
+                return (total * [[1], [sum(weights)]])[:, _TRIANGLE]
+
+            pose, depth = start @ se3.inverse(T_camera_start), image.typical_depth
+            return AlignmentResult(
+                pose, information, -gradient, stats, exposures, depth, uncertainty
             )
-            # Several references meet the same image, whose errors they share.
-            total = np.nan_to_num(np.einsum("k,kij->ij", weights, sums), posinf=0, neginf=0)
-            return (total * [[1], [sum(weights)]])[:, _TRIANGLE]
 
-        return AlignmentResult(
-            pose,
-            information,
-            -gradient,
-            stats,
-            exposures,
-            image.typical_depth,
-            uncertainty,
-        )
+        return result
+
+    def _answer(self, image: Pyramid, references: int, align: Any) -> Callable[[], Any]:
+        """The CPU finds the uncertainty only if asked. For a card, asking would cost more."""
+        if self.backend.device == CPU:
+            answer = align(False, 0)
+            return lambda: answer
+        image.request(image.check_level)
+        state = self.backend.empty(native.ALIGNMENT_FLOATS)
+        align(True, state.data_ptr())
+        download = Download(state)
+        return lambda: native.read_alignment(download.result().data_ptr(), references)
 
 
 _IDENTITY = np.eye(4)

@@ -26,7 +26,7 @@ class Features:
 
     @classmethod
     def of(cls, pyramid: Pyramid) -> "Features":
-        level = int(np.argmin([abs(np.log(c.fx / FOCAL_LENGTH)) for c in pyramid.cameras]))
+        level = cls.level_in(pyramid)
         intensity, depth = cv2.split(pyramid.texels(level))
         cv2.patchNaNs(intensity, 0.5)  # masked
         grey = cv2.normalize(intensity, intensity, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
@@ -42,6 +42,10 @@ class Features:
         known = np.isfinite(z)
         points = pyramid.cameras[level].backproject(u[known], v[known], z[known])
         return cls(descriptors[:MAX_FEATURES][known], points.astype(np.float32))
+
+    @staticmethod
+    def level_in(pyramid: Pyramid) -> int:
+        return int(np.argmin([abs(np.log(c.fx / FOCAL_LENGTH)) for c in pyramid.cameras]))
 
     @classmethod
     def none(cls) -> "Features":

@@ -12,6 +12,7 @@ import torch
 from cbknn_slam_core.alignment.thresholds import MIN_DEPTH_SHARE, SOLID_SILHOUETTE
 from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import CPU, Backend, native, native_camera
+from cbknn_slam_core.backend.transfers import Download, moved_to, on_host, request, upload
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
@@ -63,14 +64,21 @@ class Image:
         cls, camera: Camera, rgb: np.ndarray, depth: np.ndarray, device: torch.device
     ) -> "Image":
         color = torch.from_numpy(np.stack(cv2.split(rgb)))
-        return cls(camera, color.to(device), torch.from_numpy(depth).to(device))
+        return cls(camera, moved_to(color, device), moved_to(torch.from_numpy(depth), device))
 
     def to(self, device: torch.device) -> "Image":
-        return Image(self.camera, self.color.to(device), self.depth.to(device))
+        if device == CPU:
+            self.request()
+        return Image(self.camera, moved_to(self.color, device), moved_to(self.depth, device))
+
+    def request(self) -> None:
+        """The host will soon read it."""
+        request(self.color)
+        request(self.depth)
 
     @property
     def rgb(self) -> np.ndarray:
-        return cv2.merge(list(self.color.cpu().numpy()))
+        return cv2.merge(list(on_host(self.color)))
 
     def addresses(self, backend: Backend) -> tuple[int, int]:
         pixels = self.camera.width * self.camera.height
@@ -80,7 +88,7 @@ class Image:
 
 def masked_like(image: Image, other: Image) -> Image:
     """Masked wherever another size of the same view is."""
-    mask = (other.depth < 0).cpu().numpy()
+    mask = on_host(other.depth) < 0
     return masked(image, mask) if mask.any() else image
 
 
@@ -89,7 +97,7 @@ def masked(image: Image, mask: np.ndarray) -> Image:
     mask = cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8))
     size = image.camera.width, image.camera.height
     mask = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
-    depth = image.depth.masked_fill(torch.from_numpy(mask > 0).to(image.depth.device), MASKED)
+    depth = image.depth.masked_fill(upload(torch.from_numpy(mask > 0), image.depth.device), MASKED)
     return Image(image.camera, image.color, depth)
 
 
@@ -115,6 +123,7 @@ class Pyramid:
         self._texels = backend.empty(pixels, 2)
         self._surface = backend.empty(pixels, native.SURFACE_PLANES)
         self._surface_level = self.levels
+        self._on_host: tuple[int, Download] | None = None
         self.native: Any = native.Pyramid(
             self._texels.data_ptr(), self._surface.data_ptr(), native_camera(camera)
         )
@@ -130,6 +139,7 @@ class Pyramid:
         pyramid = cls(backend, camera)
         address = backend.address(render, 5 * camera.width * camera.height)
         backend.kernels.pyramid_of_render(address, SOLID_SILHOUETTE, pyramid.native, pyramid.levels)
+        pyramid.request(pyramid.check_level)
         return pyramid.as_reference(backend)
 
     def as_reference(self, backend: Backend, finest_level: int = 0) -> "Pyramid":
@@ -170,8 +180,19 @@ class Pyramid:
         v, u = np.nonzero(planes[-3:].any(axis=0))
         return camera.backproject(u, v, planes[0, v, u]), -planes[-3:, v, u].T
 
+    def request(self, level: int) -> tuple[int, Download]:
+        """The host will soon read from this level up. Returns the finest that it can."""
+        known = self._on_host
+        if known is None or level < known[0]:
+            texels = self._texels[self._start(level) :] if self._texels.is_cuda else self._texels
+            known = self._on_host = level if texels.is_cuda else 0, Download(texels)
+        return known
+
     def texels(self, level: int) -> np.ndarray:
         """(H, W, 2) intensity and depth, on the host."""
-        start = sum(camera.width * camera.height for camera in self.cameras[:level])
-        width, height = self.cameras[level].width, self.cameras[level].height
-        return self._texels[start : start + width * height].cpu().numpy().reshape(height, width, 2)
+        (finest, download), camera = self.request(level), self.cameras[level]
+        texels = download.result().numpy()[self._start(level) - self._start(finest) :]
+        return texels[: camera.width * camera.height].reshape(camera.height, camera.width, 2)
+
+    def _start(self, level: int) -> int:
+        return sum(camera.width * camera.height for camera in self.cameras[:level])

@@ -4,8 +4,9 @@ Both bend a moving camera's images by several pixels, which limits accuracy more
 A timing is (colour readout, depth readout, depth delay) in seconds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
@@ -91,25 +92,24 @@ class ShutterCalibration:
         self._information = np.eye(3) / PRIOR_SECONDS**2
         self._evidence, self.timing = self._information @ timing, timing
 
-    def observe(
+    def begin_observing(
         self,
         image: Pyramid,
         shutter: ShutterMotion,
         other: Pyramid,
         other_shutter: ShutterMotion,
         fit: AlignmentResult,
-    ) -> None:
-        """`fit` aligns `image` with `other`, placed at the origin."""
+    ) -> Callable[[], None]:
+        """`fit` aligns `image` with `other`, placed at the origin. Call the result to finish."""
         own = shutter.velocity
         theirs = se3.adjoint(se3.inverse(fit.T_world_camera)) @ other_shutter.velocity
         if np.linalg.norm(own - theirs) < 0.1 or not self._aligner.config.rolling_shutter:
-            return
-        # The unknowns are a correction of the pose, then the timing.
-        hessian, gradient = np.zeros((9, 9)), np.zeros(9)
+            return lambda: None
+        parts = []
         for band in range(BANDS):
             row = (band + 0.5) / BANDS - 0.5
             for is_color, times in ((True, (row, 0, 0)), (False, (0, row, 1))):
-                part = self._aligner.solve(
+                part = self._aligner.begin(
                     image,
                     [Reference(other)],
                     fit.T_world_camera,
@@ -120,8 +120,15 @@ class ShutterCalibration:
                 )
                 jacobian = np.c_[np.eye(6), np.outer(own - theirs, times)]
                 undone = own * (shutter.timing @ times) - theirs * (other_shutter.timing @ times)
-                hessian += jacobian.T @ part.information @ jacobian
-                gradient += jacobian.T @ (part.gradient - part.information @ undone)
+                parts.append((part, jacobian, undone))
+        return lambda: self._learn((part(), *rest) for part, *rest in parts)
+
+    def _learn(self, parts: Iterable[tuple[Any, ...]]) -> None:
+        # The unknowns are a correction of the pose, then the timing.
+        hessian, gradient = np.zeros((9, 9)), np.zeros(9)
+        for part, jacobian, undone in parts:
+            hessian += jacobian.T @ part.information @ jacobian
+            gradient += jacobian.T @ (part.gradient - part.information @ undone)
         # Schur complement: marginalise the pose, and forget old pairs slowly.
         through_pose = np.linalg.solve(hessian[:6, :6] + np.eye(6), hessian[:6, 6:]).T
         self._information = (

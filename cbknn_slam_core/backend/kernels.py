@@ -68,9 +68,9 @@ class Backend:
         return torch.cuda.current_stream(self.device).record_event()
 
     @contextlib.contextmanager
-    def running(self, after: Any = None) -> Iterator[None]:
-        """Work in here follows the caller's earlier work and `after`, a mark from `queued`. It is
-        complete when the block ends, so its tensors can pass to another thread's stream.
+    def running(self, after: Any = None, wait: bool = True) -> Iterator[None]:
+        """Work in here follows the caller's earlier work and `after`, a mark from `queued`. With
+        `wait` it is complete when the block ends, so its tensors can pass to another stream.
 
         Hold tensors from another stream until then. `record_stream` is no substitute: on a card
         that has failed, freeing a tensor so marked aborts the process."""
@@ -85,7 +85,8 @@ class Backend:
                 try:
                     yield
                 finally:
-                    self._stream.record_event().synchronize()
+                    if wait:
+                        self._stream.record_event().synchronize()
 
     def empty(self, *shape: int) -> torch.Tensor:
         return torch.empty(shape, dtype=torch.float32, device=self.device)

@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import CPU, is_card_failure, native
+from cbknn_slam_core.backend.transfers import Download, upload
 from cbknn_slam_core.rendering.rasterizer import Block, aligned
 from cbknn_slam_core.rendering.types import MEANS, OPACITY, QUATS
 
@@ -50,11 +51,16 @@ class GaussianStore:
         self._in_use: set[int] = set()
         self._ends: dict[int, int] = {}  # every slot from here on is empty
         self._counts: dict[int, int] = {}
+        self._recounts: dict[int, Download] = {}
+        self._leaving: dict[int, Download] = {}  # void once the block is handed out again
         self._frozen: dict[int, FrozenBlock] = {}
         self.bytes = 0
 
     def __len__(self) -> int:
         """As of each block's last `recount`."""
+        while self._recounts:
+            id, count = self._recounts.popitem()
+            self._counts[id] = int(count.result())
         return sum(self._counts.values())
 
     def __contains__(self, id: int) -> bool:
@@ -66,10 +72,13 @@ class GaussianStore:
     def block(self, id: int, trainable: bool = False) -> Block:
         """On the device; with Adam's state only if `trainable`."""
         block = self._blocks[id]
+        self._leaving.pop(id, None)
         if id not in self._in_use:
             if self._device != CPU:
                 self._freeze(id)  # to go back to, should the card fail
-            block = self._set(id, Block(block.parameters.to(self._device, copy=id in self._frozen)))
+                block = self._set(id, Block(upload(block.parameters, self._device)))
+            elif id in self._frozen:
+                block = self._set(id, Block(block.parameters.clone()))
             self._in_use.add(id)
         if not trainable:
             return block if block.state is None else Block(block.parameters)
@@ -80,12 +89,14 @@ class GaussianStore:
 
     def copy(self, id: int) -> torch.Tensor:
         """(14, N) on the host, without the empty slots."""
-        return _alive(self._blocks[id].parameters.cpu())
+        return _alive(self._on_host(id))
 
     def frozen(self) -> dict[int, FrozenBlock]:
         """Every block as it is now. Only one that is in use, and has changed, is copied."""
+        self.request_all_but(())
         for id in self._in_use | (self._blocks.keys() - self._frozen.keys()):
             self._freeze(id)
+        self._leaving.clear()
         return dict(self._frozen)
 
     def put(self, id: int, parameters: torch.Tensor) -> None:
@@ -101,11 +112,12 @@ class GaussianStore:
             return self.put(id, parameters)
         block, end, added = self.block(id, trainable=True), self._ends[id], parameters.shape[1]
         if end + added > block.parameters.shape[1] and block.state is not None:
-            kept = (block.parameters[OPACITY] > 0).nonzero()[:, 0]
+            alive = block.parameters[OPACITY] > 0
+            kept = alive.nonzero()[:, 0] if end else alive.new_empty(0, dtype=torch.int64)
             end, size = len(kept), aligned((len(kept) + added) * 5 // 4)
             rows = (tensor.index_select(1, kept) for tensor in (block.parameters, block.state))
             block = self._set(id, Block(*(_padded(tensor, size) for tensor in rows)))
-        block.parameters[:, end : end + added] = parameters.to(self._device)
+        block.parameters[:, end : end + added] = upload(parameters, self._device)
         self._ends[id] = end + added
         self.recount([id])
 
@@ -113,26 +125,28 @@ class GaussianStore:
         self.bytes -= _bytes(self._blocks.pop(id))
         self._in_use.discard(id)
         self._frozen.pop(id, None)
-        del self._counts[id], self._ends[id]
+        for notes in (self._counts, self._recounts, self._leaving, self._ends):
+            notes.pop(id, None)
+
+    def request_all_but(self, ids: Iterable[int]) -> None:
+        """Start the downloads that `rest_all_but` would wait for."""
+        if self._device != CPU:
+            for id in self._in_use - set(ids) - self._leaving.keys():
+                self._leaving[id] = Download(self._blocks[id].parameters)
 
     def rest_all_but(self, ids: Iterable[int]) -> None:
-        for id in self._in_use - set(ids):
+        self.request_all_but(ids := set(ids))
+        for id in self._in_use - ids:
             self._in_use.discard(id)
             if self._blocks[id].state is not None:
                 self.put(id, self.copy(id))
-            else:
-                self._set(
-                    id,
-                    Block(
-                        self._freeze(id).slots
-                        if id in self._frozen
-                        else self._blocks[id].parameters.cpu()
-                    ),
-                )
+            elif id in self._frozen:
+                self._set(id, Block(self._freeze(id).slots))
 
     def leave_card(self) -> list[int]:
         """Returns the blocks that it would not give back. They are as the host last had them."""
         self._device, stale = CPU, []
+        self._leaving.clear()
         for id in [id for id, block in self._blocks.items() if block.parameters.is_cuda]:
             try:
                 self.put(id, self.copy(id))
@@ -141,15 +155,20 @@ class GaussianStore:
                     raise
                 self.put(id, self._frozen[id].parameters)
                 stale.append(id)
+        self.recount(list(self._recounts))
         return stale
 
     def recount(self, ids: Iterable[int]) -> None:
         """Take note of Gaussians that kernels have removed."""
         for id in ids:
-            self._counts[id] = int(self._blocks[id].parameters[OPACITY].count_nonzero())
+            self._recounts[id] = Download(self._blocks[id].parameters[OPACITY].count_nonzero())
+
+    def _on_host(self, id: int) -> torch.Tensor:
+        download = self._leaving.get(id)
+        return download.result().clone() if download else self._blocks[id].parameters.cpu()
 
     def _freeze(self, id: int) -> FrozenBlock:
-        slots, known = self._blocks[id].parameters.cpu(), self._frozen.get(id)
+        slots, known = self._on_host(id), self._frozen.get(id)
         if known is None or not torch.equal(known.slots, slots):
             still_written = id in self._in_use and self._device.type == "cpu"
             known = self._frozen[id] = FrozenBlock(slots.clone() if still_written else slots)
@@ -158,6 +177,7 @@ class GaussianStore:
     def _set(self, id: int, block: Block) -> Block:
         self.bytes += _bytes(block) - (_bytes(self._blocks[id]) if id in self._blocks else 0)
         self._blocks[id] = block
+        self._leaving.pop(id, None)
         return block
 
 

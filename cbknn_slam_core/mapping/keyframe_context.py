@@ -9,6 +9,7 @@ import torch
 from cbknn_slam_core.alignment.aligner import Aligner, AlignmentResult, Reference
 from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Pyramid
+from cbknn_slam_core.backend.transfers import request
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.estimation.attitude import Attitude, levelled
 from cbknn_slam_core.estimation.kalman import Belief, Measurement, diagonal
@@ -76,8 +77,14 @@ class KeyframeContext:
 
     def look(self) -> None:
         map, pose, camera = self._map, self.T_world_camera, self.job.deskewed.image.camera
-        render = map.render(list(self.local), pose, camera, self.smoothing)
-        surface = Pyramid.of_render(map.backend, render, camera)
+
+        def draw() -> tuple[torch.Tensor, Pyramid]:
+            render = map.render(list(self.local), pose, camera, self.smoothing)
+            if not self.job.read_only:
+                request(render)
+            return render, Pyramid.of_render(map.backend, render, camera)
+
+        render, surface = map.rasterizer.with_one_wait(draw)
         self.view = RenderedView(
             pose, render, surface, map.snapshot.covisible(self.local, pose, surface.points)
         )

@@ -76,6 +76,8 @@ class Mapper:
 
     def _begin(self, job: KeyframeJob) -> tuple[Placement, KeyframeContext]:
         session, placement = job.session, self._placement
+        job.deskewed.image.request()
+        job.deskewed.pyramid.request(Features.level_in(job.deskewed.pyramid))
         self._shutter.use(job.deskewed.image.camera, self.map.snapshot.timing_of)
         if first := placement is None or placement.session is not session:
             placement = self._placement = Placement(self.map, session)

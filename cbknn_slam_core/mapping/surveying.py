@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cbknn_slam_core.backend.transfers import on_host
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.clearance import FloorUnderBase
 from cbknn_slam_core.geometry.floor import subsampled
@@ -20,7 +21,7 @@ class Surveyor:
         """`anchor` is a kept keyframe: the job's own, or one near it."""
         map, image = self._map, job.deskewed.image
         self._order += 1
-        depth, camera = subsampled(image.depth.cpu().numpy(), image.camera, GLANCE_WIDTH)
+        depth, camera = subsampled(on_host(image.depth), image.camera, GLANCE_WIDTH)
         mount = job.frame.T_base_camera if job.T_ground_camera is None else job.T_ground_camera
         floor = None
         if mount is not None and se3.distance(mount) < REACH:

@@ -20,7 +20,13 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.recognition import thresholds
-from cbknn_slam_core.recognition.matching import Match, align_with, match_at, recognise
+from cbknn_slam_core.recognition.matching import (
+    Match,
+    align_with,
+    align_with_each,
+    match_at,
+    recognise,
+)
 from cbknn_slam_core.recognition.verifier import PoseBelief, Verifier, is_jump
 
 _SLACK = diagonal(*thresholds.TORN_DEVIATION)
@@ -189,12 +195,13 @@ class LoopCloser:
         self, keyframe: Keyframe, image: Pyramid, travels: dict[int, float], most: int
     ) -> Iterator[Match]:
         graph = self._map.graph
-        for other in self._partners(keyframe, image, travels)[:most]:
-            if match := self._measure(keyframe, image, other):
-                path = graph.covariance_between(keyframe.id, other)
-                belief = PoseBelief(keyframe.stamp, graph.poses[keyframe.id], path)
-                if belief.allows(other, graph.poses[other] @ match.fit.T_world_camera):
-                    yield match
+        partners = self._partners(keyframe, image, travels)[:most]
+        for match in self._measure(keyframe, image, partners):
+            other = match.keyframe
+            path = graph.covariance_between(keyframe.id, other)
+            belief = PoseBelief(keyframe.stamp, graph.poses[keyframe.id], path)
+            if belief.allows(other, graph.poses[other] @ match.fit.T_world_camera):
+                yield match
 
     def _is_torn(self, before: np.ndarray, loop: Edge) -> bool:
         graph = self._map.graph
@@ -213,13 +220,16 @@ class LoopCloser:
         by_turns = dict.fromkeys(id for pair in zip(alike, useful, strict=True) for id in pair)
         return list(by_turns)
 
-    def _measure(self, keyframe: Keyframe, image: Pyramid, id: int) -> Match | None:
-        poses, other = self._map.graph.poses, self._map.keyframes[id]
-        reference = self._map.pyramid(other)
-        start = se3.inverse(poses[id]) @ poses[keyframe.id]
-        fit = align_with(self._aligner, image, reference, start)
-        if not fit.stats[0].confirmed:
-            return None
-        if other.image.camera == keyframe.image.camera:
-            self._shutter.observe(image, keyframe.shutter, reference, other.shutter, fit)
-        return Match(id, fit)
+    def _measure(self, keyframe: Keyframe, image: Pyramid, ids: list[int]) -> list[Match]:
+        poses, others = self._map.graph.poses, [self._map.keyframes[id] for id in ids]
+        pyramids = [self._map.pyramid(other) for other in others]
+        starts = [se3.inverse(poses[id]) @ poses[keyframe.id] for id in ids]
+        fits = align_with_each(self._aligner, image, list(zip(pyramids, starts, strict=True)))
+        observations = [
+            self._shutter.begin_observing(image, keyframe.shutter, pyramid, other.shutter, fit)
+            for other, pyramid, fit in zip(others, pyramids, fits, strict=True)
+            if fit.stats[0].confirmed and other.image.camera == keyframe.image.camera
+        ]
+        for learn in observations:
+            learn()
+        return [Match(id, fit) for id, fit in zip(ids, fits, strict=True) if fit.stats[0].confirmed]

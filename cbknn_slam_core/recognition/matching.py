@@ -1,6 +1,6 @@
 """Which keyframes show the place in an image, and from where: geometric verification."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,12 +33,25 @@ class Match:
 def align_with(
     aligner: Aligner, image: Pyramid, other: Pyramid, T_other_image: np.ndarray
 ) -> AlignmentResult:
-    """A wrong match is given up after the cheap levels."""
-    rough = aligner.coarse(image, [Reference(other)], T_other_image)
-    if not rough.stats[0].tracked:
-        return rough
-    fit = aligner.fine(image, [Reference(other)], rough.held_to(T_other_image))
-    return replace(fit, T_world_camera=fit.held_to(T_other_image))
+    return align_with_each(aligner, image, [(other, T_other_image)])[0]
+
+
+def align_with_each(
+    aligner: Aligner, image: Pyramid, others: Sequence[tuple[Pyramid, np.ndarray]]
+) -> list[AlignmentResult]:
+    """Each other has a first guess of T_other_image. A wrong one ends after the cheap levels."""
+    coarse, fine = aligner.coarse_stages(image), aligner.fine_stages(image)
+    begun = [aligner.begin(image, [Reference(other)], guess, coarse) for other, guess in others]
+    fits = [result() for result in begun]
+    refined = {
+        index: aligner.begin(image, [Reference(other)], fits[index].held_to(guess), fine)
+        for index, (other, guess) in enumerate(others)
+        if fits[index].stats[0].tracked
+    }
+    for index, result in refined.items():
+        fit = result()
+        fits[index] = replace(fit, T_world_camera=fit.held_to(others[index][1]))
+    return fits
 
 
 def recognise(

@@ -1,17 +1,18 @@
 """The native rasterizer, on blocks of Gaussians that each have a frame of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from cbknn_slam_core.backend.kernels import Backend, native, native_camera
+from cbknn_slam_core.backend.kernels import CPU, Backend, native, native_camera
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.rendering.types import Smoothing
 
 CHANNELS = 5
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,18 @@ class Rasterizer:
             self.backend.address(render, self._size),
         )
         return render
+
+    def with_one_wait(self, work: Callable[[], T]) -> T:
+        """`work` renders once and requests what the host needs of it. A card then waits after all
+        that, not in mid-render: it guesses the room needed, and if that was short, starts again."""
+        if self.backend.device == CPU:
+            return work()
+        self._native.set_guessing(True)
+        try:
+            result = work()
+        finally:
+            self._native.set_guessing(False)
+        return result if self._native.guessed_enough() else work()
 
     def backward(
         self, render: torch.Tensor, gradient: torch.Tensor, for_pose: bool = False

@@ -56,4 +56,17 @@ struct Alignment {
   double uncertainty[kMaxReferences][2][kTriangle];
 };
 
+constexpr size_t kAlignmentStateBytes = 4608;
+
+// The sums that one iteration needs: for each, op over `size` elements, into `out`.
+template <class Op>
+struct Terms {
+  struct Term {
+    int size;
+    Op op;
+    double* out;
+  } at[kMaxReferences];
+  int count;
+};
+
 }  // namespace cbknn

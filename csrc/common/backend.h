@@ -22,6 +22,10 @@ class Rasterizer {
   // gradient written there. `pose_gradient` (kPoseGradients) may be null.
   virtual void backward(const float* render, const float* render_gradient, const Adam* adam,
                         double* pose_gradient) = 0;
+  // While this is on, a `forward` that would wait to learn how much work it has guesses instead.
+  virtual void set_guessing(bool) {}
+  // Waits if the last `forward` guessed. False if its render lacks Gaussians, and must be redone.
+  virtual bool guessed_enough() { return true; }
 };
 
 class Backend {
@@ -33,6 +37,9 @@ class Backend {
   // Writes dL/d(render). `sums` (kLossSums) may be null.
   virtual void loss(const float* render, const Image& target, int pixels, const Loss& loss,
                     float* render_gradient, double* sums) = 0;
+  // The same, with the gain that one step on the loss `guess` gives.
+  virtual void exposed_loss(const float* render, const Image& target, int pixels, const Loss& guess,
+                            const Exposure& exposure, const Loss& loss, float* render_gradient) = 0;
 
   // Remove the Gaussians, or the pixels of an older depth image, that lie in space which `depth`
   // shows to be free. They return how many.
@@ -56,6 +63,11 @@ class Backend {
   virtual void align(const Pyramid& image, const std::vector<Reference>& references,
                      const std::vector<Stage>& stages, const Noise& noise,
                      Alignment& alignment) = 0;
+  // The same without waiting. The result will be at the start of `state`, which is
+  // kAlignmentStateBytes of the back end's memory.
+  virtual void start_alignment(const Pyramid& image, const std::vector<Reference>& references,
+                               const std::vector<Stage>& stages, const Noise& noise,
+                               const Alignment& alignment, void* state) = 0;
 };
 
 // Instruction sets that this build has and this processor runs, best first.
@@ -65,5 +77,7 @@ std::shared_ptr<Backend> make_cpu_backend(const std::string& target, int threads
 // Why the CUDA back end cannot run on this device, or "" if it can.
 std::string cuda_problem(int device);
 std::shared_ptr<Backend> make_cuda_backend(int device);
+// Queues a copy between a card and pinned memory, in either direction.
+void cuda_copy(void* to, const void* from, size_t bytes, int device, uintptr_t stream);
 
 }  // namespace cbknn

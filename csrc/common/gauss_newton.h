@@ -27,8 +27,9 @@ struct GaussNewtonOp {
   int stage_index, references;
   float focal_length;
 
+  CBKNN_HD bool finished() const { return state->finished_stages > stage_index; }
+
   CBKNN_HD void operator()() const {
-    if (state->finished_stages > stage_index) return;
     Alignment& alignment = state->alignment;
     double system[6][7] = {}, exposure[kMaxReferences][2][7];
     for (int k = 0; k < references; ++k)

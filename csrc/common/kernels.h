@@ -4,7 +4,7 @@
 //   for_each(n, op)       op(first) for each vector of n elements
 //   sum(n, op, out)       op(first, sums) likewise; the Op::kSums totals go to `out`, its memory
 //   once(op)              op() after earlier work
-//   kSharesHostMemory     whether the host may read a Buffer
+//   iterate(terms, op, n) up to n times, until op.finished(): sum the Terms, then op()
 #pragma once
 
 #include <algorithm>
@@ -28,6 +28,7 @@ class Kernels final : public Backend {
  public:
   explicit Kernels(std::shared_ptr<Executor> executor) : executor_(std::move(executor)) {
     sums_.reserve(kLossSums);
+    gain_.reserve(3);
     state_.reserve(1);
   }
 
@@ -41,6 +42,14 @@ class Kernels final : public Backend {
             float* render_gradient, double* sums) override {
     executor_->sum(pixels, LossOp{render, target, pixels, loss, render_gradient}, sums_.data());
     if (sums) executor_->download(sums, sums_.data(), kLossSums);
+  }
+
+  void exposed_loss(const float* render, const Image& target, int pixels, const Loss& guess,
+                    const Exposure& exposure, const Loss& loss, float* render_gradient) override {
+    executor_->sum(pixels, LossOp{render, target, pixels, guess, render_gradient}, sums_.data());
+    executor_->once(ExposureOp{sums_.data(), guess, exposure, gain_.data()});
+    executor_->sum(pixels, LossOp{render, target, pixels, loss, render_gradient, gain_.data()},
+                   sums_.data());
   }
 
   int carve_gaussians(const std::vector<Block>& blocks, const Camera& camera, const float* depth,
@@ -95,21 +104,27 @@ class Kernels final : public Backend {
 
   void align(const Pyramid& image, const std::vector<Reference>& references,
              const std::vector<Stage>& stages, const Noise& noise, Alignment& alignment) override {
-    AlignmentState start{};
+    start_alignment(image, references, stages, noise, alignment, state_.data());
+    executor_->download(&alignment, &state_.data()->alignment, 1);
+  }
+
+  void start_alignment(const Pyramid& image, const std::vector<Reference>& references,
+                       const std::vector<Stage>& stages, const Noise& noise,
+                       const Alignment& alignment, void* memory) override {
+    AlignmentState *state = static_cast<AlignmentState*>(memory), start{};
     start.alignment = alignment;
     for (size_t k = 0; k < references.size(); ++k)
       start.T_world_reference[k] = references[k].T_world_reference;
     place_references(start);
-    executor_->upload(state_.data(), &start, 1);
+    executor_->upload(state, &start, 1);
     for (size_t index = 0; index < stages.size(); ++index)
-      run_stage(image, references, stages[index], int(index), noise);
+      run_stage(state, image, references, stages[index], int(index), noise);
     if (alignment.with_uncertainty && !stages.empty())
       for (int k = 0; k < int(references.size()); ++k) {
-        const Residuals pixels = residuals(image, references[k], k, stages.back(), noise);
+        const Residuals pixels = residuals(state, image, references[k], k, stages.back(), noise);
         executor_->sum(pixels.end - pixels.begin, UncertaintyOp{pixels},
-                       state_.data()->alignment.uncertainty[k][0]);
+                       state->alignment.uncertainty[k][0]);
       }
-    executor_->download(&alignment, &state_.data()->alignment, 1);
   }
 
  private:
@@ -130,34 +145,34 @@ class Kernels final : public Backend {
       executor_->for_each(level.halved().camera.pixels(), HalveOp{level, level.halved()});
   }
 
-  Residuals residuals(const Pyramid& image, const Reference& reference, int index,
-                      const Stage& stage, Noise noise) {
+  static Residuals residuals(const AlignmentState* state, const Pyramid& image,
+                             const Reference& reference, int index, const Stage& stage,
+                             Noise noise) {
     // A coarse level starts farther from the answer.
     noise.gate *= 1 + 0.5f * stage.level;
     const Pyramid level = reference.pyramid.level(stage.level + reference.level_shift);
     const int begin = band_start(level.camera, stage.band, stage.bands);
     const int end = band_start(level.camera, stage.band + 1, stage.bands);
-    return {image.level(stage.level), level, noise, state_.data(), index, begin, end};
+    return {image.level(stage.level), level, noise, state, index, begin, end};
   }
 
-  void run_stage(const Pyramid& image, const std::vector<Reference>& references, const Stage& stage,
-                 int index, const Noise& noise) {
-    AlignmentState* state = state_.data();
-    const Pyramid level = image.level(stage.level);
+  void run_stage(AlignmentState* state, const Pyramid& image,
+                 const std::vector<Reference>& references, const Stage& stage, int index,
+                 const Noise& noise) {
     const int count = int(references.size());
-    for (int iteration = 0; iteration < std::max(stage.iterations, 1); ++iteration) {
-      for (int k = 0; k < count; ++k) {
-        if (!(stage.weights[k] > 0)) continue;
-        const Residuals pixels = residuals(image, references[k], k, stage, noise);
-        executor_->sum(pixels.end - pixels.begin, NormalEquationsOp{pixels, index}, state->sums[k]);
-      }
-      executor_->once(GaussNewtonOp{state, stage, index, count, level.camera.fx});
-      if (Executor::kSharesHostMemory && state->finished_stages > index) return;
+    Terms<NormalEquationsOp> terms{};
+    for (int k = 0; k < count; ++k) {
+      if (!(stage.weights[k] > 0)) continue;
+      const Residuals pixels = residuals(state, image, references[k], k, stage, noise);
+      terms.at[terms.count++] = {pixels.end - pixels.begin, {pixels}, state->sums[k]};
     }
+    const GaussNewtonOp step{state, stage, index, count, image.level(stage.level).camera.fx};
+    executor_->iterate(terms, step, std::max(stage.iterations, 1));
   }
 
   std::shared_ptr<Executor> executor_;
   typename Executor::template Buffer<double> sums_;
+  typename Executor::template Buffer<float> gain_;
   typename Executor::template Buffer<Block> blocks_;
   typename Executor::template Buffer<AlignmentState> state_;
 };

@@ -14,6 +14,7 @@ struct LossOp {
   int64_t pixels;
   Loss loss;
   float* gradient;
+  const float* fitted_gain = nullptr;  // in place of the loss's
 
   CBKNN_HD void operator()(int first, F* sums) const {
     const M inside = lane_index() + first < int(pixels);
@@ -33,11 +34,12 @@ struct LossOp {
     F d_silhouette = 0;
     for (int c = 0; c < 3; ++c) {
       const F rendered = channel(c, first, inside);
-      const F error = loss.gain[c] * rendered + (open * (1.0f - silhouette) - 1.0f) * observed[c];
+      const float gain = fitted_gain ? fitted_gain[c] : loss.gain[c];
+      const F error = gain * rendered + (open * (1.0f - silhouette) - 1.0f) * observed[c];
       const M clipped = (observed[c] > kClipped) & (error > 0.0f);
       const F slope =
           huber(where(colored & !clipped, error), loss.color_delta, loss.color_weight, sums);
-      store(gradient + c * pixels + first, slope * loss.gain[c], inside);
+      store(gradient + c * pixels + first, slope * gain, inside);
       d_silhouette -= slope * open * observed[c];
       sums[kLossGain + c] += slope * rendered;
     }
@@ -62,6 +64,27 @@ struct LossOp {
     const F slope = clamp(error * (1 / huber_delta), -1.0f, 1.0f);
     sums[kLossValue] += weight * slope * (error - 0.5f * huber_delta * slope);
     return weight * slope;
+  }
+};
+
+// The gain to train with, from the sums of the loss at a first guess.
+struct ExposureOp {
+  const double* sums;
+  Loss guess;
+  Exposure exposure;
+  float* fitted;
+
+  CBKNN_HD void operator()() const {
+    double logs[3], mean = 0, farthest = 0;
+    for (int c = 0; c < 3; ++c) {
+      const double gain =
+          guess.gain[c] - exposure.knee * sums[kLossGain + c] / exposure.curvature[c];
+      logs[c] = log(fmax(gain, 1e-3));
+      mean += gain / 3, farthest = fmax(farthest, fabs(logs[c]) / exposure.same);
+    }
+    const double pull = exposure.share * fmax(1 - farthest * farthest, 0.0);
+    for (int c = 0; c < 3; ++c)
+      fitted[c] = float(exp((1 - pull) * logs[c]) * fmin(1.0, exposure.max_gain / mean));
   }
 };
 

@@ -19,11 +19,9 @@ struct TwistRow {
 struct NormalEquationsOp {
   static constexpr int kSums = kEquationSums;
   Residuals residuals;
-  int stage;
 
   CBKNN_HD void operator()(int first, F* sums) const {
     Residual r;
-    if (residuals.state->finished_stages > stage) return;
     if (!residuals.evaluate(first, r, sums + kStatSums)) return;
     // ESM: the mean of both images' gradients converges faster than either.
     const TwistRow light(r.point, (r.reference_slope + r.image_slope) * 0.5f, r.textured);

@@ -19,6 +19,7 @@ struct AlignmentState {
   double sums[kMaxReferences][kEquationSums];
   int finished_stages;
 };
+static_assert(sizeof(AlignmentState) <= kAlignmentStateBytes);
 
 // The image between its pixels.
 struct Sample {

@@ -86,6 +86,11 @@ struct Loss {
   // Whether a pixel without depth asks to be covered, or only colours what covers it.
   bool fill_holes = false;
 };
+// Newton's step on a loss's gain is knee * slope / curvature. A free gain would let the map's
+// brightness wander, so one whose logarithm is within `same` of zero loses up to `share` of that.
+struct Exposure {
+  double knee, curvature[3], share, same, max_gain;
+};
 enum LossSum { kLossValue = 0, kLossPixels = 1, kLossGain = 2, kLossSums = 5 };
 
 // Space is free where measured depth lies beyond it by more than `absolute + quadratic z^2`.

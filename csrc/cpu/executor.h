@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "common/alignment_types.h"
 #include "common/lanes.h"
 #include "cpu/thread_pool.h"
 
@@ -11,8 +12,6 @@ namespace cbknn::CBKNN_TARGET {
 
 class Executor {
  public:
-  static constexpr bool kSharesHostMemory = true;
-
   // Grows and never shrinks. Growing discards the contents, and nothing is initialised.
   template <class T>
   class Buffer {
@@ -77,6 +76,14 @@ class Executor {
     std::fill_n(out, Op::kSums, 0.0);
     for (size_t chunk = 0; chunk < size_t(chunks(size)); ++chunk)
       for (int k = 0; k < Op::kSums; ++k) out[k] += partial_[chunk * Op::kSums + k];
+  }
+
+  template <class Op, class Step>
+  void iterate(const Terms<Op>& terms, const Step& step, int times) {
+    for (; times > 0 && !step.finished(); --times) {
+      for (int k = 0; k < terms.count; ++k) sum(terms.at[k].size, terms.at[k].op, terms.at[k].out);
+      step();
+    }
   }
 
  private:

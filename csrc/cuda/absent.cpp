@@ -13,4 +13,8 @@ std::shared_ptr<Backend> make_cuda_backend(int device) {
   throw std::runtime_error(cuda_problem(device));
 }
 
+void cuda_copy(void*, const void*, size_t, int device, uintptr_t) {
+  throw std::runtime_error(cuda_problem(device));
+}
+
 }  // namespace cbknn

@@ -76,7 +76,12 @@ struct MakePairsOp {
   int* gaussians;
 
   CBKNN_DEVICE void operator()(int pair) const {
-    const int rank = count_below(ends, size, int64_t(pair) + 1), gaussian = by_depth[rank];
+    const int rank = count_below(ends, size, int64_t(pair) + 1);
+    if (rank == size) {  // room that a guess has left over
+      keys[pair] = tiles.size() << kPatches, gaussians[pair] = 0;
+      return;
+    }
+    const int gaussian = by_depth[rank];
     const VisibleSplat s = splats[gaussian];
     const int nth = int(ends[rank]) - 1 - pair;
     const int column = s.column + nth % s.columns, row = s.row + nth / s.columns;
@@ -108,11 +113,17 @@ class Binning {
   }
 
   void build(Executor& executor, const std::vector<Block>& scene, const Camera& camera,
-             bool count_centres) {
+             bool count_centres, bool may_guess) {
     project(executor, scene, camera, count_centres);
     by_depth_.sort(executor, scratch_, 0, 32);
-    pairs_.resize(count_pairs(executor));
+    count_pairs(executor);
+    guessed_ = may_guess && guess_ > 0;
+    pairs_.resize(guessed_ && gaussians() ? guess_ : read_count(executor));
     deal(executor, Grid(camera, kTile));
+  }
+
+  bool guessed_enough(Executor& executor) {
+    return !guessed_ || read_count(executor) <= pairs_.size();
   }
 
  private:
@@ -131,17 +142,23 @@ class Binning {
                                 by_depth_.gaussians(), count_centres ? centres_.data() : nullptr});
   }
 
-  // The one place where a render waits for the card: the host must size the list of pairs.
-  int count_pairs(Executor& executor) {
+  void count_pairs(Executor& executor) {
     const int size = gaussians();
-    if (size == 0) return 0;
+    if (size == 0) return;
     ends_.reserve(size);
     executor.for_each(
         size, CountPairsOp{splats_.data(), by_depth_.keys(), by_depth_.gaussians(), ends_.data()});
     accumulate(executor, scratch_, ends_.data(), size);
+  }
+
+  // The one place where a render waits for the card: the host must size the list of pairs.
+  int read_count(Executor& executor) {
+    const int size = gaussians();
+    if (size == 0) return 0;
     int64_t pairs;
     executor.download(&pairs, ends_.data() + size - 1, 1);
     if (pairs > kMaxPairs) throw std::length_error("the Gaussians cover too many tiles to render");
+    guess_ = std::max(int(pairs + pairs / 2), guess_ - guess_ / 16);
     return int(pairs);
   }
 
@@ -155,7 +172,8 @@ class Binning {
     executor.for_each(tiles.size() + 1, FindTilesOp{pairs_.keys(), pairs_.size(), starts_.data()});
   }
 
-  int block_count_ = 0;
+  int block_count_ = 0, guess_ = 0;
+  bool guessed_ = false;
   Buffer<Block> blocks_;
   Buffer<VisibleSplat> splats_;
   Buffer<int64_t> ends_;

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "cuda/runtime.h"
-#include "cuda/warp.h"
+#include "cuda/sums.h"
 
 // The emulator brings its own, for this is the one construct that is not C++.
 #ifndef CBKNN_LAUNCH
@@ -31,65 +31,6 @@ struct ForEach {
   }
 };
 
-// Each block leaves its sums in `partial`, and the last to finish adds them up in a fixed order.
-template <class Op>
-struct Sum {
-  static constexpr int kSums = Op::kSums, kShares = kBlockThreads / kSums;
-  static_assert(kShares >= 1, "the last block needs a thread for each sum");
-  Op op;
-  int size;
-  volatile float* partial;  // (blocks, kSums); volatile reads pass by this block's cache
-  unsigned* finished;       // zero between launches
-  double* out;
-
-  CBKNN_DEVICE void operator()() const {
-    float sums[kSums] = {};
-    for (int index = blockIdx.x * kBlockThreads + threadIdx.x; index < size;
-         index += gridDim.x * kBlockThreads)
-      op(index, sums);
-    publish(sums);
-    if (finishes_last()) add_blocks();
-  }
-
- private:
-  CBKNN_DEVICE void publish(const float (&sums)[kSums]) const {
-    __shared__ float by_warp[kBlockWarps][kSums];
-    warp_totals(sums, [&](int k, float total) { by_warp[warp_in_block()][k] = total; });
-    __syncthreads();
-    if (threadIdx.x >= kSums) return;
-    float total = 0;
-    for (int warp = 0; warp < kBlockWarps; ++warp) total += by_warp[warp][threadIdx.x];
-    partial[blockIdx.x * kSums + threadIdx.x] = total;
-    __threadfence();
-  }
-
-  CBKNN_DEVICE bool finishes_last() const {
-    __shared__ bool last;
-    __syncthreads();
-    if (threadIdx.x == 0) {
-      last = atomicInc(finished, gridDim.x - 1) == gridDim.x - 1;
-      __threadfence();
-    }
-    __syncthreads();
-    return last;
-  }
-
-  CBKNN_DEVICE void add_blocks() const {
-    __shared__ double shares[kShares * kSums];
-    const int thread = threadIdx.x, end = gridDim.x * kSums;
-    double total = 0;
-    if (thread < kShares * kSums) {
-      for (int at = thread; at < end; at += kShares * kSums) total += partial[at];
-      shares[thread] = total;
-    }
-    __syncthreads();
-    if (thread >= kSums) return;
-    for (int at = thread + kSums; at < kShares * kSums && at < end; at += kSums)
-      total += shares[at];
-    out[thread] = total;
-  }
-};
-
 // Small uploads travel as a kernel's argument, which is copied at the launch. So the host neither
 // waits for the stream nor has to keep its data alive.
 struct Upload {
@@ -105,7 +46,6 @@ struct Upload {
 
 class Executor {
  public:
-  static constexpr bool kSharesHostMemory = false;
   template <class T>
   using Buffer = CBKNN_TARGET::Buffer<T>;
 
@@ -175,11 +115,26 @@ class Executor {
 
   template <class Op>
   void sum(int size, const Op& op, double* out) {
-    launch(std::clamp(blocks_for(size), 1, max_sum_blocks_),
-           Sum<Op>{op, size, partial_.data(), finished_.data(), out});
+    launch(sum_blocks(size), Sum<Op>{reduction(), op, size, out});
+  }
+
+  // Few elements take one launch, which ends on convergence. Many take one for each iteration.
+  template <class Op, class Step>
+  void iterate(const Terms<Op>& terms, const Step& step, int times) {
+    int total = 0, largest = 0;
+    for (int k = 0; k < terms.count; ++k)
+      total += terms.at[k].size, largest = std::max(largest, terms.at[k].size);
+    if (times > 1 && total <= kMostForOneBlock)
+      return launch(1, Iterate<Op, Step>{reduction(), terms, step, times});
+    for (; times > 0; --times)
+      launch(sum_blocks(largest), Iterate<Op, Step>{reduction(), terms, step, 1});
   }
 
  private:
+  static constexpr int kMostForOneBlock = 20 * kBlockThreads;  // an image of 80 x 60
+
+  Reduction reduction() const { return {partial_.data(), finished_.data()}; }
+  int sum_blocks(int size) const { return std::clamp(blocks_for(size), 1, max_sum_blocks_); }
   static int blocks_for(int size) { return (size + kBlockThreads - 1) / kBlockThreads; }
 
   const int device_ = current_device();

@@ -38,7 +38,7 @@ class CudaRasterizer final : public Rasterizer {
   void forward(const std::vector<Block>& blocks, const Camera& camera, const Smoothing& smoothing,
                bool for_backward, float* render) override {
     ready_ = false, camera_ = camera, smoothing_ = smoothing;
-    scratch_->binning.build(*executor_, blocks, camera, smoothing.k0 > 0);
+    scratch_->binning.build(*executor_, blocks, camera, smoothing.k0 > 0, guessing_);
     const TileLists lists = scratch_->binning.lists();
     if (smoothing.k0) {
       if (for_backward) scratch_->pixels.reserve(size_t(tiles()) * kBlockThreads);
@@ -67,6 +67,9 @@ class CudaRasterizer final : public Rasterizer {
       executor_->download(pose_gradient, scratch_->pose_gradient.data(), kPoseGradients);
   }
 
+  void set_guessing(bool on) override { guessing_ = on; }
+  bool guessed_enough() override { return scratch_->binning.guessed_enough(*executor_); }
+
  private:
   // Apart, so that it is made while the executor's device is current.
   struct Scratch {
@@ -89,7 +92,7 @@ class CudaRasterizer final : public Rasterizer {
   std::unique_ptr<Scratch> scratch_;
   Camera camera_{};
   Smoothing smoothing_{};
-  bool ready_ = false;
+  bool ready_ = false, guessing_ = false;
 };
 
 std::string version_text(int version) {
@@ -144,6 +147,13 @@ std::shared_ptr<Backend> make_cuda_backend(int device) {
   using namespace CBKNN_TARGET;
   const DeviceGuard guard(device);
   return std::make_shared<Kernels<Executor, CudaRasterizer>>(std::make_shared<Executor>());
+}
+
+void cuda_copy(void* to, const void* from, size_t bytes, int device, uintptr_t stream) {
+  using namespace CBKNN_TARGET;
+  const DeviceGuard guard(device);
+  check(
+      cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, reinterpret_cast<cudaStream_t>(stream)));
 }
 
 }  // namespace cbknn

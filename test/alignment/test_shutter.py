@@ -72,5 +72,5 @@ def test_shutter_timing_is_found(timing):
             for i, shutter in zip((a, b), shutters, strict=True)
         )
         fit = aligner.fine(ours, [Reference(other)], np.eye(4))
-        estimator.observe(ours, shutters[0], other, shutters[1], fit)
+        estimator.begin_observing(ours, shutters[0], other, shutters[1], fit)()
     np.testing.assert_allclose(estimator.timing, timing, atol=0.006)

@@ -9,7 +9,13 @@ from cbknn_slam_core.alignment.pyramid import MASKED
 from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.mapping import thresholds
-from cbknn_slam_core.mapping.editing.training import adam_of, loss_gradient
+from cbknn_slam_core.mapping.editing.exposure import energy
+from cbknn_slam_core.mapping.editing.training import (
+    adam_of,
+    exposed_gradient,
+    loss_gradient,
+    loss_of,
+)
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer
 
 
@@ -28,6 +34,24 @@ def test_the_papers_loss(backend):
     expected.backward()
     torch.testing.assert_close(gradient.cpu(), render.grad, atol=1e-4, rtol=1e-4)
     np.testing.assert_allclose(sums, [expected.item(), used.sum(), *gain.grad], rtol=1e-3)
+
+
+@pytest.mark.parametrize("brightness", [1.03, 0.5, 6.0], ids=["anchored", "free", "capped"])
+def test_the_gain_takes_newtons_step_and_is_drawn_toward_one(backend, brightness):
+    image, config = picture(START, backend.device), Config().mapping
+    color = image.color / 255 / brightness
+    render = torch.cat([color, image.depth[None], torch.ones_like(color[:1])])
+    guess = brightness * np.array([0.99, 1.0, 1.02])
+    slope = loss_gradient(backend, render, image, loss_of(config, guess, 1), with_sums=True)[1][2:]
+    knee = max(config.color_knee, thresholds.NEW_COLOUR)
+    gain = guess - knee * np.array(slope) / (1 + config.color_weight * energy(render))
+    nearness = max(1 - (np.abs(np.log(gain)).max() / thresholds.SAME_EXPOSURE) ** 2, 0)
+    gain = gain ** (1 - thresholds.ANCHOR_SHARE * nearness) * min(
+        1, thresholds.MAX_GAIN / gain.mean()
+    )
+    expected = loss_gradient(backend, render, image, loss_of(config, gain, 0.5))[0]
+    found = exposed_gradient(backend, render, image, config, guess, loss_of(config, guess, 0.5))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("fill", [False, True])

@@ -55,7 +55,12 @@ inline Outputs rasterize(Backend& backend, Inputs& inputs) {
     double pose[kPoseGradients];
     rasterizer->forward(scene.blocks, camera, any_smoothing(inputs), true, render.data());
     rasterizer->backward(render.data(), gradient.data(), step, pose);
-    rasterizer->forward(scene.blocks, camera, any_smoothing(inputs), false, render.data());
+    const Smoothing smoothing = any_smoothing(inputs);
+    rasterizer->set_guessing(true);
+    rasterizer->forward(scene.blocks, camera, smoothing, false, render.data());
+    rasterizer->set_guessing(false);
+    if (!rasterizer->guessed_enough())
+      rasterizer->forward(scene.blocks, camera, smoothing, false, render.data());
     outputs[step ? "render after Adam" : "render"] = render;
     outputs["pose gradient"] = floats_of(pose, kPoseGradients);
     if (!step && !scene.states.empty()) outputs["gradients"] = scene.states.back();
@@ -69,9 +74,14 @@ inline Outputs take_loss(Backend& backend, Inputs& inputs) {
   const Floats render = inputs.noise(kChannels * camera.pixels());
   Floats gradient(render.size());
   double sums[kLossSums];
-  backend.loss(render.data(), target.view(), camera.pixels(),
-               {0.6f, 1, 0.05f, 0.02f, 0.1f, {1, 0.9f, 1.1f}, 0.1f}, gradient.data(), sums);
-  return {{"loss gradient", gradient}, {"loss", floats_of(sums, kLossSums)}};
+  const Loss loss{0.6f, 1, 0.05f, 0.02f, 0.1f, {1, 0.9f, 1.1f}, 0.1f};
+  backend.loss(render.data(), target.view(), camera.pixels(), loss, gradient.data(), sums);
+  Floats exposed(render.size());
+  backend.exposed_loss(render.data(), target.view(), camera.pixels(), loss,
+                       {0.1, {900, 800, 700}, 0.3, 0.2, 4}, loss, exposed.data());
+  return {{"loss gradient", gradient},
+          {"exposed gradient", exposed},
+          {"loss", floats_of(sums, kLossSums)}};
 }
 
 inline Outputs carve(Backend& backend, Inputs& inputs) {

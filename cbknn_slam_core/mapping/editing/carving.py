@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
 import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
-from cbknn_slam_core.backend.kernels import native, native_camera
+from cbknn_slam_core.backend.kernels import CPU, Backend, native, native_camera
+from cbknn_slam_core.backend.transfers import on_host, upload
 from cbknn_slam_core.map.gaussian_store import GaussianStore
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping import thresholds as limit
@@ -26,29 +28,32 @@ class FreeSpace:
         self._map, self._pose, backend, camera = map, T_world_camera, map.backend, image.camera
         window = square(2 * round(limit.EDGE_SLACK * camera.fx) + 1)
         # A hole or a mask hides what is in it and near it, unless it is a mere crack.
-        depth = image.depth.cpu().numpy()
+        depth = on_host(image.depth)
         depth = np.where(depth != 0, depth, cv2.morphologyEx(depth, cv2.MORPH_CLOSE, window))
-        self._nearest = torch.from_numpy(cv2.erode(depth, window)).to(backend.device)
+        self._nearest = torch.from_numpy(cv2.erode(depth, window))
+        self._on_device = upload(self._nearest, backend.device)
         coarse = limit.COARSE * limit.SEED_SIZE * spacing / camera.fx
-        self._native = (
-            native_camera(camera, backend.near),
-            backend.address(self._nearest, depth.size),
-            native.Margin(*limit.FREE_MARGIN, coarse),
-        )
+        self._camera = native_camera(camera, backend.near)
+        self._margin = native.Margin(*limit.FREE_MARGIN, coarse)
 
     def carve_gaussians(self, store: GaussianStore, ids: Iterable[int]) -> int:
         backend, ids = self._map.backend, [id for id in ids if id in store]
         table = block_table(backend, [store.block(id) for id in ids])
         poses = self._map.block_poses(ids, self._pose)
-        return backend.kernels.carve_gaussians(table, poses, *self._native)
+        return backend.kernels.carve_gaussians(table, poses, *self._space(backend, self._on_device))
 
     def mask_keyframe(self, id: int) -> None:
-        map, backend = self._map, self._map.backend
+        """Its image is on the host, and is masked there."""
+        map = self._map
+        backend = map.backend if map.backend.device == CPU else Backend(CPU)
         old, pose = map.keyframes[id].image, map.block_poses([id], self._pose)
-        depth = old.depth.to(backend.device, copy=True)
+        depth, space = old.depth.clone(), self._space(backend, self._nearest)
         address = backend.address(depth, depth.numel())
-        if backend.kernels.carve_depth(address, native_camera(old.camera), pose, *self._native):
-            map.keyframes[id] = replace(map.keyframes[id], image=replace(old, depth=depth.cpu()))
+        if backend.kernels.carve_depth(address, native_camera(old.camera), pose, *space):
+            map.keyframes[id] = replace(map.keyframes[id], image=replace(old, depth=depth))
+
+    def _space(self, backend: Backend, nearest: torch.Tensor) -> tuple[Any, int, Any]:
+        return self._camera, backend.address(nearest, nearest.numel()), self._margin
 
 
 def carve(

@@ -9,6 +9,7 @@ import torch
 
 from cbknn_slam_core.alignment.pyramid import Image, masked
 from cbknn_slam_core.backend.kernels import CPU
+from cbknn_slam_core.backend.transfers import on_host, request
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping import thresholds as limit
@@ -81,7 +82,7 @@ def outdate(
     v, u = (_CELL * index + _CELL // 2 for index in np.nonzero(regions(nearer, 2)))
     if not len(u):
         return
-    points = image.camera.backproject(u, v, image.depth.cpu().numpy()[v, u])
+    points = image.camera.backproject(u, v, on_host(image.depth)[v, u])
     ids = [id for id in ids if not map.keyframes[id].outdated]
     for id, T_camera_keyframe in zip(ids, map.block_poses(ids, T_world_camera), strict=True):
         old = map.keyframes[id].image
@@ -93,8 +94,12 @@ def outdate(
             map.keyframes[id] = replace(map.keyframes[id], outdated=True)
 
 
+def request_cells(render: torch.Tensor) -> None:
+    request(render, _CELL)
+
+
 def _cells(planes: torch.Tensor) -> np.ndarray:
-    return planes[..., _CELL // 2 :: _CELL, _CELL // 2 :: _CELL].cpu().numpy()
+    return on_host(planes, _CELL)
 
 
 def _disagreement(

@@ -6,6 +6,7 @@ import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.backend.kernels import native
+from cbknn_slam_core.backend.transfers import on_host
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.mapping import thresholds as limit
 from cbknn_slam_core.mapping.editing.changes import square
@@ -18,9 +19,9 @@ def seeds(
 ) -> torch.Tensor:
     """(14, N) in the camera's frame, given the map's render (5, H, W) from there."""
     grid = slice(spacing // 2, None, spacing)
-    depth = np.ascontiguousarray(image.depth[grid, grid].cpu().numpy())
+    depth = np.ascontiguousarray(on_host(image.depth, spacing))
     rgb = cv2.blur(image.rgb, (spacing, spacing))[grid, grid]
-    drawn, silhouette = render[3:, grid, grid].cpu().numpy()
+    drawn, silhouette = on_host(render)[3:, grid, grid]
     wanted = _lacking(depth, drawn, silhouette, small_changes)
     wanted, doubled = _fewer_where_plain(wanted, depth, rgb)
     rows, columns = np.nonzero(wanted)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from cbknn_slam_core.backend.stopwatch import Stopwatch
+from cbknn_slam_core.backend.transfers import request
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.gaussian_store import moved
@@ -47,10 +48,16 @@ class MapEditor:
         map, config = self.map, self._config.mapping
         image, pose = context.job.deskewed.image, context.T_world_camera
         ids, render = list(context.local), context.view.render
+
+        def draw() -> torch.Tensor:
+            request(render := map.render(ids, pose, image.camera, context.smoothing))
+            return render
+
+        map.store.request_all_but(ids)
         if config.follow_changes:
             outdate(map, ids, image, render, pose)
             if carve(map, ids, context.view.overlaps, image, pose, config.seed_spacing):
-                render = map.render(ids, pose, image.camera, context.smoothing)
+                render = map.rasterizer.with_one_wait(draw)
         new = seeds(image, render, config.seed_spacing, config.follow_changes)
         T_anchor_camera = se3.inverse(map.graph.poses[context.anchor]) @ pose
         map.store.append(context.anchor, moved(new, T_anchor_camera))

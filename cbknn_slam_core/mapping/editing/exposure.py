@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.backend.transfers import on_host, request
 from cbknn_slam_core.mapping import thresholds as limit
 
 _SAMPLES = 1200
@@ -21,7 +22,7 @@ def shows_colour(image: Image) -> bool:
 def gain_of(image: Image, render: torch.Tensor) -> np.ndarray | None:
     """(3,): each colour of the image over that of the map's render (5, H, W). None if the light
     is so unlike the map's that the image can teach it no colour."""
-    color, drawn, depth = _sampled(image.color), _sampled(render), _sampled(image.depth[None])[0]
+    color, drawn, depth = _sampled(image.color), _sampled(render), _sampled(image.depth)
     same = np.abs(drawn[3] - depth * drawn[4]) < limit.SAME_SURFACE * depth
     both, clipped = same & (drawn[4] > limit.WELL_COVERED), color.max(0) >= limit.CLIPPED
     seen, drawn = color[:, both & ~clipped] / np.float32(255), drawn[:3, both & ~clipped]
@@ -36,23 +37,22 @@ def gain_of(image: Image, render: torch.Tensor) -> np.ndarray | None:
     return gain
 
 
-def anchored(gain: np.ndarray) -> np.ndarray:
-    """The gain to train with. A free one would let the map's brightness wander, so an image of
-    about the map's exposure draws the map toward its own."""
-    logs = np.log(gain.clip(min=1e-3))
-    pull = limit.ANCHOR_SHARE * max(1 - (np.abs(logs).max() / limit.SAME_EXPOSURE) ** 2, 0)
-    return np.exp((1 - pull) * logs) * min(1, limit.MAX_GAIN / gain.mean())
-
-
 def energy(render: torch.Tensor) -> np.ndarray:
     """(3,): the sum of each colour's squares, roughly."""
-    return render[0].numel() * np.mean(_sampled(render[:3]) ** 2, axis=1)
+    return render.shape[1] * render.shape[2] * np.mean(_sampled(render)[:3] ** 2, axis=1)
 
 
 def _ratio(seen: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     return (_PRIOR_PIXELS + seen.sum(1)) / (_PRIOR_PIXELS + drawn.sum(1))
 
 
+def request_samples(render: torch.Tensor) -> None:
+    request(render, _step(render))
+
+
+def _step(planes: torch.Tensor) -> int:
+    return max(int((planes.shape[-2] * planes.shape[-1] / _SAMPLES) ** 0.5), 1)
+
+
 def _sampled(planes: torch.Tensor) -> np.ndarray:
-    step = max(int((planes[0].numel() / _SAMPLES) ** 0.5), 1)
-    return planes[:, step // 2 :: step, step // 2 :: step].cpu().numpy().reshape(len(planes), -1)
+    return on_host(planes, _step(planes)).reshape(*planes.shape[:-2], -1)

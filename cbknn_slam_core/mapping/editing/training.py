@@ -13,8 +13,8 @@ from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.config import MappingConfig
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping import thresholds as limit
-from cbknn_slam_core.mapping.editing.changes import without_changes, without_passers
-from cbknn_slam_core.mapping.editing.exposure import anchored, energy, gain_of
+from cbknn_slam_core.mapping.editing.changes import request_cells, without_changes, without_passers
+from cbknn_slam_core.mapping.editing.exposure import energy, gain_of, request_samples
 from cbknn_slam_core.rendering.types import Smoothing
 
 
@@ -93,25 +93,52 @@ def train(
     Gaussians' ages, and trains the guesses too, so that holes are filled."""
     image, last = view.image.to(map.backend.device), last_pass is not None
     adam = adam_of(config, last_pass or 1, settling=not last)
-    render = map.render(ids, view.T_world_camera, image.camera, smoothing, True, adam, last)
+
+    def draw() -> torch.Tensor:
+        render = map.render(ids, view.T_world_camera, image.camera, smoothing, True, adam, last)
+        image.request()
+        request_samples(render)
+        if view.outdated or view.unmasked:
+            request_cells(render)
+        return render
+
+    render = map.rasterizer.with_one_wait(draw)
     if (gain := gain_of(image, render)) is not None:
         image = without_changes(image, render, gain) if view.outdated else image
         image = without_passers(image, render) if view.unmasked else image
-        gain = (
-            anchored(_least_loss(map.backend, render, image, config, gain))
-            if exposure
-            else np.ones(3)
-        )
-        loss = loss_of(config, gain, view.sharpness, fill=last)
-        map.rasterizer.backward(render, loss_gradient(map.backend, render, image, loss)[0])
+        loss = loss_of(config, gain if exposure else np.ones(3), view.sharpness, fill=last)
+        if exposure:
+            gradient = exposed_gradient(map.backend, render, image, config, gain, loss)
+        else:
+            gradient = loss_gradient(map.backend, render, image, loss)[0]
+        map.rasterizer.backward(render, gradient)
     return render
 
 
-def _least_loss(
-    backend: Backend, render: torch.Tensor, image: Image, config: MappingConfig, gain: np.ndarray
-) -> np.ndarray:
-    """Newton's step on the loss itself. The colours would take up any other gain's bias, again
-    at every step."""
-    slope = loss_gradient(backend, render, image, loss_of(config, gain, 1), with_sums=True)[1][2:]
-    knee = max(config.color_knee, limit.NEW_COLOUR)
-    return gain - knee * np.array(slope) / (1 + config.color_weight * energy(render))
+def exposed_gradient(
+    backend: Backend,
+    render: torch.Tensor,
+    image: Image,
+    config: MappingConfig,
+    gain: np.ndarray,
+    loss: Any,
+) -> torch.Tensor:
+    """dL/d(render), after Newton's step on the gain. The colours would take up any other gain's
+    bias, again at every step. An image of about the map's exposure draws the map toward its own."""
+    exposure = native.Exposure(
+        max(config.color_knee, limit.NEW_COLOUR),
+        (1 + config.color_weight * energy(render)).tolist(),
+        limit.ANCHOR_SHARE,
+        limit.SAME_EXPOSURE,
+        limit.MAX_GAIN,
+    )
+    gradient, pixels, guess = (
+        torch.empty_like(render),
+        image.depth.numel(),
+        loss_of(config, gain, 1),
+    )
+    source, target = (backend.address(tensor, 5 * pixels) for tensor in (render, gradient))
+    backend.kernels.exposed_loss(
+        source, *image.addresses(backend), pixels, guess, exposure, loss, target
+    )
+    return gradient

@@ -36,6 +36,8 @@ lint: $(DONE)-test
 
 bench: build $(DONE)-bench
 	$(BIN)/python benchmarks/compare.py "$$INPUT" $(ARGS)
+	$(BIN)/python benchmarks/features.py "$$INPUT" $(ARGS)
+	$(BIN)/python benchmarks/map_growth.py
 
 gpu-check: card build $(DONE)-test $(DONE)-gsplat
 	$(RUN) bash benchmarks/gpu_check.sh "$$INPUT"

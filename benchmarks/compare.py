@@ -1,4 +1,4 @@
-"""Our system beside Open3D's dense SLAM on the same frames, each in a process of its own."""
+"""Our system beside ORB-SLAM3 and Open3D on the same frames, each in a process of its own."""
 
 import argparse
 import multiprocessing
@@ -8,12 +8,23 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 
 import numpy as np
-from contenders import Outcome, open3d_slam, our_slam, whole_command
+from contenders import Outcome, open3d_slam, orb_slam, our_slam, whole_command
 
 from cbknn_slam_core.cli import arguments as flags
 from cbknn_slam_core.errors import InputError
 
-COLUMNS = ("", "ATE cm", "poses", "dropped", "frames/s", "ratio", "p50 ms", "p99 ms", "peak MB")
+COLUMNS = (
+    "",
+    "ATE cm",
+    "poses",
+    "dropped",
+    "frames/s",
+    "ratio",
+    "CPU s",
+    "p50 ms",
+    "p99 ms",
+    "peak MB",
+)
 
 
 def main() -> None:
@@ -25,13 +36,19 @@ def main() -> None:
         metavar="METRES",
         help="the farthest depth that Open3D uses; default: %(default)s, its own",
     )
+    peer_flags.add_argument(
+        "--vocabulary",
+        type=flags.user_path,
+        metavar="FILE",
+        help="ORB-SLAM3's ORBvoc.txt; by default a small one is trained on the input",
+    )
     parser = argparse.ArgumentParser(description=__doc__, parents=[peer_flags])
     parser.add_argument("input", metavar="INPUT", help=flags.INPUT_HELP)
     flags.add_input_flags(parser)
     flags.add_frame_flags(parser)
     flags.add_settings_flags(parser)
-    if not find_spec("open3d"):
-        parser.error("Open3D is missing; `make bench` installs it")
+    if not (find_spec("open3d") and find_spec("pyorbslam3")):
+        parser.error("Open3D or ORB-SLAM3 is missing; `make bench` installs them")
     try:
         _compare(parser.parse_args(), run_flags=peer_flags.parse_known_args()[1])
     except InputError as error:
@@ -47,18 +64,19 @@ def _compare(arguments: argparse.Namespace, run_flags: list[str]) -> None:
         "cores. Every rate includes decoding; `live` is fed at the recording's rate.\n"
     )
     print(_line(COLUMNS), flush=True)
-    peer = _in_a_new_process(open3d_slam, arguments)
-    print(_row(peer, peer), flush=True)
     outcomes = []
-    for contender, option in (
-        (our_slam, "lockstep"),
-        (our_slam, "live"),
+    for contender, *options in (
+        (orb_slam, arguments, run_flags),
         (whole_command, run_flags),
+        (whole_command, run_flags, True),
+        (our_slam, arguments, "lockstep"),
+        (our_slam, arguments, "live"),
+        (open3d_slam, arguments),
     ):
-        outcomes.append(_in_a_new_process(contender, arguments, option))
-        print(_row(outcomes[-1], peer), flush=True)
+        outcomes.append(_in_a_new_process(contender, *options))
+        print(_row(outcomes[-1], outcomes[0]), flush=True)
     print("\nSeconds by stage; our threads overlap.")
-    for outcome in (peer, *outcomes):
+    for outcome in outcomes[1:]:
         stages = (f"{stage} {seconds:.2f}" for stage, seconds in outcome.stage_seconds.items())
         print(f"  {outcome.name}: {', '.join(stages)}")
 
@@ -79,7 +97,8 @@ def _row(outcome: Outcome, peer: Outcome) -> str:
             outcome.poses,
             outcome.dropped,
             f"{outcome.fps:.1f}",
-            f"{outcome.fps / peer.fps:.1f}x",
+            f"{outcome.fps / peer.fps:.2f}x",
+            "-" if outcome.processor_seconds is None else f"{outcome.processor_seconds:.1f}",
             *latencies,
             f"{outcome.peak_mb:.0f}",
         )

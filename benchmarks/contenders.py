@@ -3,7 +3,6 @@
 import argparse
 import json
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,6 +14,8 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
+from commands import CBKNN_SLAM, LIMITED_TO_AVX2, Cost, timed
+from orb_vocabulary import write_vocabulary
 
 from cbknn_slam_core.cli import arguments as flags
 from cbknn_slam_core.cli import results
@@ -40,6 +41,7 @@ class Outcome:
     latencies: list[float] = field(default_factory=list)
     """Seconds from handing over each frame until the next can be taken."""
     dropped: int = 0
+    processor_seconds: float | None = None
 
 
 class Feeder:
@@ -84,18 +86,37 @@ def our_slam(arguments: argparse.Namespace, schedule: str) -> Outcome:
     return outcome
 
 
-def whole_command(_: argparse.Namespace, run_flags: list[str]) -> Outcome:
+def whole_command(run_flags: list[str], avx2: bool = False) -> Outcome:
     """`cbknn-slam run`, from the start of Python until every file is written."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "cbknn_slam_core.cli.main", "run", "--out", folder]
-        start = time.perf_counter()
-        child = subprocess.run([*command, *run_flags], capture_output=True, text=True)
-        seconds = time.perf_counter() - start
-        if child.returncode:
-            raise RuntimeError(f"cbknn-slam run failed:\n{child.stderr}")
+        command = LIMITED_TO_AVX2 if avx2 else CBKNN_SLAM
+        cost = timed(*command, "run", "--out", folder, *run_flags)
         metrics = json.loads(Path(folder, results.METRICS).read_text(encoding="utf-8"))
         poses = len(read_trajectory(Path(folder, results.ONLINE_TRAJECTORY)))
-    return _outcome("whole command", metrics | {"fps": metrics["frames"] / seconds}, poses)
+    outcome = _outcome("with AVX2" if avx2 else "whole command", metrics, poses)
+    return _costing(outcome, cost, metrics["frames"])
+
+
+def orb_slam(arguments: argparse.Namespace, run_flags: list[str]) -> Outcome:
+    """Its whole command too. Only the poses of its last map count."""
+    sequence = flags.open_sequence(arguments)
+    indices = flags.chosen_frames(arguments, sequence)
+    with tempfile.TemporaryDirectory() as folder:
+        vocabulary, file = arguments.vocabulary, Path(folder, "trajectory.txt")
+        if vocabulary is None:
+            vocabulary = Path(folder, "vocabulary.txt")
+            write_vocabulary(vocabulary, read_ahead(sequence, indices[:: len(indices) // 150 + 1]))
+        script = Path(__file__).with_name("orb_slam.py")
+        cost = timed(sys.executable, script, vocabulary, file, *run_flags)
+        trajectory = read_trajectory(file)
+    ate = pose_metrics(trajectory, sequence.ground_truth).get("ate_rmse_cm")
+    return _costing(Outcome("ORB-SLAM3", ate, len(trajectory), 0, 0, {}), cost, len(indices))
+
+
+def _costing(outcome: Outcome, cost: Cost, frames: int) -> Outcome:
+    outcome.fps, outcome.peak_mb = frames / cost.seconds, cost.peak_mb
+    outcome.processor_seconds = cost.processor_seconds
+    return outcome
 
 
 def _outcome(name: str, metrics: dict, poses: int) -> Outcome:

@@ -22,7 +22,7 @@ step() {
 
 # The tests would skip without a usable card, and so seem to pass.
 python -c '
-from cbknn_slam_core.backend import cuda_problem
+from cbknn_slam_core.backend.kernels import cuda_problem
 if problem := cuda_problem():
     raise SystemExit(f"gpu-check cannot use a card: {problem}")' || exit
 mkdir -p "$out"
@@ -31,7 +31,7 @@ nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv | tee "$out
 # With torch's caching allocator, an overrun would land in memory that the sanitizer thinks valid.
 sanitize=(env "PATH=$PATH:/usr/local/cuda/bin" PYTORCH_NO_CUDA_MEMORY_CACHING=1
   compute-sanitizer --error-exitcode 1 --tool)
-tests=(python -m pytest -q -m gpu test/backend test/rendering test/slam)
+tests=(python -m pytest -q -m gpu test/{alignment,backend,devices,mapping,rendering,slam})
 # Between them these reach every kernel, with broken Gaussians too. racecheck is very slow, and its
 # subject is shared memory, so it leaves out the kernels of torch and CUB.
 small_tests=("${tests[@]}" -k "extreme or broken or front_surface or what_the_cpu_draws")
@@ -39,6 +39,17 @@ short_run=(python -m cbknn_slam_core.cli.main demo --device cuda --max-frames 8
   --set working_width=160 --out)
 racecheck=("${sanitize[@]}" racecheck --kernel-name kns=cbknn)
 
+start_up='
+import time, torch
+from cbknn_slam_core.devices.choice import choose
+start = time.perf_counter()
+torch.zeros(1, device="cuda").item()
+ready = time.perf_counter()
+fault = choose("auto").card_fault
+print(f"CUDA starts in {ready - start:.2f} s, and the check takes {time.perf_counter() - ready:.2f} s")
+raise SystemExit(fault or None)'
+
+step start-up 15 python -c "$start_up"
 step tests 110 "${tests[@]}"
 step memcheck-tests 60 "${sanitize[@]}" memcheck "${small_tests[@]}"
 step memcheck-run 50 "${sanitize[@]}" memcheck "${short_run[@]}" "$out/memcheck"

@@ -30,6 +30,7 @@ WRITTEN = {
     "carve_gaussians": [0],
     "carve_depth": [0],
     "deskew": [5, 6],
+    "deskew_pyramid": [4],
     "pyramid_of_image": [2],
     "pyramid_of_render": [2],
     "add_surface": [0],

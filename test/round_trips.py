@@ -61,7 +61,8 @@ def main():
     ).items():
         print(f"{kind} ({len(costs)})")
         for name, column in zip(COLUMNS, costs.T, strict=True):
-            print(f"  {name}: median {np.median(column):g}, {column.min()} to {column.max()}")
+            median, most = np.sort(column)[[len(column) // 2, len(column) * 9 // 10]]
+            print(f"  {name}: median {median}, nine in ten {most}, at most {column.max()}")
 
 
 if __name__ == "__main__":

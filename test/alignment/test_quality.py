@@ -10,7 +10,6 @@ from cbknn_slam_core import Config
 from cbknn_slam_core.alignment.aligner import Aligner, Reference
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid
 from cbknn_slam_core.alignment.quality import AlignmentStats
-from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic import rooms
 from cbknn_slam_core.io.synthetic.path import pose
@@ -45,8 +44,8 @@ def test_verdicts(stats, verdicts):
     assert {name for name in names if getattr(stats, name)} == verdicts
 
 
-def observed(device, scene, T, seed=0):
-    backend, rng = Backend(device), np.random.default_rng(seed)
+def observed(backend, scene, T, seed=0):
+    device, rng = backend.device, np.random.default_rng(seed)
     moved = T @ se3.exp(np.array([0.01, 0, 0.02, 0, 0.01, 0]))
     views = (as_stereo_camera(scene.view(SMALL, each), rng) for each in (T, moved))
     reference, image = (
@@ -58,22 +57,22 @@ def observed(device, scene, T, seed=0):
     return fit.observability, se3.log(se3.inverse(moved) @ fit.T_world_camera)
 
 
-def test_noise_on_a_blank_wall_is_not_taken_for_shape(device):
-    observability, _ = observed(device, rooms.blank_wall(), pose((0, 0, 1)))
+def test_noise_on_a_blank_wall_is_not_taken_for_shape(backend):
+    observability, _ = observed(backend, rooms.blank_wall(), pose((0, 0, 1)))
     deviations = np.sqrt(np.diag(observability.covariance))
     assert len(observability.rows) == 3
     assert deviations[:2].min() > 0.5 and deviations[2] < 0.05
 
 
-def test_a_furnished_room_fixes_every_direction_within_its_covariance(device):
-    observability, error = observed(device, rooms.demo_room(), pose((0, -0.3, 1.3), 90, 15))
+def test_a_furnished_room_fixes_every_direction_within_its_covariance(backend):
+    observability, error = observed(backend, rooms.demo_room(), pose((0, -0.3, 1.3), 90, 15))
     assert observability.complete
     assert error @ np.linalg.solve(observability.covariance, error) < 6
     assert np.sqrt(np.diag(observability.covariance)).max() < 0.02
 
 
-def test_a_masked_pixel_has_no_say(device):
-    backend, T = Backend(device), pose((0, -0.3, 1.3), 90, 15)
+def test_a_masked_pixel_has_no_say(backend):
+    device, T = backend.device, pose((0, -0.3, 1.3), 90, 15)
     view, other = (rooms.demo_room().view(SMALL, T @ se3.exp(np.eye(6)[0] * x)) for x in (0, 0.02))
     rgb, depth = view.rgb.copy(), view.depth.copy()
     rgb[:, :100], depth[:, :100] = other.rgb[:, :100], -1

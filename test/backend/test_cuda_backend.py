@@ -2,6 +2,10 @@
 
 import gc
 import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -187,3 +191,11 @@ def test_a_build_has_code_for_each_card_and_ptx_for_later_ones(tmp_path, cards, 
         'message("${chosen}")\n'
     )
     assert cmake("-P", script).strip() == expected
+
+
+def test_gpu_check_says_why_it_cannot_start():
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "CUDA_VISIBLE_DEVICES": ""}
+    command = ["bash", "benchmarks/gpu_check.sh"]
+    run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert run.returncode == 1 and "gpu-check cannot use a card: " in run.stderr

@@ -23,6 +23,7 @@
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
 
+  <!-- navigation2 and rviz2 are optional: rosdep should not put them on every robot. -->
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>cv_bridge</exec_depend>

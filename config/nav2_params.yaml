@@ -19,7 +19,6 @@ controller_server:
   ros__parameters:
     controller_frequency: 15.0
     odom_topic: slam/odom
-    enable_stamped_cmd_vel: false
     failure_tolerance: 2.0  # seconds: long enough for a new plan round somebody
     costmap_update_timeout: 2.0
     progress_checker:
@@ -57,14 +56,12 @@ behavior_server:
     local_frame: odom
     robot_base_frame: base_link
     transform_tolerance: 0.5
-    enable_stamped_cmd_vel: false
     max_rotational_vel: 0.8
 
 velocity_smoother:
   ros__parameters:
     smoothing_frequency: 15.0
     odom_topic: slam/odom
-    enable_stamped_cmd_vel: false
     max_velocity: [0.4, 0.0, 1.0]
     min_velocity: [-0.15, 0.0, -1.0]
     max_accel: [1.0, 0.0, 3.2]
@@ -77,7 +74,6 @@ collision_monitor:
     odom_frame_id: odom
     cmd_vel_in_topic: cmd_vel_smoothed
     cmd_vel_out_topic: cmd_vel
-    enable_stamped_cmd_vel: false
     base_shift_correction: false  # it asks for odometry of the present, which a camera's never is
     source_timeout: 1.0
     polygons: [Approach]

@@ -57,7 +57,7 @@ class Diagnostics:
         pose_age = time.monotonic() - (located.finished if located else self._born)
         state, before = self._current_state(pose_age), self._state
         self._state = state
-        if state == "tracking" != before:
+        if state == "tracking" and before not in ("tracking", "degraded"):
             self._node.get_logger().info(f"tracking, on {self._slam.device}")
         self._look_for_problems(pose_age)
         problems = self._problems.current()

@@ -1,0 +1,1 @@
+"""Nav2 drives a simulated robot by the node's map."""

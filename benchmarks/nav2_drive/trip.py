@@ -1,0 +1,121 @@
+"""One start of navigation.launch.py, and the goals that are then sent to Nav2."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from action_msgs.msg import GoalStatus
+from nav2_msgs.action import NavigateToPose
+from rclpy.action import ActionClient
+from rclpy.node import Node
+
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.io.synthetic.robot import base_poses
+from cbknn_slam_ros.demo.base import Base
+from cbknn_slam_ros.demo.robot import DemoRobot
+from cbknn_slam_ros.messages import pose_message
+from nav2_drive.observer import Observer, milliseconds
+from nav2_drive.worlds import Course, Place, WithPerson
+
+_PATIENCE = 600.0
+"""Seconds by the clock, for a start or an answer."""
+_GOAL_TIME = 90.0
+"""Simulated seconds."""
+_COMMAND_WAIT = 0.5
+"""Seconds for which time stands still while Nav2 is late with a command."""
+_PERSON_AHEAD = 1.3
+
+
+@contextmanager
+def running(log: Path, *command: str) -> Iterator[subprocess.Popen[bytes]]:
+    with log.open("w") as file:
+        process = subprocess.Popen(
+            command,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGINT)
+        process.wait()
+
+
+class Trip:
+    def __init__(self, node: Node, course: Course, place: np.ndarray, epoch: float, seed: int):
+        self._world, self._node = WithPerson(course.world), node
+        self.base = Base(self._world, tuple(place), seed)
+        self.robot, self.observer = DemoRobot(node, self.base, course.camera, epoch), Observer(node)
+        self.T_map_world = se3.inverse(base_poses(in_radians(course.goals[-1])))
+        self.path: list[np.ndarray] = []
+        """The true x and y at each frame, in the map."""
+        self.person: np.ndarray | None = None
+        self.least_gap = np.inf
+        self._client = ActionClient(node, NavigateToPose, "navigate_to_pose")
+
+    def until(self, condition: Callable[[], object], what: str) -> None:
+        """The robot stands, and its time runs slowly, to leave the processor to the others."""
+        deadline = time.monotonic() + _PATIENCE
+        while not self.robot.wait(condition, 0.3):
+            if time.monotonic() > deadline:
+                raise SystemExit(f"gave up waiting for {what}")
+            self._step()
+
+    def visit(self, goal: Place, obstructed: bool) -> dict[str, Any]:
+        target, request, recoveries = in_radians(goal), NavigateToPose.Goal(), [0]
+        request.pose.header.frame_id = "map"
+        request.pose.pose = pose_message(self.T_map_world @ base_poses(target))
+        self.until(self._client.server_is_ready, "navigate_to_pose")
+        answer = self._client.send_goal_async(
+            request, lambda message: recoveries.append(message.feedback.number_of_recoveries)
+        )
+        self.until(answer.done, "Nav2 to take a goal")
+        result, start, origin = answer.result().get_result_async(), self.base.time, self.base.place
+        while not result.done() and self.base.time < start + _GOAL_TIME:
+            if obstructed and self.person is None and _apart(self.base.place, origin) > 0.4:
+                self._step_in(target)
+            self._step()
+            self.robot.wait(lambda: self.robot.commanded == self.base.time, _COMMAND_WAIT)
+        reached = result.done() and result.result().status == GoalStatus.STATUS_SUCCEEDED
+        if not result.done():
+            answer.result().cancel_goal_async()
+        self.until(lambda: result.done() and not self.base.velocity.any(), "the robot to stop")
+        believed = next(reversed(self.observer.poses.values()))[:2, 3]
+        return {
+            "reached": reached,
+            "from the true place (cm)": round(100 * _apart(self.base.place, target), 1),
+            "pose error (cm)": round(100 * _apart(believed, self._in_map(self.base.place)), 1),
+            "simulated seconds": round(float(self.base.time - start), 1),
+            "recoveries": max(recoveries),
+        }
+
+    def _step(self) -> None:
+        self.robot.step(patience=30 if self.observer.poses else 1)
+        self.observer.sent[milliseconds(self.robot.stamp)] = time.monotonic()
+        self.path.append(self._in_map(self.base.place))
+        self.least_gap = min(self.least_gap, self.base.gap)
+
+    def _step_in(self, target: np.ndarray) -> None:
+        here, way = self.base.place[:2], (target - self.base.place)[:2]
+        self._world.place = here + _PERSON_AHEAD * way / np.linalg.norm(way)
+        self.person = self._in_map(self._world.place)
+
+    def _in_map(self, place: np.ndarray) -> np.ndarray:
+        return self.T_map_world[:2, :2] @ place[:2] + self.T_map_world[:2, 3]
+
+
+def in_radians(place: Place) -> np.ndarray:
+    return np.array([*place[:2], np.radians(place[2])])
+
+
+def _apart(a: np.ndarray, b: np.ndarray) -> float:
+    return float(np.linalg.norm(a[:2] - b[:2]))

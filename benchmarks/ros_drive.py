@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -46,28 +47,54 @@ READERS = {"slam/gaussians": PointCloud2, "slam/render/color": Image, "slam/scan
 class Observer(Node):
     """It listens to the grid all along, as Nav2 does."""
 
-    def __init__(self, readers: bool) -> None:
+    def __init__(self, readers: Iterable[str]) -> None:
         super().__init__("observer")
         self.poses: list[PoseWithCovarianceStamped] = []
+        self.published: dict[float, float] = {}
+        """When the pose of each stamp was published, as DDS noted it."""
         self.grid_times: list[float] = []
         self.latest: dict[type, object] = {}
         self.create_subscription(PoseWithCovarianceStamped, "slam/pose", self._pose, 100)
         self.create_subscription(DiagnosticArray, "/diagnostics", self._keep, 10)
         self.create_subscription(OccupancyGrid, "map", self._grid, LATCHED)
+        for topic in readers:
+            self.create_subscription(READERS[topic], topic, self._keep, 1, raw=True)
+
+    def keep_path(self) -> None:
         self.create_subscription(PathMessage, "slam/path", self._keep, LATCHED)
-        if readers:
-            for topic, kind in READERS.items():
-                self.create_subscription(kind, topic, self._keep, 1, raw=True)
+
+    def clear(self) -> None:
+        for heard in self.poses, self.published, self.latest, self.grid_times:
+            heard.clear()
+
+    def status(self) -> dict[str, str]:
+        return {each.key: each.value for each in self.latest[DiagnosticArray].status[0].values}
 
     def _grid(self, message: OccupancyGrid) -> None:
         self.grid_times.append(time.monotonic())
         self._keep(message)
 
-    def _pose(self, message: PoseWithCovarianceStamped) -> None:
+    def _pose(self, message: PoseWithCovarianceStamped, info: dict) -> None:
         self.poses.append(message)
+        self.published[stamp_seconds(message.header.stamp)] = info["source_timestamp"] / 1e9
 
     def _keep(self, message: object) -> None:
         self.latest[type(message)] = message
+
+
+def start_observer(readers: Iterable[str]) -> Observer:
+    os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(CONFIG / "fastdds.xml"))
+    os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    observer = Observer(readers)
+    threading.Thread(target=rclpy.spin, args=(observer,), daemon=True).start()
+    return observer
+
+
+def node_command(parameters: Iterable[str]) -> list[str]:
+    node = [sys.executable, "-m", "cbknn_slam_ros.node", "--ros-args"]
+    node += [x for name in ("tum", "nav2") for x in ("--params-file", f"{CONFIG / name}.yaml")]
+    return node + [x for parameter in parameters for x in ("-p", parameter)]
 
 
 def main() -> None:
@@ -93,11 +120,8 @@ def main() -> None:
         drive = Drive(sites.corridor_building(), sites.corridor_loop())
         obstacles = seen_obstacles(drive, range(len(drive))[: arguments.max_frames])
     indices = range(len(drive))[: arguments.max_frames]
-    os.environ.setdefault("FASTRTPS_DEFAULT_PROFILES_FILE", str(CONFIG / "fastdds.xml"))
-    os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    observer = Observer(arguments.readers)
-    threading.Thread(target=rclpy.spin, args=(observer,), daemon=True).start()
+    observer = start_observer(READERS if arguments.readers else ())
+    observer.keep_path()
     with tempfile.TemporaryDirectory() as folder:
         bag = Path(folder, "bag")
         write_bag(bag, drive.camera, map(drive.read, indices), None, drive.sensors)
@@ -121,15 +145,9 @@ def seen_obstacles(drive: Drive, indices: range) -> np.ndarray:
 
 
 def play(observer: Observer, bag: Path, rate: str, saving: bool) -> None:
-    observer.poses.clear()
-    observer.latest.clear()
-    observer.grid_times.clear()
-    node = [sys.executable, "-m", "cbknn_slam_ros.node", "--ros-args"]
-    node += [x for name in ("tum", "nav2") for x in ("--params-file", f"{CONFIG / name}.yaml")]
-    if saving:
-        path = Path(tempfile.mkdtemp(dir=bag.parent), "map.cbknn")
-        node += ["-p", f"map_path:={path}", "-p", "save_period:=5.0"]
-    with running(node):
+    observer.clear()
+    path = Path(tempfile.mkdtemp(dir=bag.parent), "map.cbknn")
+    with running(node_command([f"map_path:={path}", "save_period:=5.0"] if saving else [])):
         wait_for(lambda: DiagnosticArray in observer.latest)
         with running(
             [sys.executable, "-m", "cbknn_slam_ros.player", str(bag), "--rate", rate]
@@ -149,7 +167,7 @@ def score(observer: Observer, drive: Sequence, frames: int, obstacles: np.ndarra
     corrections = keyframes.poses @ se3.inverse(as_given)
     moved = corrections[nearest_stamps(keyframes.stamps, online.stamps)] @ online.poses
     final = compare(Trajectory(online.stamps, moved), drive.ground_truth)
-    status = {each.key: each.value for each in observer.latest[DiagnosticArray].status[0].values}
+    status = observer.status()
     return {
         "online_ate": 100 * compare(online, drive.ground_truth).ate,
         "final_ate": 100 * final.ate,

@@ -1,6 +1,7 @@
 """Arrays to ROS messages and back."""
 
 import array
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,6 @@ from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Pose, PoseStamped, Transform, TransformStamped
 from nav_msgs.msg import OccupancyGrid, Path
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Imu, PointCloud2, PointField
 from std_msgs.msg import Header
 
@@ -36,8 +36,13 @@ def matrix_of(message: Pose | Transform) -> np.ndarray:
     is_pose = isinstance(message, Pose)
     p = message.position if is_pose else message.translation
     q = message.orientation if is_pose else message.rotation
-    rotation = Rotation.from_quat([q.x, q.y, q.z, q.w]).as_matrix()
-    return se3.compose(rotation, np.array([p.x, p.y, p.z]))
+    sine = math.hypot(q.x, q.y, q.z)
+    if not (sine or q.w) or not math.isfinite(sine + q.w):
+        raise ValueError("the quaternion is no rotation")
+    scale = 2 * math.atan2(sine, q.w) / (sine or 1)
+    T = se3.exp(np.array([0, 0, 0, scale * q.x, scale * q.y, scale * q.z]))
+    T[:3, 3] = p.x, p.y, p.z
+    return T
 
 
 def pose_message(T: np.ndarray) -> Pose:
@@ -101,5 +106,8 @@ def grid_message(grid: Grid, header: Header) -> OccupancyGrid:
 
 def _fill(position: Any, rotation: Any, T: np.ndarray) -> None:
     position.x, position.y, position.z = T[:3, 3].tolist()
-    quaternion = Rotation.from_matrix(T[:3, :3]).as_quat().tolist()
-    rotation.x, rotation.y, rotation.z, rotation.w = quaternion
+    turn = se3.log(T)[3:].tolist()  # scipy's Rotation is too slow for several calls a frame
+    angle = math.hypot(*turn)
+    scale = math.sin(angle / 2) / (angle or 1)
+    rotation.x, rotation.y, rotation.z = (scale * part for part in turn)
+    rotation.w = math.cos(angle / 2)

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "common/backend.h"
+#include "floor.h"
 #include "se3.h"
 
 namespace py = pybind11;
@@ -245,6 +246,7 @@ void bind_backend(py::module_& module) {
 PYBIND11_MODULE(_native, module) {
   bind_values(module);
   se3::bind(module);
+  ground::bind(module);
   bind_rasterizer(module);
   bind_backend(module);
   module.def("cpu_targets", &cpu_targets);

@@ -4,6 +4,7 @@ A plane is (4,) in the camera's frame: its product with (x, y, z, 1) is the heig
 """
 
 from dataclasses import dataclass
+from importlib import import_module
 
 import cv2
 import numpy as np
@@ -21,6 +22,7 @@ _OVERHANG = 0.3
 """Metres from the camera at which a slope may begin, and still be under the wheels."""
 _WIDTH = 80
 _MAX_DEPTH = 5.0
+_native = import_module("cbknn_slam_core._native")
 
 
 def subsampled(depth: np.ndarray, camera: Camera, width: int) -> tuple[np.ndarray, Camera]:
@@ -38,15 +40,14 @@ def floor_frame(plane: np.ndarray) -> np.ndarray:
     up = plane[:3]
     ahead = np.eye(3)[2] if abs(up[2]) < 0.95 else -np.eye(3)[1]
     ahead = (ahead - up * (up @ ahead)) / np.sqrt(1 - (up @ ahead) ** 2)
-    return se3.compose(np.stack([ahead, np.cross(up, ahead), up]), np.array([0, 0, plane[3]]))
+    return se3.compose(np.array([ahead, se3.skew(up) @ ahead, up]), np.array([0, 0, plane[3]]))
 
 
-def points_of(depth: np.ndarray, camera: Camera, T_floor_camera: np.ndarray) -> np.ndarray:
-    """(3, H, W) float32 in the floor's frame."""
-    right, down, ahead, place = T_floor_camera[:3].T[..., None, None].astype(np.float32)
-    u = (np.arange(camera.width, dtype=np.float32) - np.float32(camera.cx)) / np.float32(camera.fx)
-    v = (np.arange(camera.height, dtype=np.float32) - np.float32(camera.cy)) / np.float32(camera.fy)
-    return ((right * u + ahead) + down * v[:, None]) * depth + place
+def lifting(camera: Camera, T_floor_camera: np.ndarray) -> np.ndarray:
+    """The (3, 4) matrix that takes a pixel's (uz, vz, z, 1) to the floor's frame."""
+    P = T_floor_camera[:3] / (camera.fx, camera.fy, 1, 1)
+    P[:, 2] -= P[:, :2] @ (camera.cx, camera.cy)
+    return P
 
 
 @dataclass(frozen=True)
@@ -65,21 +66,13 @@ class Surfaces:
     @classmethod
     def of(cls, depth: np.ndarray, camera: Camera, T_floor_camera: np.ndarray) -> "Surfaces":
         depth, camera = subsampled(depth, camera, _WIDTH)
-        points = points_of(depth, camera, T_floor_camera)
-        flat = _flat(points, depth, float(T_floor_camera[2, 3]))
-        count, image = cv2.connectedComponents(flat.view(np.uint8), connectivity=4)
-        labels, points = image[flat] - 1, points[:, flat].T.astype(float)
-        sizes = np.bincount(labels, minlength=count - 1)
-
-        def means(values: np.ndarray) -> np.ndarray:
-            return np.stack([np.bincount(labels, row, count - 1) / sizes for row in values], 1)
-
-        centres = means(points.T)
-        x, y, z = (points - centres[labels]).T
-        xx, xy, yy, xz, yz = means(np.array([x * x, x * y, y * y, x * z, y * z])).T
-        xx, yy = xx + 0.5 / sizes, yy + 0.5 / sizes
-        slopes = np.stack([yy * xz - xy * yz, xx * yz - xy * xz], 1) / (xx * yy - xy**2)[:, None]
-        return cls(points, labels, sizes, centres, slopes)
+        points, flat = _native.flat_pixels(
+            depth, lifting(camera, T_floor_camera), _MAX_DEPTH, MAX_SLOPE, INVERSE_DEPTH_NOISE
+        )
+        count, labels = cv2.connectedComponents(flat.view(np.uint8), connectivity=4)
+        kept = np.flatnonzero(flat)
+        points, labels = points.reshape(-1, 3).take(kept, axis=0), labels.take(kept)
+        return cls(points, labels - 1, *_native.fit_planes(points, labels, count - 1))
 
     @property
     def heights_under_camera(self) -> np.ndarray:
@@ -100,23 +93,4 @@ class Surfaces:
             main = np.argmax(self.sizes * reached)
             beside = here - there[main] - self.centres[:, :2] @ self.slopes[main]
             reached |= np.abs(beside) < LEVEL_TOLERANCE / 2
-        return self.points[reached[self.labels]]
-
-
-def _flat(points: np.ndarray, depth: np.ndarray, camera_height: float) -> np.ndarray:
-    """Pixels with no steep step and no depth edge to a neighbour."""
-    known = (depth > 0) & (depth < _MAX_DEPTH)
-    points, inverse = (np.where(known, x, np.nan) for x in (points, 1 / np.maximum(depth, 1e-3)))
-    noise = 2 * INVERSE_DEPTH_NOISE * depth * np.abs(camera_height - points[2])
-    flat = known.copy()
-    for axes in ((0, 1), (1, 0)):
-        ok, w, slack = (image.transpose(axes) for image in (flat, inverse, noise))
-        p = points.transpose(0, axes[0] + 1, axes[1] + 1)
-        for n in (1, 2):
-            x, y, z = p[:, n:] - p[:, :-n]
-            steep = np.abs(z) > MAX_SLOPE * np.sqrt(x * x + y * y) + slack[n:]
-            ok[n:] &= ~steep
-            ok[:-n] &= ~steep
-        ok[1:-1] &= np.abs(w[2:] + w[:-2] - 2 * w[1:-1]) < 5 * INVERSE_DEPTH_NOISE
-        ok[0] = ok[-1] = False
-    return flat
+        return self.points.compress(reached.take(self.labels), axis=0)

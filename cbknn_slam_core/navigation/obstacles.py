@@ -1,6 +1,7 @@
 """What stands on the floor in one depth image. The grid and the scan both start here."""
 
 from dataclasses import dataclass
+from importlib import import_module
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ from cbknn_slam_core.geometry.floor import (
     INVERSE_DEPTH_NOISE,
     LEVEL_TOLERANCE,
     Surfaces,
-    points_of,
+    lifting,
 )
 from cbknn_slam_core.navigation.thresholds import BEARING_STEP, FLOOR_CELL, LEAST_SUPPORT
 
@@ -19,6 +20,7 @@ _NEAREST = 0.5
 """Metres. Nearer depth is precise, and stays where it is."""
 _WINDOW = np.array([[0.15, 0.4, 0.8, 1, 0.8, 0.4, 0.15]], np.float32)
 """Over steps of one deviation of the noise."""
+_native = import_module("cbknn_slam_core._native")
 
 
 class FloorHeights:
@@ -28,8 +30,9 @@ class FloorHeights:
     def __init__(self, floor: np.ndarray) -> None:
         floor = np.vstack([floor, np.zeros(3)])
         cells = np.floor(floor[:, :2] / FLOOR_CELL).astype(int)
-        self._corner = int(cells[:, 0].min()), int(cells[:, 1].min())
-        x, y = (cells - self._corner).T
+        x, y = np.ascontiguousarray(cells.T)
+        corner = int(x.min()), int(y.min())
+        x, y = x - corner[0], y - corner[1]
         width, height = x.max() + 1, y.max() + 1
         counts, sums = (np.bincount(y * width + x, w, width * height) for w in (None, floor[:, 2]))
         unseen = (counts == 0).reshape(height, width).view(np.uint8)
@@ -37,13 +40,10 @@ class FloorHeights:
             unseen, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
         )[1]
         heights = (sums[counts > 0] / counts[counts > 0]).astype(np.float32)[nearest - 1]
-        self._heights = cv2.erode(heights, np.ones((3, 3), np.uint8))
+        self.grid = cv2.erode(heights, np.ones((3, 3), np.uint8)), corner, FLOOR_CELL
 
     def at(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        rows, columns = self._heights.shape
-        column = (x / FLOOR_CELL - self._corner[0]).clip(0, columns - 1).astype(np.int32)
-        row = (y / FLOOR_CELL - self._corner[1]).clip(0, rows - 1).astype(np.int32)
-        return self._heights.take(row * columns + column)
+        return _native.floor_heights(x, y, *self.grid)
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,10 @@ class Obstacles:
         tolerance: float = LEVEL_TOLERANCE,
     ) -> "Obstacles":
         floor = FloorHeights(Surfaces.of(depth, camera, T_floor_camera).floor(tolerance))
-        known = np.flatnonzero(depth)
-        image = points_of(np.minimum(depth, config.max_range), camera, T_floor_camera)
-        returns = image.reshape(3, -1).take(known, axis=1)
-        returns[2] -= floor.at(*returns[:2])
-        heights, near = returns[2], depth.take(known) <= config.max_range
+        returns, near = _native.over_floor(
+            depth, lifting(camera, T_floor_camera), config.max_range, *floor.grid
+        )
+        heights = returns[2]
         standing = near & (heights >= config.min_height) & (heights < config.max_height)
         on_floor = near & (np.abs(heights) < LEVEL_TOLERANCE / 2)
         return cls(_sharpened(returns.compress(standing, axis=1)), returns, on_floor, floor)

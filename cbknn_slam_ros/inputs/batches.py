@@ -9,12 +9,13 @@ from typing import Any
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
 
 _QUEUE = 400
 """Messages that may wait: 1.6 kHz at 5 frames/s. It is Fast DDS's default limit."""
 
 
-class _NeverExecuted(ReentrantCallbackGroup):
+class NeverExecuted(ReentrantCallbackGroup):
     def can_execute(self, entity: object) -> bool:
         return False
 
@@ -23,15 +24,18 @@ class Batches:
     def __init__(self, node: Node, kind: type, topic: str, reliability: ReliabilityPolicy) -> None:
         qos = QoSProfile(depth=_QUEUE, reliability=reliability)
         self._subscription = node.create_subscription(
-            kind, topic, lambda _: None, qos, callback_group=_NeverExecuted()
+            kind, topic, lambda _: None, qos, callback_group=NeverExecuted()
         )
-        self._kind, self.topic = kind, self._subscription.topic_name
+        self.topic = self._subscription.topic_name
 
-    def take(self) -> list[Any]:
-        """What has arrived since the last call, oldest first."""
-        messages: list[Any] = []
-        handle = self._subscription.handle
-        with handle:
-            while len(messages) < _QUEUE and (taken := handle.take_message(self._kind, False)):
-                messages.append(taken[0])
-        return messages
+    def take(self, raw: bool = False) -> list[Any]:
+        return waiting(self._subscription, raw)
+
+
+def waiting(subscription: Subscription, raw: bool) -> list[Any]:
+    """What has arrived since the last call, oldest first. `raw` leaves it serialised."""
+    messages: list[Any] = []
+    with (handle := subscription.handle):
+        while len(messages) < _QUEUE and (taken := handle.take_message(subscription.msg_type, raw)):
+            messages.append(taken[0])
+    return messages

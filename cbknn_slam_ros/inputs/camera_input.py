@@ -69,18 +69,19 @@ class CameraInput:
         self.color = images("rgb_topic", settings.rgb_compressed, _COLOR)
         self.depth = images("depth_topic", settings.depth_compressed, _DEPTH)
         self.info = MatchedSubscription(
-            node, "camera_info_topic", CameraInfo, lambda _: None, qos, latched=True
+            node, "camera_info_topic", CameraInfo, None, qos, latched=True
         )
         beside = without_transport(self.depth.topic).rpartition("/")[0] + "/camera_info"
         self._depth_info = self.info
         if beside != self.info.topic:
             self._depth_info = MatchedSubscription(
-                node, "depth_topic", CameraInfo, lambda _: None, "auto", latched=True, topic=beside
+                node, "depth_topic", CameraInfo, None, "auto", latched=True, topic=beside
             )
         self.encodings = Encodings(node)
         every(node, 0.25, self._follow_publishers)
 
     def _follow_publishers(self) -> None:
+        self.info.poll()
         for subscription in self.color, self.depth, self.info, self._depth_info:
             subscription.follow_publisher()
         self.encodings.tidy()
@@ -129,9 +130,7 @@ class CameraInput:
                 f"dropped a frame with a {fault} stamp, {stamp:.3f}: "
                 f"is more than one source publishing {self.color.topic}?"
             )
-        elif self.info.latest is not None:
+        elif (info := self.info.poll()) is not None:
             self._paired_stamp = stamp
             self.pairs += 1
-            self._on_pair(
-                Pair(color, depth, self.info.latest, self.pair_arrival, self._depth_info.latest)
-            )
+            self._on_pair(Pair(color, depth, info, self.pair_arrival, self._depth_info.poll()))

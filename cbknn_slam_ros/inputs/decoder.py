@@ -39,20 +39,27 @@ class Decoder:
     def __init__(self, settings: NodeSettings, transforms: Transforms) -> None:
         self._settings, self._transforms = settings, transforms
         self._mask = _read_mask(settings.mask_path) if settings.mask_path else None
-        self._lenses: tuple[Calibration, Calibration | None] | None = None
+        self._sources: tuple[object, ...] | None = None
+        self._lenses: tuple[Calibration, Calibration | None]
         self._dotted_frames = 0
 
     def decode(self, pair: Pair) -> tuple[Frame, Camera]:
         rgb = decode_color(pair.color)
         depth = decode_depth(pair.depth, self._settings.depth_scale or None)
-        calibration = calibration_from_info(pair.info, self._settings.rectified)
-        lenses = calibration, aligned_lens(calibration, self._stated_lens(pair), depth)
-        self._check_alignment(pair, rgb, depth, fits=lenses[1] is not None)
-        if lenses != self._lenses:
-            self._rectifier, self._lenses = Rectifier(*lenses), lenses
+        if (sources := (pair.info, pair.depth_info, depth.shape)) != self._sources:
+            self._calibrate(pair, depth)
+            self._sources = sources
+        calibration, depth_lens = self._lenses
+        self._check_alignment(pair, rgb, depth, fits=depth_lens is not None)
         rgb, depth = self._rectifier(self._without_dots(rgb), self._masked(depth))
         stamp, depth_stamp = (stamp_seconds(each.header.stamp) for each in (pair.color, pair.depth))
         return Frame(stamp, rgb, depth, depth_stamp), calibration.camera
+
+    def _calibrate(self, pair: Pair, depth: np.ndarray) -> None:
+        calibration = calibration_from_info(pair.info, self._settings.rectified)
+        lenses = calibration, aligned_lens(calibration, self._stated_lens(pair), depth)
+        if self._sources is None or lenses != self._lenses:
+            self._rectifier, self._lenses = Rectifier(*lenses), lenses
 
     def _stated_lens(self, pair: Pair) -> Calibration | None:
         """Drivers publish nonsense beside depth, which aligned depth can do without."""
@@ -74,7 +81,8 @@ class Decoder:
                 f"{rgb.shape[1]}x{rgb.shape[0]}, in the frames {depth_frame!r} and "
                 f"{color_frame!r}; {HOW_TO_ALIGN}"
             )
-        if self._settings.assume_aligned or not color_frame or not depth_frame:
+        named = color_frame and depth_frame
+        if self._settings.assume_aligned or not named or color_frame == depth_frame:
             return
         offset = self._transforms.latest(color_frame, depth_frame)
         if offset is None or se3.distance(offset[0]) > 1e-3 or se3.angle(offset[0]) > 1e-3:
@@ -97,7 +105,8 @@ class Decoder:
 
 def depth_fault(depth: np.ndarray, limits: DepthConfig) -> str | None:
     """Why next to none of the distances can be used, if so."""
-    measured = depth[::8, ::8][depth[::8, ::8] > 0]
+    sample = depth[::8, ::8].ravel()
+    measured = sample[sample > 0]
     if len(measured) == 0:
         return "the depth image is empty: uncover the camera, or move it back from the surface"
     if np.mean((measured >= limits.min) & (measured <= limits.max)) >= _LEAST_USABLE_DEPTH:

@@ -1,16 +1,17 @@
 """The optional IMU, turned into the camera's frame."""
 
+import struct
+
 import numpy as np
 from rclpy.node import Node
 from rclpy.qos import ReliabilityPolicy
 from sensor_msgs.msg import Imu
 
 from cbknn_slam_core.estimation.inertial import ImuIntegrator, ImuReading, up_direction
-from cbknn_slam_core.io.sensors.streams import imu_row, in_time_order
+from cbknn_slam_core.io.sensors.streams import imu_sample, in_time_order
 from cbknn_slam_ros.inputs.batches import Batches
 from cbknn_slam_ros.inputs.robot import Mount, Robot
 from cbknn_slam_ros.inputs.subscription import checked_topic
-from cbknn_slam_ros.messages import frame_of
 from cbknn_slam_ros.runtime.clock import JUMP, SAME_CLOCK
 from cbknn_slam_ros.runtime.problems import Problems
 
@@ -44,11 +45,14 @@ class ImuInput:
         return None if R_imu_camera is None or up is None else up @ R_imu_camera
 
     def _take_messages(self) -> None:
-        if messages := self._messages.take():
-            self._frame = frame_of(messages[-1])
-            samples = np.vstack([self._samples, list(map(imu_row, messages))])
+        if messages := self._messages.take(raw=True):
+            frames, rows = zip(*map(read_serialised, messages), strict=True)
+            self._frame = frames[-1].decode(errors="replace").lstrip("/")
+            samples = np.concatenate([self._samples, rows])
             ahead = samples[:, 0] - samples[-1, 0]  # positive for those before a jump back in time
-            self._samples = in_time_order(samples[(ahead > -_KEPT_SECONDS) & (ahead < JUMP)])
+            samples = samples.compress((ahead > -_KEPT_SECONDS) & (ahead < JUMP), axis=0)
+            ordered = (samples[1:, 0] > samples[:-1, 0]).all()
+            self._samples = samples if ordered else in_time_order(samples)
 
     def _mounting(self, stamp: float, mount: Mount) -> np.ndarray | None:
         """R_imu_camera, if the IMU is usable at this stamp."""
@@ -68,3 +72,14 @@ class ImuInput:
         else:
             return T_imu_camera[:3, :3]
         return None
+
+
+def read_serialised(message: bytes) -> tuple[bytes, tuple[float, ...]]:
+    """The frame and the sample of an Imu in CDR. Building the message costs several times more."""
+    order = "<" if message[1] & 1 else ">"
+    seconds, nanoseconds, length = struct.unpack_from(order + "iII", message, 4)
+    numbers = 4 + (12 + length + 7) // 8 * 8
+    # After the orientation and its covariance: two vectors, each with its first variance.
+    values = struct.unpack_from(order + "104x4d64x4d", message, numbers)
+    stamp = (seconds * 10**9 + nanoseconds) / 10**9
+    return message[16 : 15 + length], imu_sample(stamp, values[:4], values[4:])

@@ -11,11 +11,15 @@ from typing import Any
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 from rclpy.validate_topic_name import validate_topic_name
 
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_ros.inputs.batches import NeverExecuted, waiting
 
 _DEPTH = 5
+_STAMP_END = 12
+"""Bytes into a serialised message that begins with a header."""
 
 
 def checked_topic(node: Node, parameter: str) -> str:
@@ -35,13 +39,14 @@ class MatchedSubscription:
         node: Node,
         parameter: str,
         kind: Any,
-        callback: Callable[[Any], None],
+        callback: Callable[[Any], None] | None,
         reliability: str,
         latched: bool = False,
         topic: str | None = None,
     ) -> None:
         """With `latched`, also fetch the last message from a publisher that keeps it.
 
+        Without a `callback` the executor is spared the messages, and `poll` takes them.
         `topic` is for one that follows from the parameter, and is not named by it.
         """
         self.parameter, self.kind = parameter, kind
@@ -49,6 +54,7 @@ class MatchedSubscription:
         self.arrival = self.unpublished_at = -float("inf")
         """By the steady clock: the latest message, and the last time without a publisher."""
         self._node, self._callback = node, callback
+        self._content = b""
         self._name = topic or checked_topic(node, parameter)
         self._reliability, self._latched = reliability, latched
         self._subscribe(reliable=reliability != "best_effort", durable=False)
@@ -56,6 +62,14 @@ class MatchedSubscription:
 
     def publishers(self) -> list[Any]:
         return list(self._node.get_publishers_info_by_topic(self.topic))
+
+    def poll(self) -> Any:
+        """The latest message. It stays the same object while only its stamp changes."""
+        if serialised := waiting(self._subscription, raw=True):
+            self.arrival = time.monotonic()
+            if (content := serialised[-1][_STAMP_END:]) != self._content:
+                self._content, self.latest = content, deserialize_message(serialised[-1], self.kind)
+        return self.latest
 
     def follow_publisher(self) -> None:
         offers = [publisher.qos_profile for publisher in self.publishers()]
@@ -80,8 +94,12 @@ class MatchedSubscription:
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if durable else DurabilityPolicy.VOLATILE,
         )
-        self._subscription = self._node.create_subscription(self.kind, self._name, self._hear, qos)
+        group = None if self._callback else NeverExecuted()
+        self._subscription = self._node.create_subscription(
+            self.kind, self._name, self._hear, qos, callback_group=group
+        )
 
     def _hear(self, message: Any) -> None:
-        self.latest, self.arrival = message, time.monotonic()
-        self._callback(message)
+        self.arrival = time.monotonic()
+        if self._callback:
+            self._callback(message)

@@ -37,6 +37,8 @@ class _OthersBuffer(Buffer):
         self.parents: dict[str, tuple[str, float]] = {}
         """For each child: its parent, and until when that holds by the steady clock."""
         self.ours: deque[tuple] = deque(maxlen=256)
+        self.fixed: dict[tuple[str, str], np.ndarray] = {}
+        """Answers that only static transforms went into. A new dict when they may be outdated."""
         self._stamps: dict[str, float] = {}
 
     def set_transform(self, transform: TransformStamped, authority: str) -> None:
@@ -46,13 +48,18 @@ class _OthersBuffer(Buffer):
         if stamp < self._stamps.get(child, stamp) - SAME_CLOCK:
             self.clear()  # or tf2 would refuse all that follows as too old; static ones stay
             self._stamps.clear()
+        was_fixed = child not in self._stamps
         self._stamps[child] = stamp
         self.parents[child] = frame_of(transform), time.monotonic() + _SILENT_AFTER
         super().set_transform(transform, authority)
+        if was_fixed:
+            self.fixed = {}
 
     def set_transform_static(self, transform: TransformStamped, authority: str) -> None:
         self.parents[transform.child_frame_id.lstrip("/")] = frame_of(transform), math.inf
         super().set_transform_static(transform, authority)
+        self._stamps.pop(transform.child_frame_id.lstrip("/"), None)
+        self.fixed = {}
 
 
 class Transforms:
@@ -73,8 +80,14 @@ class Transforms:
 
     def latest(self, target: str, source: str) -> tuple[np.ndarray, float] | None:
         """T_target_source and its stamp, which is zero if it is static."""
+        fixed = self._buffer.fixed
+        if (known := fixed.get((target, source))) is not None:
+            return known.copy(), 0.0
         self._catch_up()
-        return self._look_up(target, source, Time())
+        found = self._look_up(target, source, Time())
+        if found and found[1] == 0:
+            fixed[target, source] = found[0].copy()
+        return found
 
     def at(self, target: str, source: str, stamp: float) -> np.ndarray | None:
         """T_target_source at the stamp, after a short wait if it is about to arrive."""

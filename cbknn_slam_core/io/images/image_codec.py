@@ -54,7 +54,8 @@ def depth_in_metres(raw: np.ndarray, units_per_metre: float | None = None) -> np
     with np.errstate(over="ignore", invalid="ignore"):
         depth = np.divide(raw, units_per_metre or default_depth_scale(raw), dtype=np.float32)
         if raw.dtype == np.uint16:
-            depth[raw == 65535] = 0  # a Kinect's mark for no reading, and others' for too far
+            if raw.max(initial=0) == 65535:  # a Kinect's mark for no reading, others' for too far
+                depth[raw == 65535] = 0
         else:
             depth[~((depth > 0) & (depth < np.inf))] = 0
     return depth

@@ -15,6 +15,8 @@ MAX_ODOMETRY_GAP = 0.55
 """Seconds between two poses that are still interpolated: a little over the period at 2 Hz."""
 _RAGGED_ENDS = 1.0
 """Seconds by which streams that were recorded together may start and end apart."""
+Reading = tuple[float, ...]
+"""x, y, z and the variance of x, which in an Imu message is -1 if the sensor is absent."""
 
 
 def fixed(pose: np.ndarray) -> Trajectory:
@@ -28,12 +30,20 @@ def in_time_order(rows: np.ndarray) -> np.ndarray:
 
 
 def imu_row(message: Any) -> tuple[float, ...]:
-    """A sample from an Imu message, in which a variance of -1 says that a sensor is absent."""
-    w, a, absent = message.angular_velocity, message.linear_acceleration, (np.nan,) * 3
-    return (
+    w, a = message.angular_velocity, message.linear_acceleration
+    return imu_sample(
         stamp_seconds(message.header.stamp),
-        *(absent if message.angular_velocity_covariance[0] == -1 else (w.x, w.y, w.z)),
-        *(absent if message.linear_acceleration_covariance[0] == -1 else (a.x, a.y, a.z)),
+        (w.x, w.y, w.z, message.angular_velocity_covariance[0]),
+        (a.x, a.y, a.z, message.linear_acceleration_covariance[0]),
+    )
+
+
+def imu_sample(stamp: float, gyro: Reading, accelerometer: Reading) -> tuple[float, ...]:
+    absent = (np.nan,) * 3
+    return (
+        stamp,
+        *(absent if gyro[3] == -1 else gyro[:3]),
+        *(absent if accelerometer[3] == -1 else accelerometer[:3]),
     )
 
 

@@ -1,8 +1,8 @@
 """The SLAM node: its parts, and which thread runs each.
 
-The executor only receives, pairs and runs timers, so TF goes out whatever else is busy. The
-tracking thread takes the newest pair; the grid has a thread of its own, and the background thread
-publishes the rest of the map and saves it.
+The receiver pairs images and sends TF, whatever else is busy; the executor has the services and
+the diagnostics. The tracking thread takes the newest pair; the grid has a thread of its own, and
+the background thread publishes the rest of the map and saves it.
 """
 
 import gc
@@ -34,6 +34,7 @@ from cbknn_slam_ros.pipeline import Pipeline
 from cbknn_slam_ros.runtime.clock import ImageClock, every
 from cbknn_slam_ros.runtime.problems import Problems
 from cbknn_slam_ros.runtime.process import ros_process
+from cbknn_slam_ros.runtime.receiver import Receiver
 from cbknn_slam_ros.runtime.worker import Worker
 
 # Stands in until the first CameraInfo, so that a bad device or map file shows at once.
@@ -47,10 +48,11 @@ class Application:
         self._node, self._slam, self._device = node, slam, slam.device
         self._tracking, self._background = Worker("tracking"), Worker("background")
         self._planning = Worker("grid")
+        self._receiver = receiver = Receiver(node)
         self._problems = problems = Problems(node)
         self._save_fault: str | None = None
-        clock, transforms = ImageClock(node), Transforms(node)
-        tf = TfOutput(node, settings, transforms, clock)
+        clock, transforms = ImageClock(node), Transforms(node, receiver)
+        tf = TfOutput(receiver, settings, transforms, clock)
         poses = PoseOutput(node, settings, tf, slam.config.planar)
         self.pipeline = pipeline = Pipeline(node, settings, slam, transforms, poses, problems)
         self._store = store = MapStore(
@@ -61,19 +63,21 @@ class Application:
         self._maps = MapOutput(node, settings, slam, pipeline, store, poses, clock)
         grid = GridOutput(node, settings, slam, store, clock, problems)
         camera = CameraInput(node, settings, clock, problems, self._on_pair)
+        receiver.sources += camera.color, camera.depth
         Tuning(node, slam, self._tracking)
         Controls(node, pipeline, store, self._tracking, self._background)
         Diagnostics(node, slam, camera, pipeline, self._tracking, tf, clock, problems)
-        every(node, _GRID_PERIOD, lambda: self._planning.offer(grid.refresh))
-        every(node, _RENDER_PERIOD, self._attend)
+        receiver.every(_GRID_PERIOD, lambda: self._planning.offer(grid.refresh))
+        receiver.every(_RENDER_PERIOD, self._attend)
         every(node, settings.save_period, lambda: self._background.request(self._autosave))
         node.get_logger().info(f"waiting for {camera.color.topic} and {camera.depth.topic}")
 
     def run(self, stopping: threading.Event) -> None:
         executor = SingleThreadedExecutor()
         executor.add_node(self._node)
-        workers = self._tracking, self._planning, self._background
+        workers = self._receiver, self._tracking, self._planning, self._background
         save = self._store.rescue
+        self._receiver.start()
         try:
             while not stopping.is_set():
                 executor.spin_once()

@@ -4,9 +4,11 @@ The executor takes one message each time it wakes, which costs far more than the
 machine it then falls behind, and serves the newest image beside odometry that is seconds old.
 """
 
+from contextlib import suppress
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.exceptions import InvalidHandle
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
@@ -32,10 +34,10 @@ class Batches:
         return waiting(self._subscription, raw)
 
 
-def waiting(subscription: Subscription, raw: bool) -> list[Any]:
+def waiting(subscription: Subscription, raw: bool, most: int = _QUEUE) -> list[Any]:
     """What has arrived since the last call, oldest first. `raw` leaves it serialised."""
     messages: list[Any] = []
-    with (handle := subscription.handle):
-        while len(messages) < _QUEUE and (taken := handle.take_message(subscription.msg_type, raw)):
+    with suppress(InvalidHandle), (handle := subscription.handle):
+        while len(messages) < most and (taken := handle.take_message(subscription.msg_type, raw)):
             messages.append(taken[0])
     return messages

@@ -42,6 +42,8 @@ class Pair:
 
 
 class CameraInput:
+    """Pairs on the thread that has `color` and `depth` receive."""
+
     def __init__(
         self,
         node: Node,
@@ -63,19 +65,19 @@ class CameraInput:
 
         def images(parameter: str, compressed: bool, stream: int) -> MatchedSubscription:
             kind = CompressedImage if compressed else Image
-            return MatchedSubscription(node, parameter, kind, partial(self._add, stream), qos)
+            return MatchedSubscription(node, parameter, kind, qos, callback=partial(self._add, stream))
 
         qos = settings.qos
         self.color = images("rgb_topic", settings.rgb_compressed, _COLOR)
         self.depth = images("depth_topic", settings.depth_compressed, _DEPTH)
         self.info = MatchedSubscription(
-            node, "camera_info_topic", CameraInfo, None, qos, latched=True
+            node, "camera_info_topic", CameraInfo, qos, latched=True
         )
         beside = without_transport(self.depth.topic).rpartition("/")[0] + "/camera_info"
         self._depth_info = self.info
         if beside != self.info.topic:
             self._depth_info = MatchedSubscription(
-                node, "depth_topic", CameraInfo, None, "auto", latched=True, topic=beside
+                node, "depth_topic", CameraInfo, "auto", latched=True, topic=beside
             )
         self.encodings = Encodings(node)
         every(node, 0.25, self._follow_publishers)

@@ -24,8 +24,9 @@ def causes(node: Node, camera: CameraInput) -> list[str]:
     found = [_unheard(node, camera, each) for each in quiet if not _warming_up(each)]
     if camera.info.latest is None and not _warming_up(camera.info):
         found.append(f"no CameraInfo: {_unheard(node, camera, camera.info)}")
-    if not quiet and now - camera.pair_arrival > _QUIET and all(camera.stamps):
-        found.append(_unpaired(camera))
+    stamps = [list(each) for each in camera.stamps]  # another thread is adding to them
+    if not quiet and now - camera.pair_arrival > _QUIET and all(stamps):
+        found.append(_unpaired(np.subtract.outer(*stamps), list(camera.offsets)))
     return found
 
 
@@ -86,11 +87,10 @@ def _most_similar(
     return max(topics, key=merit, default=None)
 
 
-def _unpaired(camera: CameraInput) -> str:
-    gaps = np.subtract.outer(*map(list, camera.stamps))
+def _unpaired(gaps: np.ndarray, offsets: list[tuple[float, float]]) -> str:
     # Where one stream lags by more than the stamps that are kept, images that came together tell.
     lagging = gaps.min() * gaps.max() > 0
-    gap = min(camera.offsets)[1] if lagging else np.abs(gaps).min()
+    gap = min(offsets)[1] if lagging and offsets else np.abs(gaps).min()
     if round(gap, 3) > SAME_CLOCK:
         return (
             f"clocks disagree: colour and depth are stamped {gap:.1f} s apart; "

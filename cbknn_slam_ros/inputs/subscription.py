@@ -39,14 +39,14 @@ class MatchedSubscription:
         node: Node,
         parameter: str,
         kind: Any,
-        callback: Callable[[Any], None] | None,
         reliability: str,
         latched: bool = False,
         topic: str | None = None,
+        callback: Callable[[Any], None] = lambda _: None,
     ) -> None:
         """With `latched`, also fetch the last message from a publisher that keeps it.
 
-        Without a `callback` the executor is spared the messages, and `poll` takes them.
+        The executor takes no message: `receive` gives them to `callback`, or else `poll` them.
         `topic` is for one that follows from the parameter, and is not named by it.
         """
         self.parameter, self.kind = parameter, kind
@@ -58,14 +58,19 @@ class MatchedSubscription:
         self._name = topic or checked_topic(node, parameter)
         self._reliability, self._latched = reliability, latched
         self._subscribe(reliable=reliability != "best_effort", durable=False)
-        self.topic: str = self._subscription.topic_name
+        self.topic: str = self.subscription.topic_name
 
     def publishers(self) -> list[Any]:
         return list(self._node.get_publishers_info_by_topic(self.topic))
 
+    def receive(self) -> None:
+        for message in waiting(self.subscription, raw=False, most=1):
+            self.arrival = time.monotonic()
+            self._callback(message)
+
     def poll(self) -> Any:
         """The latest message. It stays the same object while only its stamp changes."""
-        if serialised := waiting(self._subscription, raw=True):
+        if serialised := waiting(self.subscription, raw=True):
             self.arrival = time.monotonic()
             if (content := serialised[-1][_STAMP_END:]) != self._content:
                 self._content, self.latest = content, deserialize_message(serialised[-1], self.kind)
@@ -82,7 +87,7 @@ class MatchedSubscription:
         kept = all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in offers)
         durable = self._latched and kept
         if (reliable, durable) != (self.reliable, self._durable):
-            self._node.destroy_subscription(self._subscription)
+            self._node.destroy_subscription(self.subscription)
             self._subscribe(reliable, durable)
             manner = "reliable" if reliable else "best effort"
             self._node.get_logger().info(f"{self.topic}: now {manner}, as its publisher is")
@@ -94,12 +99,6 @@ class MatchedSubscription:
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if durable else DurabilityPolicy.VOLATILE,
         )
-        group = None if self._callback else NeverExecuted()
-        self._subscription = self._node.create_subscription(
-            self.kind, self._name, self._hear, qos, callback_group=group
+        self.subscription = self._node.create_subscription(
+            self.kind, self._name, lambda _: None, qos, callback_group=NeverExecuted()
         )
-
-    def _hear(self, message: Any) -> None:
-        self.arrival = time.monotonic()
-        if self._callback:
-            self._callback(message)

@@ -16,7 +16,8 @@ from tf2_ros import Buffer, TransformBroadcaster, TransformException
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
 from cbknn_slam_ros.inputs.batches import Batches
 from cbknn_slam_ros.messages import frame_of, matrix_of, time_message
-from cbknn_slam_ros.runtime.clock import SAME_CLOCK, every
+from cbknn_slam_ros.runtime.clock import SAME_CLOCK
+from cbknn_slam_ros.runtime.receiver import Receiver
 
 _SILENT_AFTER = 2.0
 """Seconds after which a moving frame's publisher is taken to be gone."""
@@ -65,13 +66,13 @@ class _OthersBuffer(Buffer):
 class Transforms:
     """For any thread."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, receiver: Receiver) -> None:
         self._buffer = _OthersBuffer()
         self._moving = Batches(node, TFMessage, "/tf", ReliabilityPolicy.RELIABLE)
         self._reading = threading.Lock()
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         node.create_subscription(TFMessage, "/tf_static", self._add_static, latched)
-        every(node, _READ_PERIOD, self._catch_up)
+        receiver.every(_READ_PERIOD, self._catch_up)
         self._broadcaster = TransformBroadcaster(node)
 
     def send(self, transform: TransformStamped) -> None:

@@ -21,10 +21,10 @@ _REPORT_PERIOD = 0.5
 _PATIENCE = 5.0
 """Seconds without a pose before the cause is looked for."""
 _STALE = 2.0
-_ADVICE = {
-    "lost": "no pose: return the camera to a mapped place with texture, or publish initialpose",
-    "degraded": "tracking is weak, or apart from the map: face a mapped place with texture",
-}
+_LOST = "no pose: return the camera to a mapped place with texture, or publish initialpose"
+_DEGRADED = "tracking is weak, or apart from the map: face a mapped place with texture"
+_DEGRADED_PATIENCE, _DEGRADED_LOG_PERIOD = 3.0, 120.0
+"""Seconds. A robot passes bare walls all day, and its wheels carry it past them."""
 _NOT_LEVELLED = (
     "not levelled: there was no IMU, no mount in TF and no floor or table in view when the map "
     "began; supply one and call slam/reset"
@@ -49,14 +49,15 @@ class Diagnostics:
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._born = time.monotonic()
         self._counts = deque([(self._born, 0, 0)], maxlen=5)
-        self._state = "starting"
+        self._state, self._since = "starting", self._born
         every(node, _REPORT_PERIOD, self._publish)
 
     def _publish(self) -> None:
         located = self._pipeline.last_located
         pose_age = time.monotonic() - (located.finished if located else self._born)
         state, before = self._current_state(pose_age), self._state
-        self._state = state
+        if state != before:
+            self._state, self._since = state, time.monotonic()
         if state == "tracking" and before not in ("tracking", "degraded"):
             self._node.get_logger().info(f"tracking, on {self._slam.device}")
         self._look_for_problems(pose_age)
@@ -93,7 +94,10 @@ class Diagnostics:
             warnings.append(self._clock.disagreement())
         if self._state == "no frames" and pose_age >= _PATIENCE:
             errors += silence.causes(self._node, self._camera)
-        (errors if self._state == "lost" else warnings).append(_ADVICE.get(self._state))
+        if self._state == "lost":
+            errors.append(_LOST)
+        if self._state == "degraded" and time.monotonic() - self._since > _DEGRADED_PATIENCE:
+            self._problems.report(_DEGRADED, log_period=_DEGRADED_LOG_PERIOD)
         if self._pipeline.last_located and not self._slam.levelled:
             warnings.append(_NOT_LEVELLED)
         if self._slam.statistics().over_budget:

@@ -4,27 +4,27 @@ import threading
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from rclpy.node import Node
 
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
 from cbknn_slam_ros.control.settings import NodeSettings
 from cbknn_slam_ros.inputs.transforms import Transforms
 from cbknn_slam_ros.messages import time_message, transform_message
-from cbknn_slam_ros.runtime.clock import JUMP, ImageClock, every
+from cbknn_slam_ros.runtime.clock import JUMP, ImageClock
+from cbknn_slam_ros.runtime.receiver import Receiver
 
 _PERIOD = 0.04
 
 
 class TfOutput:
     def __init__(
-        self, node: Node, settings: NodeSettings, transforms: Transforms, clock: ImageClock
+        self, receiver: Receiver, settings: NodeSettings, transforms: Transforms, clock: ImageClock
     ) -> None:
         self._settings, self._transforms, self._clock = settings, transforms, clock
         self._T_map_odom: np.ndarray | None = None
         self._image_stamp = float("inf")
         self._sent = 0.0
         self._lock = threading.Lock()
-        every(node, _PERIOD, self._repeat)
+        receiver.every(_PERIOD, self._repeat)
 
     def send_odometry(self, T_odom_base: np.ndarray, stamp: Time) -> None:
         self._send(T_odom_base, stamp, self._settings.odom_frame, self._settings.base_frame)

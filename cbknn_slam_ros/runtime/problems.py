@@ -16,7 +16,8 @@ class Problem:
     text: str
     error: bool
     reported: float
-    logged: float
+    quiet_until: float
+    """When it may be logged again."""
 
 
 class Problems:
@@ -33,13 +34,17 @@ class Problems:
         kind = _kind_of(text)
         now = time.monotonic()
         with self._lock:
-            self._known = {k: p for k, p in self._known.items() if now - p.reported < _LOG_PERIOD}
-            earlier = self._known.get(kind)
-            logged = earlier.logged if earlier and now - earlier.logged < log_period else now
-            self._known[kind] = Problem(text, error, now, logged)
-        if logged == now and error:
+            self._known = {
+                k: p
+                for k, p in self._known.items()
+                if now < max(p.quiet_until, p.reported + _SHOWN_FOR)
+            }
+            quiet_until = self._known[kind].quiet_until if kind in self._known else now
+            due = now >= quiet_until
+            self._known[kind] = Problem(text, error, now, now + log_period if due else quiet_until)
+        if due and error:
             self._logger.error(text)
-        elif logged == now:
+        elif due:
             self._logger.warning(text)
 
     def report_once(self, text: str) -> None:

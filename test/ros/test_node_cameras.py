@@ -55,7 +55,7 @@ def test_at_30_hz_unsynchronised_streams_still_pair(new_rig):
 
 def test_depth_that_is_undistorted_already_is_left_so(new_rig):
     rig = new_rig()
-    _, pairs = camera_input(rig.node)
+    camera, pairs = camera_input(rig.node)
     driver, own = Driver(rig), rig.node.create_publisher(CameraInfo, "depth/camera_info", 5)
     driver.beside = lambda *_: own.publish(camera_info(CAMERA))
 

@@ -46,7 +46,7 @@ def absence() -> str | None:
 def servers(values: Values) -> list[Node]:
     files = [_written(parameters) for parameters in parameter_sets(values)]
     clock = launching.clock(values)
-    common = {"namespace": values["namespace"], "output": "screen"}
+    common: dict[str, Any] = {"namespace": values["namespace"], "output": "screen"}
     # They get no name: it would also rename the costmap's node, and keep `clock` from it.
     nodes = [
         Node(

@@ -88,7 +88,12 @@ def figures(trip: Trip) -> dict[str, Any]:
     }
     if delays:
         median, p90, most = np.percentile(delays, (50, 90, 100)).round(2).tolist()
-        report["keyframe to grid (s)"] = {"median": median, "p90": p90, "most": most, "of": len(delays)}
+        report["keyframe to grid (s)"] = {
+            "median": median,
+            "p90": p90,
+            "most": most,
+            "of": len(delays),
+        }
     return report
 
 

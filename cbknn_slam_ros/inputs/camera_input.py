@@ -65,14 +65,14 @@ class CameraInput:
 
         def images(parameter: str, compressed: bool, stream: int) -> MatchedSubscription:
             kind = CompressedImage if compressed else Image
-            return MatchedSubscription(node, parameter, kind, qos, callback=partial(self._add, stream))
+            return MatchedSubscription(
+                node, parameter, kind, qos, callback=partial(self._add, stream)
+            )
 
         qos = settings.qos
         self.color = images("rgb_topic", settings.rgb_compressed, _COLOR)
         self.depth = images("depth_topic", settings.depth_compressed, _DEPTH)
-        self.info = MatchedSubscription(
-            node, "camera_info_topic", CameraInfo, qos, latched=True
-        )
+        self.info = MatchedSubscription(node, "camera_info_topic", CameraInfo, qos, latched=True)
         beside = without_transport(self.depth.topic).rpartition("/")[0] + "/camera_info"
         self._depth_info = self.info
         if beside != self.info.topic:

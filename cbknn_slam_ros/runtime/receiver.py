@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from rclpy.exceptions import InvalidHandle
 from rclpy.impl.implementation_singleton import rclpy_implementation
@@ -39,7 +39,7 @@ class Receiver(Worker):
     def __init__(self, node: Node) -> None:
         super().__init__("receiver")
         self.sources: list[Source] = []
-        self._context = node.context
+        self._context: Any = node.context
         self._timers: list[_Timer] = []
 
     def every(self, seconds: float, job: Callable[[], object]) -> None:

@@ -63,7 +63,12 @@ def test_depth_that_is_undistorted_already_is_left_so(new_rig):
         messages[1] = stamped(image(DEPTH, "32FC1"), driver.stamp)
         messages[2].d, messages[2].distortion_model = [0.2, 0.0, 0.0, 0.0, 0.0], "plumb_bob"
 
-    rig.until(lambda: pairs and pairs[-1].depth_info, lambda: driver.send(pose((0, 0, 1)), change))
+    def send():
+        driver.send(pose((0, 0, 1)), change)
+        camera.color.receive()
+        camera.depth.receive()
+
+    rig.until(lambda: pairs and pairs[-1].depth_info, send)
     decoder = Decoder(NodeSettings(), SameFrame())
     np.testing.assert_array_equal(decoder.decode(pairs[-1])[0].depth, DEPTH)
     assert not np.array_equal(decoder.decode(replace(pairs[-1], depth_info=None))[0].depth, DEPTH)

@@ -89,7 +89,11 @@ class TrackingConfig(Section):
 
 class MappingConfig(Section):
     steps: int = setting(
-        -1, "Adam steps for each keyframe; -1 means 2 on the CPU and 6 on a card.", -1, 10_000
+        -1,
+        "Adam steps for each keyframe; -1 means 6 on a card and 2 on the CPU, or there 1 in "
+        "lockstep if `final_steps` follow.",
+        -1,
+        10_000,
     )
     final_steps: int = setting(
         2,
@@ -107,16 +111,25 @@ class MappingConfig(Section):
     pose_steps: int = setting(40, "Steps of `gradient_descent` for each keyframe.", 1, 10_000)
     lag: int = setting(5, "Frames until the mapper's answer takes effect, in lockstep.", 1, 30)
     seed_spacing: int = setting(2, "Pixels between new Gaussians.", 1, 16)
+    seed_opacity: float = setting(
+        0.75, "Of new Gaussians. With more, the nearest of them hide their neighbours.", 0.5, 0.99
+    )
     keep_overlap: float = setting(
         0.8, "A keyframe is kept if no kept one covers this share of its view.", 0.1, 0.99
     )
-    color_weight: float = setting(0.6, "Weight of colour beside depth in the loss.", 0.0, 100.0)
-    color_knee: float = setting(0.1, "Smaller colour errors count squared.", 1e-6, 1.0)
+    color_weight: float = setting(0.9, "Weight of colour in the loss.", 0.0, 100.0)
+    detail_weight: float = setting(
+        0.75, "Weight of the colour error's differences between nearby pixels.", 0.0, 10.0
+    )
+    depth_weight: float = setting(
+        4.0, "Weight of depth, over 1 + its metres: the farther, the noisier.", 0.01, 100.0
+    )
+    color_knee: float = setting(0.15, "Smaller colour errors count squared.", 1e-6, 1.0)
     depth_knee: float = setting(0.02, "Smaller depth errors count squared, in metres.", 1e-6, 1.0)
     mean_rate: float = setting(1e-3, "Adam's rate for positions, in metres.", 0.0, 1.0)
     scale_rate: float = setting(0.045, "Adam's rate for the logarithms of scales.", 0.0, 1.0)
     rotation_rate: float = setting(0.03, "Adam's rate for quaternions.", 0.0, 1.0)
-    opacity_rate: float = setting(0.1, "Adam's rate for the logits of opacities.", 0.0, 1.0)
+    opacity_rate: float = setting(0.15, "Adam's rate for the logits of opacities.", 0.0, 1.0)
     color_rate: float = setting(0.02, "Adam's rate for colours.", 0.0, 1.0)
     memory_budget: float = setting(
         2048.0, "Megabytes for the map. Past it, the parts least recently seen are thinned.", 8, 1e6
@@ -167,6 +180,9 @@ class Config(Section):
         0,
         8192,
     )
+    scored_views: int = setting(
+        30, "`run` scores every 5th frame, thinned evenly to so many.", 1, 10_000
+    )
     planar: bool = setting(
         False,
         "The camera rides on a wheeled base, even if no odometry shows it. The node then "
@@ -188,11 +204,13 @@ class Config(Section):
 
     def suited_to(self, device: str) -> "Config":
         """A copy for this back end, with the choices that were left to it made."""
-        steps = self.mapping.steps
+        steps, usual = self.mapping.steps, MAPPING_STEPS[device]
+        if device == "cpu" and self.schedule == "lockstep" and self.mapping.final_steps:
+            usual = 1  # the last pass makes up for it, with better poses
         return self.updated(
             {
                 "working_width": self.working_width or WORKING_WIDTH[device],
-                "mapping.steps": MAPPING_STEPS[device] if steps < 0 else steps,
+                "mapping.steps": usual if steps < 0 else steps,
             }
         )
 
@@ -202,20 +220,30 @@ PRESETS: dict[str, dict[str, Any]] = {
     "realtime": {},
     "quality": {
         "working_width": 640,
+        "scored_views": 200,
         "tracking": _CLOSE_TRACKING,
         "mapping": {"steps": 10, "final_steps": 10, "lag": 3},
         "loop": {"realign": True},
     },
     "paper": {
+        "scored_views": 200,
         "mapping": {
             "pose_solver": "gradient_descent",
             "smoothed_training": True,
             "seed_spacing": 1,
+            "seed_opacity": 0.9,
             "steps": 30,
             "final_steps": 0,
             "lag": 3,
+            "color_weight": 0.6,
+            "detail_weight": 0.0,
+            "depth_weight": 2.0,
             "color_knee": 1e-6,
             "depth_knee": 1e-6,
+            "mean_rate": 5e-4,
+            "scale_rate": 0.02,
+            "rotation_rate": 0.01,
+            "opacity_rate": 0.05,
             "follow_changes": False,
         },
         "tracking": _CLOSE_TRACKING | {"rolling_shutter": False},

@@ -65,7 +65,8 @@ class Run:
         self._needs_first_pose = slam.statistics().keyframes == 0
         self._online_stamps: list[float] = []
         self._online_poses = np.empty((len(self.indices), 4, 4))
-        self._scored = {self.indices[n] for n in scored_indices(len(self.indices))}
+        scored = scored_indices(len(self.indices), slam.config.scored_views)
+        self._scored = {self.indices[n] for n in scored}
         self._views: dict[int, Frame | None] = {}
         self._calibration = CalibrationCheck(sequence.camera)
         self._seconds, self.complete = 0.0, False

@@ -44,9 +44,9 @@ class ImageQuality:
     examples: list[Example]
 
 
-def scored_indices(frames: int) -> list[int]:
-    """Every 5th frame, thinned evenly to 200 at most."""
-    return (STRIDE * evenly(len(range(0, frames, STRIDE)), MAX_VIEWS)).tolist()
+def scored_indices(frames: int, most: int = MAX_VIEWS) -> list[int]:
+    """Every 5th frame, thinned evenly to `most`."""
+    return (STRIDE * evenly(len(range(0, frames, STRIDE)), most)).tolist()
 
 
 def evenly(count: int, limit: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The last pass of a run, with everything that is known by then."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cbknn_slam_core.backend.stopwatch import Stopwatch
@@ -14,6 +16,7 @@ from cbknn_slam_core.mapping.editing.completion import (
     in_sight,
     widen_needles,
 )
+from cbknn_slam_core.mapping.editing.thinning import binned
 from cbknn_slam_core.mapping.editing.training import TrainingView, train
 from cbknn_slam_core.recognition.realignment import PoseAdjuster
 
@@ -29,22 +32,31 @@ def polish(map: Map, config: Config, timed: Stopwatch) -> None:
 
 def _train_everywhere(map: Map, config: Config) -> None:
     """Holes are filled in the first round, so that the others train the guesses."""
-    rounds, views = config.mapping.final_steps, sorted(map.keyframes)
-    if not rounds or not views:
+    views = sorted(map.keyframes)
+    if not config.mapping.final_steps or not views:
         return
-    steps = max(rounds * len(views), min((rounds + 1) * len(views), limit.FEW_STEPS))
-    random, filler = np.random.default_rng(config.seed), HoleFiller(map, config.depth)
-    order = np.concatenate([random.permutation(views) for _ in range(rounds + 1)])[:steps]
+    order, filler = _order(views, config), HoleFiller(map, config.depth)
+    rough = min(len(order) - len(views), limit.ROUGH_ROUNDS * len(views))
     clear_clutter(map)
     room = config.mapping.memory_budget * 1e6 - map.bytes + map.store.bytes
-    for step, id in enumerate(order.tolist()):
+    for step, id in enumerate(order):
         view, ids = TrainingView.of_keyframe(map, id), in_sight(map, id)
-        rate = limit.LAST_RATE * (1 - step / steps)
+        if step < rough and min(view.image.depth.shape) >= 2 * limit.MIN_ROUGH_SIDE:
+            view = replace(view, image=binned(view.image, 2, config.depth))
+        rate = limit.LAST_RATE * (1 - step / len(order))
         render = train(map, ids, view, config.mapping, last_pass=rate)
         if map.store.bytes > room:
             map.store.rest_all_but(ids)
         if step < len(views):
-            filler.fill(id, render)
+            filler.fill(id, view.image, render)
         if step == len(views) - 1:
             clear_floaters(map, map.guesses)
     widen_needles(map)
+
+
+def _order(views: list[int], config: Config) -> list[int]:
+    """Shuffled rounds. A small map gets more after the first, up to a whole one."""
+    count, random = config.mapping.final_steps, np.random.default_rng(config.seed)
+    first, extra, *others = (random.permutation(views) for _ in range(count + 1))
+    spare = max(limit.FEW_STEPS - count * len(views), 0)
+    return np.concatenate([first, extra[:spare], *others]).tolist()

@@ -13,5 +13,5 @@ def rescue(map: Map, host: Backend, config: MappingConfig) -> None:
     for id in sorted(map.leave_card(host)):
         image, around = map.keyframes[id].image, list(map.local(id))
         render = map.render(around, map.graph.poses[id], image.camera)
-        map.store.append(id, seeds(image, render, config.seed_spacing))
+        map.store.append(id, seeds(image, render, config))
     map.store.rest_all_but(())

@@ -15,13 +15,16 @@ NEW_SURFACE = 0.05
 """Or this many metres, and as many again for each metre of depth: a box against a wall counts."""
 MIN_NEW_SURFACE = 0.02
 """Metres. Less is left to training, however clean the depth."""
-SEED_OPACITY = 0.9
+SOLID_OPACITY = 0.9
+"""Of guessed and of thinned Gaussians, which get little training."""
 SEED_SIZE = 0.6
-"""Standard deviation, in seed spacings. A sheet of such seeds lets a tenth of the light through."""
+"""Standard deviation, in seed spacings. A sheet of such seeds lets a seventh of the light through."""
 SEED_THICKNESS = 0.15
 """Across the surface, as a share of the size. Spheres blur a surface that is seen aslant."""
 MAX_STRETCH = 3.0
 """Along a slanted surface, in sizes. Steeper slopes are mostly noise or edges."""
+MAX_SETBACK = 0.03
+"""Of a seed's distance: how far behind a slanted surface it may be put."""
 MAX_BEND = 0.03
 """Of the inverse depth, between the slopes on a seed's two sides. More is an edge."""
 PLAIN_CONTRAST = 30
@@ -51,10 +54,10 @@ UNKNOWN_COLOUR = 0.5
 """The grey of what has been seen only in the dark."""
 
 # Training
-DEPTH_WEIGHT = 2.0
-"""Over 1 + the depth in metres: the paper's weight at one metre, and less where noise is more."""
-COVER_WEIGHT = 0.5
-"""Of a pixel's missing silhouette, beside a metre of depth error."""
+COVER_SHARE = 0.25
+"""Of `mapping.depth_weight`: the weight of a pixel's missing silhouette."""
+DETAIL_PIXELS = 2
+"""Between the pixels whose errors `mapping.detail_weight` compares: about a seed's breadth."""
 BLURRING_SPEED = 2.0
 """Metres or radians a second, at which an image counts half."""
 MIN_OPACITY = 0.05
@@ -84,7 +87,7 @@ NEW_COLOUR = 0.1
 CHANGE_CELLS = 2
 """The side, in cells of four pixels, of the least region that an outdated image has masked."""
 PASSER_WIDTH = 1 / 16
-"""Of an image. A wider region whose depth is not the map's shows something that passed."""
+"""Of an image. A wider region that lies before the map shows something that passed."""
 ARRIVAL_SHARE = 0.3
 """Of a new surface. A keyframe that saw through so much of it was taken before it came."""
 JOBS_TO_REST = 40
@@ -93,6 +96,10 @@ JOBS_TO_REST = 40
 # The last pass
 LAST_RATE = 2.0
 """Times the mapper's rates at its start. They fall to nothing at its end."""
+ROUGH_ROUNDS = 2
+"""So many of its first rounds are at half size, but never its last."""
+MIN_ROUGH_SIDE = 80
+"""Pixels. An image is not halved to less."""
 LAST_GROWTH = 6.0
 """Pixels. It grows no Gaussian larger, since no view would check most of it."""
 FEW_STEPS = 200

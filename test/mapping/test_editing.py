@@ -32,7 +32,7 @@ def plane(normal, rgb):
 def test_seeds_lie_along_the_surface_and_stretch_down_its_slope():
     normal = np.array([0.36, -0.48, 0.8])
     image = plane(normal, picture(START, CPU).rgb)
-    new = Gaussians.unpack(seeds(image, NOTHING, 2))
+    new = Gaussians.unpack(seeds(image, NOTHING, MAPPING))
     axes = Rotation.from_quat(np.roll(new.quats.numpy(), -1, 1)).as_matrix()
     rays = torch.nn.functional.normalize(new.means).numpy()
     assert np.mean(axes[:, :, 2] @ normal > 0.999) > 0.7
@@ -44,7 +44,7 @@ def test_seeds_lie_along_the_surface_and_stretch_down_its_slope():
 def test_a_plain_wall_gets_fewer_seeds_than_a_poster():
     poster = np.random.default_rng(0).integers(0, 256, (59, 81, 3), np.uint8)
     walls = (plane([0, 0, 1], rgb) for rgb in (poster, np.full_like(poster, 128)))
-    many, few = (seeds(wall, NOTHING, 2).shape[1] for wall in walls)
+    many, few = (seeds(wall, NOTHING, MAPPING).shape[1] for wall in walls)
     assert many == 29 * 40 and few < 0.3 * many
 
 
@@ -56,7 +56,7 @@ def test_the_gain_follows_exposure_and_white_balance_but_not_a_new_poster():
     np.testing.assert_allclose(gain_of(replace(image, color=tinted), render), gain, atol=0.01)
     for unusable in (image.color // 20, torch.full_like(image.color, 255)):
         assert gain_of(replace(image, color=unusable), render) is None
-        grey = seeds(replace(image, color=unusable), NOTHING, 2)[11:]
+        grey = seeds(replace(image, color=unusable), NOTHING, MAPPING)[11:]
         assert grey.numel() and (grey == thresholds.UNKNOWN_COLOUR).all()
 
 
@@ -74,7 +74,7 @@ def test_a_mask_seeds_nothing_and_carves_nothing(small_map):
     assert not carve(small_map, [0], [], replace(image, depth=depth), pose, 2)
     assert carve(small_map, [0], [], replace(image, depth=image.depth + 1), pose, 2)
     masked = replace(image, depth=torch.full_like(depth, MASKED))
-    assert not seeds(masked, torch.zeros(5, *depth.shape), 2).numel()
+    assert not seeds(masked, torch.zeros(5, *depth.shape), MAPPING).numel()
 
 
 def test_a_mask_outlasts_the_file_and_covers_the_full_image(small_map, tmp_path):

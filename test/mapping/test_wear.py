@@ -50,7 +50,7 @@ def test_a_parked_camera_leaves_the_map_alone(parked):
 
 def test_shapes_settle_even_if_the_camera_never_rests(parked, monkeypatch):
     monkeypatch.setattr(thresholds, "JOBS_TO_REST", np.inf)
-    settled = parked.watch(view(), thresholds.LIFE // 2 + 20)
+    settled = parked.watch(view(), thresholds.LIFE + 20)
     score, later = wear.psnr(parked.slam, STILL, view()), parked.watch(view(), 60)
     before, after = ({*map(tuple, each[:6].T.tolist())} for each in (settled, later))
     assert len(before & after) > 0.95 * len(before | after)

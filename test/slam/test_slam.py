@@ -280,7 +280,8 @@ def test_when_real_depth_ends_a_pose_is_right_or_absent(data_dir):
 
 def test_settings_left_to_the_back_end_suit_it_and_given_ones_stay():
     cpu, card = (Config().suited_to(device) for device in ("cpu", "cuda"))
-    assert (cpu.working_width, cpu.mapping.steps) == (320, 2)
+    assert (cpu.working_width, cpu.mapping.steps) == (320, 1)
+    assert Config(schedule="live").suited_to("cpu").mapping.steps == 2
     assert (card.working_width, card.mapping.steps) == (640, 6)
     given = Config().updated({"working_width": 100, "mapping.steps": 0})
     assert given.suited_to("cuda") == given

@@ -63,15 +63,14 @@ def without_changes(image: Image, render: torch.Tensor, gain: np.ndarray) -> Ima
 
 
 def without_passers(image: Image, render: torch.Tensor) -> Image:
-    """Masked where something large is in it and not in the map (5, H, W), or the other way."""
-    nearer, farther, _ = _disagreement(image, render, np.ones(3))
-    if not (
-        seen := regions(nearer | farther, max(int(limit.PASSER_WIDTH * nearer.shape[1]), 2))
-    ).any():
+    """Masked where something large stands before the map (5, H, W)."""
+    nearer, _, _ = _disagreement(image, render, np.ones(3))
+    large = regions(nearer, max(int(limit.PASSER_WIDTH * nearer.shape[1]), 2))
+    if not large.any():
         return image
     # Its thinner parts, such as arms, go with it.
-    _, labels = cv2.connectedComponents((nearer | farther).astype(np.uint8))
-    return masked(image, np.isin(labels, labels[seen]))
+    _, labels = cv2.connectedComponents(nearer.astype(np.uint8))
+    return masked(image, np.isin(labels, labels[large]))
 
 
 def outdate(

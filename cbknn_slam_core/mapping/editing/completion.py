@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
+from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
@@ -68,15 +69,16 @@ class HoleFiller:
         }
         self._ids = np.array(list(self._images), int)
 
-    def fill(self, id: int, render: torch.Tensor) -> None:
-        """`render` (5, H, W) is of the map and its guesses from that keyframe, at its size."""
-        keyframe = self._map.keyframes[id]
-        if id not in self._images or (gain := gain_of(keyframe.image, render)) is None:
+    def fill(self, id: int, image: Image, render: torch.Tensor) -> None:
+        """`image` is that keyframe's, perhaps halved, and `render` (5, H, W) shows the map and its
+        guesses in the same way."""
+        if id not in self._images or (gain := gain_of(image, render)) is None:
             return
         self._gains[id] = gain
         if not (self._images[id].depth == 0).any():
             return
-        own, small = self._witness(id), torch.nn.functional.avg_pool2d(render, limit.GUESS_SPACING)
+        own = self._witness(id)
+        small = torch.nn.functional.avg_pool2d(render, round(image.camera.fx / own.camera.fx))
         new = guesses(own, small, map(self._witness, self._others(id)))
         # A guess that a camera passed close to would hang before it as a blob.
         cameras = self._map.block_poses(self._ids.tolist(), own.T_world_camera)[:, :3, 3]
@@ -86,7 +88,8 @@ class HoleFiller:
 
     def _witness(self, id: int) -> Witness:
         """Until its gain is known, a keyframe is given that of the nearest in time."""
-        gain = self._gains[min(self._gains, key=lambda other: abs(other - id))]
+        known = np.fromiter(self._gains, int)
+        gain = self._gains[known[np.abs(known - id).argmin()]]
         return Witness.of(self._images[id], self._map.graph.poses[id], gain)
 
     def _others(self, id: int) -> list[int]:

@@ -7,6 +7,7 @@ import torch
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.backend.transfers import on_host
+from cbknn_slam_core.config import MappingConfig
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.mapping import thresholds as limit
 from cbknn_slam_core.mapping.editing.changes import square
@@ -14,15 +15,14 @@ from cbknn_slam_core.mapping.editing.exposure import gain_of
 from cbknn_slam_core.rendering.types import COLORS, MEANS, MIN_SILHOUETTE, OPACITY, QUATS, SCALES
 
 
-def seeds(
-    image: Image, render: torch.Tensor, spacing: int, small_changes: bool = True
-) -> torch.Tensor:
+def seeds(image: Image, render: torch.Tensor, config: MappingConfig) -> torch.Tensor:
     """(14, N) in the camera's frame, given the map's render (5, H, W) from there."""
+    spacing = config.seed_spacing
     grid = slice(spacing // 2, None, spacing)
     depth = np.ascontiguousarray(on_host(image.depth, spacing))
     rgb = cv2.blur(image.rgb, (spacing, spacing))[grid, grid]
     drawn, silhouette = on_host(render)[3:, grid, grid]
-    wanted = _lacking(depth, drawn, silhouette, small_changes)
+    wanted = _lacking(depth, drawn, silhouette, small_changes=config.follow_changes)
     wanted, doubled = _fewer_where_plain(wanted, depth, rgb)
     rows, columns = np.nonzero(wanted)
     z, u, v = depth[rows, columns], spacing * columns + grid.start, spacing * rows + grid.start
@@ -31,8 +31,12 @@ def seeds(
         gain = gain * gain.mean() ** (limit.SEED_GAIN_SHARE - 1)
         colors = rgb[rows, columns].T / (255 * gain[:, None])
     parameters = spheres(image.camera, u, v, z, spacing * (1 + doubled[rows, columns]), colors)
+    parameters[OPACITY] = config.seed_opacity
     slopes = _inverse_depth_slopes(depth, rows, columns) / spacing
-    return torch.from_numpy(_flattened(parameters, image.camera, slopes))
+    setback = _setback(parameters, image.camera, slopes)
+    parameters = _flattened(parameters, image.camera, slopes)
+    parameters[MEANS] *= 1 + setback
+    return torch.from_numpy(parameters)
 
 
 def spheres(
@@ -47,7 +51,7 @@ def spheres(
     parameters = np.zeros((native.PARAMETERS, len(z)), np.float32)
     parameters[MEANS] = camera.backproject(u, v, z).T
     parameters[SCALES] = limit.SEED_SIZE * spacing / camera.fx * z
-    parameters[QUATS.start], parameters[OPACITY] = 1, limit.SEED_OPACITY
+    parameters[QUATS.start], parameters[OPACITY] = 1, limit.SOLID_OPACITY
     parameters[COLORS] = np.clip(colors, 0, 1)
     return parameters
 
@@ -92,6 +96,12 @@ def _inverse_depth_slopes(depth: np.ndarray, rows: np.ndarray, columns: np.ndarr
     gentler = np.where(np.abs(before) < np.abs(after), before, after) * (before * after > 0)
     flat = np.abs(before - after) < limit.MAX_BEND * centre
     return np.where(flat, (before + after) / 2, gentler) / 2
+
+
+def _setback(spheres: np.ndarray, camera: Camera, slopes: np.ndarray) -> np.ndarray:
+    """(N,), as shares of the distance. Splats are drawn nearest first, so a pixel on a slanted
+    surface shows the depth that lies about one seed's size toward the near side."""
+    return (np.hypot(*slopes) * camera.fx * spheres[SCALES.start]).clip(max=limit.MAX_SETBACK)
 
 
 def _flattened(parameters: np.ndarray, camera: Camera, slopes: np.ndarray) -> np.ndarray:

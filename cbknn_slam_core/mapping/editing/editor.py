@@ -58,7 +58,7 @@ class MapEditor:
             outdate(map, ids, image, render, pose)
             if carve(map, ids, context.view.overlaps, image, pose, config.seed_spacing):
                 render = map.rasterizer.with_one_wait(draw)
-        new = seeds(image, render, config.seed_spacing, config.follow_changes)
+        new = seeds(image, render, config)
         T_anchor_camera = se3.inverse(map.graph.poses[context.anchor]) @ pose
         map.store.append(context.anchor, moved(new, T_anchor_camera))
 

@@ -42,7 +42,7 @@ def coarsened(parameters: torch.Tensor) -> torch.Tensor:
     unique, owners = np.unique(cells, axis=0, return_inverse=True)
     totals = np.array([np.bincount(owners.ravel(), row * old[OPACITY]) for row in old])
     new = totals / np.bincount(owners.ravel(), old[OPACITY])
-    new[SCALES], new[OPACITY] = limit.SEED_SIZE * 2 ** unique[:, 0], limit.SEED_OPACITY
+    new[SCALES], new[OPACITY] = limit.SEED_SIZE * 2 ** unique[:, 0], limit.SOLID_OPACITY
     new[QUATS] = np.eye(4, 1)
     return torch.from_numpy(new.astype(np.float32))
 

@@ -62,9 +62,9 @@ def adam_of(config: MappingConfig, lr_scale: float = 1.0, settling: bool = True)
 def loss_of(config: MappingConfig, gain: np.ndarray, weight: float, fill: bool = False) -> Any:
     knees = config.color_knee, config.depth_knee
     loss = native.Loss(
-        weight * config.color_weight, weight * limit.DEPTH_WEIGHT, *knees, -1.0, gain.tolist()
+        weight * config.color_weight, weight * config.depth_weight, *knees, -1.0, gain.tolist()
     )
-    loss.cover_weight, loss.fill_holes = weight * limit.COVER_WEIGHT, fill
+    loss.cover_weight, loss.fill_holes = weight * config.depth_weight * limit.COVER_SHARE, fill
     return loss
 
 
@@ -111,8 +111,22 @@ def train(
             gradient = exposed_gradient(map.backend, render, image, config, gain, loss)
         else:
             gradient = loss_gradient(map.backend, render, image, loss)[0]
+        if config.detail_weight:
+            stress_detail(gradient[:3], config.detail_weight)
         map.rasterizer.backward(render, gradient)
     return render
+
+
+def stress_detail(gradient: torch.Tensor, weight: float) -> None:
+    """Adds to a colour loss's gradient (3, H, W) that of the error's differences across and down.
+    Overlapping splats blur the error, so without this they learn edges last, and keep streaks."""
+    apart = limit.DETAIL_PIXELS
+    sides = [(gradient[:, apart:], gradient[:, :-apart])]
+    sides += [(gradient[:, :, apart:], gradient[:, :, :-apart])]
+    differences = [after - before for after, before in sides]
+    for (after, before), difference in zip(sides, differences, strict=True):
+        after.add_(difference, alpha=weight)
+        before.sub_(difference, alpha=weight)
 
 
 def exposed_gradient(

@@ -24,8 +24,10 @@ from cbknn_slam_core.mapping.editing.training import TrainingView, train
 from cbknn_slam_core.offline.refinement.detail import detail_seeds
 
 TRAINING = MappingConfig(
-    color_weight=0.6,
-    color_knee=0.1,
+    color_weight=1.8,
+    detail_weight=0.3,
+    depth_weight=2.0,
+    color_knee=0.2,
     depth_knee=0.005,
     mean_rate=3e-3,
     scale_rate=0.04,
@@ -65,6 +67,8 @@ class Trainer:
             render = self._learn(viewpoint, image, FINAL_PACE ** (step / steps))
             if step in growing:
                 self._grow(viewpoint, image, render)
+            if step == max(growing):
+                clear_floaters(self._map, self._map.guesses)
             yield viewpoint, image, render
         widen_needles(self._map, order[-1].camera)
 
@@ -73,8 +77,8 @@ class Trainer:
         map, filler = self._map, HoleFiller(self._map, self._config.depth)
         clear_clutter(map)
         for id in self._ids:
-            camera = map.keyframes[id].image.camera
-            filler.fill(id, map.render(self._ids, map.graph.poses[id], camera, guesses=True))
+            image, pose = map.keyframes[id].image, map.graph.poses[id]
+            filler.fill(id, image, map.render(self._ids, pose, image.camera, guesses=True))
         clear_floaters(map, map.guesses)
 
     def _binning(self) -> int:
@@ -82,11 +86,9 @@ class Trainer:
         return 2 if side >= MIN_HALVED_SIDE else 1
 
     def _learn(self, viewpoint: Viewpoint, image: Image, rate: float) -> torch.Tensor:
-        keyframe, exposure = viewpoint.keyframe, self._config.refine.exposure
-        outdated = keyframe is not None and keyframe.outdated
-        view = TrainingView(
-            image, viewpoint.T_world_camera, viewpoint.shutter, outdated, keyframe is None
-        )
+        pose, exposure = viewpoint.T_world_camera, self._config.refine.exposure
+        outdated = (viewpoint.keyframe or self._map.keyframes[self._nearest(pose)]).outdated
+        view = TrainingView(image, pose, viewpoint.shutter, outdated, viewpoint.keyframe is None)
         return train(self._map, self._ids, view, TRAINING, last_pass=rate, exposure=exposure)
 
     def _grow(self, viewpoint: Viewpoint, image: Image, render: torch.Tensor) -> None:
@@ -94,10 +96,15 @@ class Trainer:
         gain = gain_of(image, render)
         if gain is None or map.bytes > 1e6 * self._config.mapping.memory_budget:
             return
-        T_keyframes_camera = se3.inverse(map.graph.poses[self._ids]) @ pose
-        nearest = np.argmin(se3.distance(T_keyframes_camera) + se3.angle(T_keyframes_camera))
+        id = self._nearest(pose)
         gain = gain if self._config.refine.exposure else np.ones(3)
         seeds = detail_seeds(without_passers(image, render), render, gain)
         for store, new in zip((map.store, map.guesses), seeds, strict=True):
             if new.numel():
-                store.append(self._ids[nearest], moved(new, T_keyframes_camera[nearest]))
+                store.append(id, moved(new, se3.inverse(map.graph.poses[id]) @ pose))
+
+    def _nearest(self, T_world_camera: np.ndarray) -> int:
+        T_camera_keyframes = self._map.block_poses(self._ids, T_world_camera)
+        return self._ids[
+            np.argmin(se3.distance(T_camera_keyframes) + se3.angle(T_camera_keyframes))
+        ]

@@ -21,7 +21,7 @@ def write(path, data):
 def write_in_a_child(path, before="", during=""):
     script = f"""
 import os, resource, signal, sys
-from cbknn_slam_core.io.atomic import atomic_write
+from cbknn_slam_core.io.files.atomic import atomic_write
 {before}
 with atomic_write(sys.argv[1]) as file:
     file.write(bytes(100_000))

@@ -63,6 +63,8 @@ BENCH_SECONDS = 0.4
 SLIP_SPEED, LONGEST_SLIP = 0.2, 4.0
 """A change of speed that only one of wheels and accelerometer shows is a slip, and is corrected
 for until the accelerometer's drift would be as large."""
+FASTEST_SLIP = 3.0
+"""m/s. Odometry that gains more from one frame to the next has jumped."""
 SLIP_NOISE, SLIP_TURN_RATE = 0.12, 0.5
 """Of the corrected distance, over a second. In a faster turn the IMU's lever arm hides a slip."""
 MAX_USABLE_DELAY = 0.25

@@ -31,6 +31,9 @@ ANYWHERE = diagonal(10.0, math.pi / 2)
 """The covariance of a pose that the map contradicts."""
 CHANGE_OF_ANCHOR = diagonal(0.003, 0.002)
 """How well neighbouring keyframes agree with one another."""
+STILL_TRAVEL = 0.05
+"""Metres between two jobs of a camera that stands still."""
+_POOR = Evidence.WEAK, Evidence.CONTRADICTED
 
 
 class Placement:
@@ -49,6 +52,8 @@ class Placement:
         self._guessed = self._interrupted = not session.verified
         self._contradicted = self._fits_by_shape = False
         self._last: KeyframeJob | None = None
+        self._pose: np.ndarray | None = None
+        """The last job's."""
         self._ramps: int | None = None
         self._failures, self._doubted_travel, self._unanchored_travel = 0, 0.0, 0.0
 
@@ -91,6 +96,8 @@ class Placement:
             self._unanchored_travel = 0.0
         elif self._guessed or (context.job.read_only and not context.job.still):
             evidence = self._follow_by_shape(context, evidence)
+        if evidence in _POOR and self._stays_where_accepted(context):
+            evidence = Evidence.NOTHING  # it is the scene that has changed
         standing, job = self._standing(evidence), context.job
         if standing is Standing.UNSEEN and self._interrupted:
             # Only a view of the room can end the doubt, and a fixed map is in no hurry.
@@ -121,8 +128,8 @@ class Placement:
         return id
 
     def conclude(self, context: KeyframeContext) -> OdomAnchor:
-        odom = context.job.deskewed.T_odom_camera
-        self._odom_anchor = self._map.snapshot.place(self.anchor, context.T_world_camera, odom)
+        odom, self._pose = context.job.deskewed.T_odom_camera, context.T_world_camera
+        self._odom_anchor = self._map.snapshot.place(self.anchor, self._pose, odom)
         return self._odom_anchor
 
     def total_covariance(self, pose: np.ndarray) -> np.ndarray:
@@ -158,8 +165,14 @@ class Placement:
         if self._fits_by_shape and deviation < SCAN_SURE and not self._contradicted:
             self._guessed = self._interrupted = False
             return Evidence.CONSISTENT
-        poor = evidence in (Evidence.WEAK, Evidence.CONTRADICTED)
-        return Evidence.NOTHING if poor and self._fits_by_shape and self._guessed else evidence
+        excused = evidence in _POOR and self._fits_by_shape and self._guessed
+        return Evidence.NOTHING if excused else evidence
+
+    def _stays_where_accepted(self, context: KeyframeContext) -> bool:
+        """The tracker still fits its keyframe, and the map accepted the last pose, close by."""
+        if not context.job.still or self._failures or self._interrupted or self._pose is None:
+            return False
+        return travel(se3.inverse(self._pose) @ context.T_world_camera) < STILL_TRAVEL
 
     def _standing(self, evidence: Evidence) -> Standing:
         fits = evidence in (Evidence.FIXED, Evidence.CONSISTENT)

@@ -84,4 +84,4 @@ def test_the_mode_is_one_and_the_same_by_service_and_by_parameter(rig, driver):
 
 def test_the_depth_limits_hold_from_the_next_frame(rig, driver):
     assert refusal(rig, "depth.max", 0.25) is None
-    rig.says("nothing in view is within 0.1 to 0.25 m", lambda: driver.send(HERE))
+    rig.says("nothing in view is within 0.05 to 0.25 m", lambda: driver.send(HERE))

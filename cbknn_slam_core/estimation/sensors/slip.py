@@ -30,6 +30,8 @@ class SlipDetector:
         return self.claimed - self.felt if self.slipping_for else 0.0
 
     def advanced(self, speed: float, acceleration: float, seconds: float) -> "SlipDetector":
+        if self.speed is not None and abs(speed - self.speed) > limits.FASTEST_SLIP:
+            return SlipDetector(agreement=self.agreement)
         kept = 1.0 if self.slipping_for else math.exp(-seconds / _MEMORY_SECONDS)
         claimed = kept * self.claimed + (0.0 if self.speed is None else speed - self.speed)
         felt = kept * self.felt + acceleration * seconds

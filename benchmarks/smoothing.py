@@ -4,6 +4,7 @@ starts, in a map that is finished, thinned, young, or young and made of noisy de
 import argparse
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,9 @@ def states(map: Map) -> Iterator[tuple[str, bool]]:
             depth = keyframe.image.depth
             depth = depth * (1 + noise * torch.randn(depth.shape, generator=random))
             nothing = torch.zeros(5, *depth.shape)
-            map.store.put(id, seeds(replace(keyframe.image, depth=depth), nothing, Config().mapping))
+            map.store.put(
+                id, seeds(replace(keyframe.image, depth=depth), nothing, Config().mapping)
+            )
         yield name, True
 
 
@@ -45,7 +48,7 @@ def errors(map: Map, young: bool, smoothing: Smoothing | None) -> np.ndarray:
     """(keyframes, 2) in metres and radians, after two rounds of rendering and aligning."""
     aligner, random = Aligner(map.backend, Config().tracking), np.random.default_rng(0)
     ids, found = map.snapshot.ids(), []
-    for before, id in zip(ids, ids[1:], strict=False):
+    for before, id in pairwise(ids):
         image, camera = map.pyramid(map.keyframes[id]), map.keyframes[id].image.camera
         axes = random.standard_normal((2, 3))
         twist = axes / np.linalg.norm(axes, axis=1, keepdims=True) * np.array(START)[:, None]

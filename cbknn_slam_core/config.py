@@ -124,6 +124,9 @@ class MappingConfig(Section):
     depth_weight: float = setting(
         4.0, "Weight of depth, over 1 + its metres: the farther, the noisier.", 0.01, 100.0
     )
+    cover_weight: float = setting(
+        0.25, "Of a missing silhouette, beside depth's. 0 gives the paper's loss.", 0.0, 10.0
+    )
     color_knee: float = setting(0.15, "Smaller colour errors count squared.", 1e-6, 1.0)
     depth_knee: float = setting(0.02, "Smaller depth errors count squared, in metres.", 1e-6, 1.0)
     mean_rate: float = setting(1e-3, "Adam's rate for positions, in metres.", 0.0, 1.0)
@@ -237,7 +240,8 @@ PRESETS: dict[str, dict[str, Any]] = {
             "lag": 3,
             "color_weight": 0.6,
             "detail_weight": 0.0,
-            "depth_weight": 2.0,
+            "depth_weight": 1.0,
+            "cover_weight": 0.0,
             "color_knee": 1e-6,
             "depth_knee": 1e-6,
             "mean_rate": 5e-4,

@@ -18,7 +18,7 @@ MIN_NEW_SURFACE = 0.02
 SOLID_OPACITY = 0.9
 """Of guessed and of thinned Gaussians, which get little training."""
 SEED_SIZE = 0.6
-"""Standard deviation, in seed spacings. A sheet of such seeds lets a seventh of the light through."""
+"""Standard deviation, in seed spacings. A sheet of them lets a seventh of the light through."""
 SEED_THICKNESS = 0.15
 """Across the surface, as a share of the size. Spheres blur a surface that is seen aslant."""
 MAX_STRETCH = 3.0
@@ -54,8 +54,6 @@ UNKNOWN_COLOUR = 0.5
 """The grey of what has been seen only in the dark."""
 
 # Training
-COVER_SHARE = 0.25
-"""Of `mapping.depth_weight`: the weight of a pixel's missing silhouette."""
 DETAIL_PIXELS = 2
 """Between the pixels whose errors `mapping.detail_weight` compares: about a seed's breadth."""
 BLURRING_SPEED = 2.0

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from small_runs import config, demo_frames, run
 from small_views import CAMERA, START, picture
 
+from cbknn_slam_core import Config
 from cbknn_slam_core.alignment.pyramid import MASKED, Image
 from cbknn_slam_core.backend.kernels import CPU
 from cbknn_slam_core.map.storage.map_writer import MapWriter
@@ -20,6 +21,7 @@ from cbknn_slam_core.mapping.editing.densify import seeds
 from cbknn_slam_core.mapping.editing.exposure import gain_of
 from cbknn_slam_core.rendering.types import Gaussians
 
+MAPPING = Config().mapping
 NOTHING = torch.zeros(5, CAMERA.height, CAMERA.width)
 
 

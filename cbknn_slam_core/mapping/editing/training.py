@@ -64,7 +64,7 @@ def loss_of(config: MappingConfig, gain: np.ndarray, weight: float, fill: bool =
     loss = native.Loss(
         weight * config.color_weight, weight * config.depth_weight, *knees, -1.0, gain.tolist()
     )
-    loss.cover_weight, loss.fill_holes = weight * config.depth_weight * limit.COVER_SHARE, fill
+    loss.cover_weight, loss.fill_holes = weight * config.depth_weight * config.cover_weight, fill
     return loss
 
 

@@ -55,8 +55,7 @@ def _train_everywhere(map: Map, config: Config) -> None:
 
 
 def _order(views: list[int], config: Config) -> list[int]:
-    """Shuffled rounds. A small map gets more after the first, up to a whole one."""
-    count, random = config.mapping.final_steps, np.random.default_rng(config.seed)
-    first, extra, *others = (random.permutation(views) for _ in range(count + 1))
-    spare = max(limit.FEW_STEPS - count * len(views), 0)
-    return np.concatenate([first, extra[:spare], *others]).tolist()
+    """Shuffled rounds."""
+    least, random = config.mapping.final_steps, np.random.default_rng(config.seed)
+    rounds = np.clip(limit.FEW_STEPS // len(views), least, least + limit.EXTRA_ROUNDS)
+    return np.concatenate([random.permutation(views) for _ in range(rounds)]).tolist()

@@ -94,14 +94,14 @@ JOBS_TO_REST = 40
 # The last pass
 LAST_RATE = 2.0
 """Times the mapper's rates at its start. They fall to nothing at its end."""
-ROUGH_ROUNDS = 2
+ROUGH_ROUNDS = 3
 """So many of its first rounds are at half size, but never its last."""
 MIN_ROUGH_SIDE = 80
 """Pixels. An image is not halved to less."""
 LAST_GROWTH = 6.0
 """Pixels. It grows no Gaussian larger, since no view would check most of it."""
-FEW_STEPS = 200
-"""A last pass of fewer steps is quick, and gets up to one round more."""
+FEW_STEPS, EXTRA_ROUNDS = 300, 3
+"""A last pass of fewer steps is quick, and gets up to so many rounds more."""
 REVISIT = 15
 """Keyframes. One that comes so much later and shows the same surface has mapped it again."""
 MIN_SIZE = 0.45

@@ -24,6 +24,8 @@ from nav2_drive.trip import Trip, in_radians, running
 
 ALLOWED = 25.0
 """Centimetres from the true place: the shipped goal tolerance, and 15 for the map."""
+ALLOWED_DELAY = 2.0
+"""Seconds from a keyframe to the grid."""
 _SAVE_PERIOD = 10.0
 _COLORS = {"mapping": (200, 110, 20), "localisation": (20, 130, 240)}
 
@@ -59,10 +61,7 @@ def drive(mode: str, course: worlds.Course, arguments: argparse.Namespace) -> di
         if not localising:
             report["map_saver_cli"] = save_with_nav2(trip, out / "saved")
     node.destroy_node()
-    grid, (origin, resolution) = (
-        (last := trip.observer.grids[-1][1]).cells,
-        (last.origin, last.resolution),
-    )
+    grid = trip.observer.grids[-1]
     where = [(trip.T_map_world @ (*goal[:2], 0, 1))[:2] for goal in goals]
     person = np.reshape([] if trip.person is None else trip.person, (-1, 2))
     np.savez(
@@ -70,9 +69,9 @@ def drive(mode: str, course: worlds.Course, arguments: argparse.Namespace) -> di
         path=trip.path,
         goals=where,
         person=person,
-        cells=grid,
-        origin=origin,
-        resolution=resolution,
+        cells=grid.cells,
+        origin=grid.origin,
+        resolution=grid.resolution,
     )
     return report
 
@@ -104,7 +103,7 @@ def save_with_nav2(trip: Trip, stem: Path) -> bool:
     with running(stem.with_suffix(".log"), *command, *patience) as saver:
         trip.until(lambda: saver.poll() is not None, "map_saver_cli")
     saved = None if saver.returncode else cv2.imread(f"{stem}.pgm", cv2.IMREAD_GRAYSCALE)
-    return any(np.array_equal(saved, picture(grid)) for _, grid in trip.observer.grids)
+    return any(np.array_equal(saved, picture(grid)) for grid in trip.observer.grids)
 
 
 def serve_with_nav2(out: Path) -> bool:
@@ -153,7 +152,9 @@ def draw(out: Path, zoom: int = 2) -> None:
 def passed(report: dict[str, Any]) -> bool:
     goals = all(x["reached"] and x["from the true place (cm)"] <= ALLOWED for x in report["goals"])
     tools = all(report.get(tool, True) for tool in ("map_saver_cli", "map_server"))
-    return goals and tools and report["collisions"] == 0 and report["keyframes dropped"] == "0"
+    fresh = report.get("keyframe to grid (s)", {"most": 0})["most"] < ALLOWED_DELAY
+    whole = report["keyframes dropped"] == "0"
+    return goals and tools and fresh and whole and report["collisions"] == 0
 
 
 def main() -> int:

@@ -70,8 +70,11 @@ class GridOutput:
             )
 
     def _message(self, header: Header) -> OccupancyGrid:
-        assert self._grid is not None
+        assert self._grid is not None and self._snapshot is not None
         message = messages.grid_message(self._grid, header)
+        if ids := self._snapshot.ids():
+            newest = self._snapshot.keyframes[ids[-1]]
+            message.info.map_load_time = messages.time_message(newest.stamp)
         if self._slam.config.planar:
             message.info.origin.position.z = 0.0
         return message

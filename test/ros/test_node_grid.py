@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from nav_msgs.msg import OccupancyGrid
+from nav_msgs.msg import OccupancyGrid, Path
 from ros_driver import OPTICAL, Driver, room, steps
 from ros_rig import LATCHED, measured
 
@@ -83,6 +83,11 @@ def test_the_doorway_is_open_and_the_box_stays(grid):
     assert (cells_at(grid, DOORWAY) == FREE).all()
     assert measured("share of the box occupied", (cells_at(grid, BOX) == OCCUPIED).mean()) > 0.8
     assert cells_at(grid, [(-2.9, 0)]) == UNKNOWN
+
+
+def test_the_grid_names_its_newest_keyframe(driver, grid):
+    newest = driver.rig.latched("slam/path", Path).poses[-1]
+    assert grid.info.map_load_time == newest.header.stamp
 
 
 def test_a_standing_robot_sees_a_crate_come_and_go(driver, grid):

@@ -90,6 +90,12 @@ def test_a_bad_index_is_refused_with_its_cause(folder, content, cause):
         open_input(folder)
 
 
+def test_a_bad_line_in_an_index_that_is_in_use_is_refused(folder):
+    (folder / "depth.txt").write_text((folder / "depth.txt").read_text() + "oops\n")
+    with pytest.raises(InputError, match=r"depth\.txt, line 6"):
+        open_input(folder)
+
+
 @pytest.mark.parametrize("content", [b"", b"\xff\xfe", b"1 2 3\n", b"1 0 0 0 0 0 0 0\n"])
 def test_broken_ground_truth_is_only_noted(folder, content):
     (folder / "groundtruth.txt").write_bytes(content)

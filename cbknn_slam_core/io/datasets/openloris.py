@@ -8,7 +8,8 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.datasets.image_files import Layout, open_files
-from cbknn_slam_core.io.datasets.indexes import indexed_pairs
+from cbknn_slam_core.io.datasets.indexes import StrayIndex, indexed_pairs
+from cbknn_slam_core.io.datasets.tum import open_unindexed
 from cbknn_slam_core.io.files.text_file import located, parse_numbers, read_rows
 from cbknn_slam_core.io.files.trajectory_file import read_trajectory, trajectory_from_rows
 from cbknn_slam_core.io.files.yaml_file import read_mapping
@@ -22,14 +23,19 @@ _TRANSFORMS = "trans_matrix.yaml"
 
 
 def is_openloris(folder: Path) -> bool:
-    return (folder / "color.txt").exists() and (folder / "aligned_depth.txt").exists()
+    indexed = (folder / "color.txt").exists() and (folder / "aligned_depth.txt").exists()
+    return indexed or ((folder / _TRANSFORMS).exists() and (folder / "aligned_depth").is_dir())
 
 
 def open_openloris(folder: Path, options: InputOptions) -> Recording:
     indexes = folder / "color.txt", folder / "aligned_depth.txt"
-    pairs, colors = indexed_pairs(*indexes, options.every_depth)
-    recording = open_files(folder, pairs, options, Layout(unit=DepthUnit(MILLIMETRES)))
-    recording.note_unpaired(colors, len({pair.stamp for pair in pairs}))
+    try:
+        pairs, colors, _ = indexed_pairs(*indexes, options.every_depth)
+    except StrayIndex as stray:
+        recording = open_unindexed(folder, options, Layout(), str(stray))
+    else:
+        recording = open_files(folder, pairs, options, Layout(unit=DepthUnit(MILLIMETRES)))
+        recording.note_unpaired(colors, len({pair.stamp for pair in pairs}))
     if (folder / "groundtruth.txt").exists():
         recording.load_ground_truth(lambda: _truth(folder))
     recording.load_sensors(lambda: _sensors(folder))

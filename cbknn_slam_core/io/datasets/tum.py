@@ -59,7 +59,7 @@ def open_tum(folder: Path, options: InputOptions) -> Recording:
     try:
         recording, tick = _open_indexed(folder, options, layout)
     except StrayIndex as stray:
-        recording, tick = _open_unindexed(folder, options, layout, str(stray)), 1.0
+        recording, tick = open_unindexed(folder, options, layout, str(stray)), 1.0
     if (truth := folder / "groundtruth.txt").exists():
         recording.load_ground_truth(lambda: _timed(read_trajectory(truth), tick))
     elif poses := min(folder.glob(_ICL_TRUTH), default=None):
@@ -70,7 +70,7 @@ def open_tum(folder: Path, options: InputOptions) -> Recording:
 def _open_indexed(folder: Path, options: InputOptions, layout: Layout) -> tuple[Recording, float]:
     try:
         indexes = folder / "rgb.txt", folder / "depth.txt"
-        (pairs, colors), tick = indexed_pairs(*indexes, options.every_depth), 1.0
+        pairs, colors, tick = indexed_pairs(*indexes, options.every_depth)
     except StrayIndex:
         if not (associations := find_associations(folder)):
             raise
@@ -82,7 +82,7 @@ def _open_indexed(folder: Path, options: InputOptions, layout: Layout) -> tuple[
     return recording, tick
 
 
-def _open_unindexed(folder: Path, options: InputOptions, layout: Layout, why: str) -> Recording:
+def open_unindexed(folder: Path, options: InputOptions, layout: Layout, why: str) -> Recording:
     """Half an index speaks for TUM's unit no more than for the millimetres of a plain folder."""
     recording = None
     try:

@@ -116,3 +116,9 @@ def test_a_first_picture_that_the_video_hides_still_counts(tmp_path):
     sequence = open_input(tmp_path)
     reds = [sequence.read(n).rgb[..., 0].mean() for n in range(12)]
     np.testing.assert_allclose(reds, 15 * np.arange(12), atol=6)
+
+
+def test_a_preview_video_does_not_hide_the_images(tmp_path):
+    (write_images(tmp_path, FRAMES, "rgb/{}.png") / "K.txt").write_text(MATRIX)
+    (tmp_path / "rgb.mp4").touch()
+    assert_holds(open_input(tmp_path), FRAMES, stamps=False)

@@ -85,9 +85,12 @@ def test_seven_scenes(tmp_path):
     np.testing.assert_allclose(sequence.ground_truth.poses, POSES)
 
 
-def test_openloris(tmp_path):
-    bases = turning(FRAMES, 2, np.eye(4))
-    sequence, cameras = open_input(write_openloris(tmp_path, FRAMES, bases)), bases @ T_BASE_COLOR
+@pytest.mark.parametrize("indexed", [True, False])
+def test_openloris(tmp_path, indexed):
+    write_openloris(tmp_path, FRAMES, bases := turning(FRAMES, 2, np.eye(4)))
+    if not indexed:
+        (tmp_path / "color.txt").unlink()
+    sequence, cameras = open_input(tmp_path), bases @ T_BASE_COLOR
     assert_holds(sequence, FRAMES)
     assert (sequence.camera, sequence.sensors.faults) == (CAMERA, [])
     np.testing.assert_allclose(sequence.ground_truth.poses, cameras, atol=1e-9)
@@ -107,15 +110,37 @@ def test_openloris(tmp_path):
         ("depth.txt", f"{START} depth/0.png\n"),
         ("depth.txt", ""),
         ("associations.txt", "0 gone/0.png 0 gone/0.jpg\n"),
+        ("associations.txt", "\xff\xfe"),
+        ("rgb.txt", "my notes\n640 480\nexposure 8 ms\n"),
+        ("rgb.txt depth.txt", "{}.5 gone.png\n"),
     ],
 )
 def test_a_stray_index_hides_nothing(tmp_path, name, text, scale):
     write_images(tmp_path, FRAMES, scale=scale)
     (tmp_path / "K.txt").write_text(MATRIX)
-    (tmp_path / name).write_text(text)
+    for n, each in enumerate(name.split()):
+        (tmp_path / each).write_text(text.format(n), encoding="latin-1")
     sequence = open_input(tmp_path)
     assert_holds(sequence, FRAMES, stamps=False)
     assert "paired by their names" in sequence.notes[-1]
+
+
+def test_stray_indexes_with_the_names_of_openloris(tmp_path):
+    (write_images(tmp_path, FRAMES) / "K.txt").write_text(MATRIX)
+    for name in "color.txt", "aligned_depth.txt":
+        (tmp_path / name).write_text("0.png\n")
+    assert_holds(open_input(tmp_path), FRAMES, stamps=False)
+
+
+def test_indexes_that_count_frames_under_a_heading(tmp_path):
+    (write_images(tmp_path, FRAMES, "rgb/{}.png", scale=5000) / "K.txt").write_text(MATRIX)
+    for kind in "rgb", "depth":
+        rows = [(n, f"{kind}/{n}.png") for n in range(4)]
+        write_table(tmp_path / f"{kind}.txt", rows, "frame filename\n")
+    write_table(tmp_path / "groundtruth.txt", [(n, n, 0, 0, 0, 0, 0, 1) for n in range(4)])
+    sequence = open_input(tmp_path)
+    assert_holds(sequence, FRAMES, stamps=False)
+    assert sequence.read(3).stamp == sequence.ground_truth.stamps[3] == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("shift", [2, 8])

@@ -7,7 +7,7 @@ import numpy as np
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.io.datasets.image_files import FileFrames, FilePair, Layout, open_files
-from cbknn_slam_core.io.datasets.image_folder import ASSUMED_RATE, DEPTH_SUFFIXES
+from cbknn_slam_core.io.datasets.image_folder import ASSUMED_RATE, COLOR_FOLDERS, DEPTH_SUFFIXES
 from cbknn_slam_core.io.datasets.phones.arkit import add_imu, arkit_sensors
 from cbknn_slam_core.io.datasets.phones.video import Video
 from cbknn_slam_core.io.files.text_file import list_folder, located, read_bytes, read_columns
@@ -23,7 +23,11 @@ _IMU_COLUMNS = ("timestamp", "alpha_x", "alpha_y", "alpha_z", "a_x", "a_y", "a_z
 
 
 def is_stray_scanner(folder: Path) -> bool:
-    return (folder / _VIDEO).is_file() and (folder / "depth").is_dir()
+    """Beside colour images, and without the app's tables, a video is only their preview."""
+    if not ((folder / _VIDEO).is_file() and (folder / "depth").is_dir()):
+        return False
+    names = {path.name.lower() for path in list_folder(folder)}
+    return "odometry.csv" in names or names.isdisjoint(COLOR_FOLDERS)
 
 
 def open_stray_scanner(folder: Path, options: InputOptions) -> Recording:

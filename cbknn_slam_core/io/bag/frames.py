@@ -11,11 +11,10 @@ from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.io.bag.storage import Bag, Record
 from cbknn_slam_core.io.bag.topics import Stream
 from cbknn_slam_core.io.files.text_file import located
-from cbknn_slam_core.io.images.depth_unit import MILLIMETRES, DepthUnit
+from cbknn_slam_core.io.images.depth_unit import DepthUnit
 from cbknn_slam_core.io.images.image_messages import (
     decode_color,
     decode_depth,
-    encoding_of,
     stamp_seconds,
 )
 from cbknn_slam_core.io.pairing import pair_by_stamp
@@ -33,8 +32,9 @@ class _Entry(NamedTuple):
 class BagFrames:
     """One pass lists the stamps. After it, reading in order goes through the bag once more."""
 
-    def __init__(self, bag: Bag, color: Stream, depth: Stream, depth_scale: float | None) -> None:
-        self._bag, self._depth, self._depth_scale = bag, depth, depth_scale
+    def __init__(self, bag: Bag, color: Stream, depth: Stream, unit: DepthUnit) -> None:
+        self._bag, self._unit = bag, unit
+        self._depth_scale = unit.per_metre if unit.file or not unit.assumed else None
         self._topics = (color.topic, depth.topic)
         self.notes: list[str] = []
         entries = self._list_entries()
@@ -64,10 +64,7 @@ class BagFrames:
         return self.read(index)
 
     def depth_unit(self) -> DepthUnit:
-        if self._depth_scale:
-            return DepthUnit(self._depth_scale)
-        floats = encoding_of(self._depth.first).endswith("FC1")
-        return DepthUnit(1.0 if floats else MILLIMETRES, assumed=True)
+        return self._unit
 
     def _list_entries(self) -> list[_Entry]:
         entries, damaged = [], 0

@@ -1,6 +1,7 @@
 """A bag as a Sequence."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ from cbknn_slam_core.io.bag.tf_tree import TfTree
 from cbknn_slam_core.io.bag.topics import Stream, camera_info, choose_streams
 from cbknn_slam_core.io.bag.transforms import depth_offset, read_ground_truth
 from cbknn_slam_core.io.files.text_file import located
-from cbknn_slam_core.io.images.image_messages import calibration_from_info
+from cbknn_slam_core.io.images.depth_unit import MILLIMETRES, DepthUnit
+from cbknn_slam_core.io.images.image_messages import calibration_from_info, encoding_of
 from cbknn_slam_core.io.images.intrinsics import HOW_TO_GIVE
 from cbknn_slam_core.io.images.rectify import Calibration, Rectifier, aligned_lens
 from cbknn_slam_core.io.recording import InputOptions, Recording
@@ -33,8 +35,7 @@ def open_bag(path: Path, options: InputOptions) -> Recording:
     if depth_camera is None:
         with suppress(InputError):  # drivers publish nonsense there, which aligned depth survives
             stated = _calibration(bag, depth)
-    scale = options.depth_scale or realsense_sdk.depth_scale(bag, depth)
-    frames = BagFrames(bag, color, depth, scale)
+    frames = BagFrames(bag, color, depth, _depth_unit(bag, depth, options))
 
     def calibrate(samples: list[Frame]) -> Rectifier:
         sample = samples[0]
@@ -59,6 +60,16 @@ def open_bag(path: Path, options: InputOptions) -> Recording:
     recording.use_sensors(read_sensors(bag, tree, color))
     frames.rewind()
     return recording
+
+
+def _depth_unit(bag: Bag, depth: Stream, options: InputOptions) -> DepthUnit:
+    if scale := options.depth_scale or realsense_sdk.depth_scale(bag, depth):
+        return DepthUnit(scale)
+    # TUM's settings say 5000 for its PNG files, while its bags hold metres.
+    if encoding_of(depth.first).endswith("FC1"):
+        return DepthUnit(1.0, assumed=True)
+    stated = options.intrinsics.depth_unit() if options.intrinsics else None
+    return replace(stated or DepthUnit(MILLIMETRES), assumed=True)
 
 
 def _calibration(bag: Bag, stream: Stream) -> Calibration | None:

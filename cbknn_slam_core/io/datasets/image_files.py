@@ -51,7 +51,7 @@ class Layout:
 @dataclass
 class FileFrames:
     pairs: list[FilePair]
-    stated_scale: float | None = None
+    stated_unit: DepthUnit | None = None
     integer_unit: DepthUnit | None = None
     _unit: DepthUnit = field(init=False)
 
@@ -83,8 +83,8 @@ class FileFrames:
         return self._unit
 
     def _unit_of(self, raw: np.ndarray) -> DepthUnit:
-        if self.stated_scale:
-            return DepthUnit(self.stated_scale)
+        if self.stated_unit:
+            return self.stated_unit
         if self.integer_unit and raw.dtype.kind != "f":
             return self.integer_unit
         return DepthUnit(default_depth_scale(raw), assumed=True)
@@ -113,7 +113,10 @@ def open_files(
         notes.append(f"intrinsics from {intrinsics.source}")
         return _rectifier(folder, samples, color, layout, notes)
 
-    frames.stated_scale = options.depth_scale or (intrinsics.depth_scale if intrinsics else None)
+    if options.depth_scale:
+        frames.stated_unit = DepthUnit(options.depth_scale)
+    elif intrinsics:
+        frames.stated_unit = intrinsics.depth_unit()
     frames.integer_unit = layout.unit
     recording = Recording(folder.resolve().name, frames, calibrate)
     if frames.depth_unit() == layout.unit and frames.depth_unit().assumed:

@@ -24,9 +24,7 @@ class StrayIndex(InputError):
     """The file is missing, is no index at all, or lists none of the images that are there."""
 
 
-def indexed_pairs(
-    color: Path, depth: Path, every_depth: bool
-) -> tuple[list[FilePair], int, float]:
+def indexed_pairs(color: Path, depth: Path, every_depth: bool) -> tuple[list[FilePair], int, float]:
     """The pairs from one index of each kind, the number of colour images, and the unit of time."""
     colors, depths = (_rows(path, _ROW, "seconds filename") for path in (color, depth))
     tick = _tick(colors + depths)

@@ -14,14 +14,18 @@ MAX_EXR_SAMPLES = 2**27
 """Over all channels: as many floats as the largest image file holds."""
 _EXR_CHANNELS = ("depth", "z", "y", "v", "r")
 """The likeliest first. Record3D writes into R; Blender into V, or into Z of a layer."""
+_SKY = 65504
+"""The largest half float. Where nothing is in view, renderers write that or more."""
 
 
 def decode_array(data: bytes, suffix: str) -> np.ndarray:
-    """(H, W) numbers, in the file's own unit."""
+    """(H, W) numbers, in the file's own unit; zero where a renderer saw nothing."""
     try:
         if suffix == ".exr":
-            return _exr(data)
-        return _npz(data) if suffix == ".npz" else _npy(io.BytesIO(data))
+            raw = _exr(data)
+        else:
+            raw = _npz(data) if suffix == ".npz" else _npy(io.BytesIO(data))
+        return np.where(raw < _SKY, raw, np.zeros_like(raw)) if raw.dtype.kind == "f" else raw
     except InputError:
         raise
     except Exception:  # the decoders raise many unrelated types on damaged data

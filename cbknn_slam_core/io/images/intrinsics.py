@@ -19,6 +19,7 @@ from cbknn_slam_core.io.files.text_file import (
     read_rows,
 )
 from cbknn_slam_core.io.files.yaml_file import MAX_YAML_BYTES, read_json, read_mapping
+from cbknn_slam_core.io.images.depth_unit import DepthUnit
 from cbknn_slam_core.io.images.intrinsics_formats import in_common_names
 from cbknn_slam_core.io.images.rectify import Calibration
 
@@ -43,6 +44,9 @@ class Intrinsics:
     model: str = "plumb_bob"
     depth_scale: float | None = None
     """Depth units per metre, where the source says."""
+
+    def depth_unit(self) -> DepthUnit | None:
+        return DepthUnit(self.depth_scale, file=self.source) if self.depth_scale else None
 
     def calibration(self, image: np.ndarray) -> Calibration:
         """The camera that took this image, unless the two cannot belong together."""

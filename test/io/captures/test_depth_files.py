@@ -7,10 +7,20 @@ import cv2
 import numpy as np
 import pytest
 from capture_layouts import npy_heading, save_array
-from recordings import MATRIX, assert_holds, make_frames, save, units, write_images, write_tum
+from recordings import (
+    MATRIX,
+    BagBuilder,
+    assert_holds,
+    make_frames,
+    save,
+    units,
+    write_images,
+    write_tum,
+)
 from small_runs import SMALL, demo
 
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.io.images.intrinsics import read_intrinsics
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.recording import InputOptions
 
@@ -93,11 +103,44 @@ def test_millimetres_from_a_d405_to_a_hall_are_taken(folder, reach):
     assert_holds(open_input(write_images(folder, spread(*reach))), spread(*reach), stamps=False)
 
 
-def test_floats_that_are_millimetres_are_refused(folder):
+@pytest.mark.parametrize("unit", [100, 1000])
+def test_floats_that_are_not_metres_are_refused(folder, unit):
     for n in 0, 1:
-        save_array(folder / f"depth/{n}.npy", 1000 * FRAMES[n].depth)
-    with pytest.raises(InputError, match="give --depth-scale 1000 if it is 2 m"):
+        save_array(folder / f"depth/{n}.npy", unit * FRAMES[n].depth)
+    with pytest.raises(InputError, match=f"give --depth-scale {unit} if it is 2 m"):
         open_input(folder)
+
+
+@pytest.mark.parametrize("sky", [np.float16(65504), np.float32(1e10)])
+def test_a_renderers_sky_is_no_distance(folder, sky):
+    depth = np.full((48, 64), sky)
+    depth[40:] = 2
+    for n in 0, 1:
+        save_array(folder / f"depth/{n}.exr", depth)
+    assert np.unique(open_input(folder).read(0).depth).tolist() == [0, 2]
+
+
+def orb_slam_settings(folder, factor):
+    pinhole = "Camera.fx: 50\nCamera.fy: 51\nCamera.cx: 31.5\nCamera.cy: 23.25\n"
+    (folder / "orb.yaml").write_text(f"{pinhole}DepthMapFactor: {factor}\n")
+    return InputOptions(read_intrinsics(folder / "orb.yaml"))
+
+
+@pytest.mark.parametrize(("factor", "true_unit"), [(1, 1000), (5000, 1)])
+def test_a_files_unit_that_is_for_other_depth_is_refused(folder, factor, true_unit):
+    for n, frame in enumerate(FRAMES):
+        save_array(folder / f"depth/{n}.npy", frame.depth if true_unit == 1 else units(frame.depth))
+    with pytest.raises(InputError, match=rf"orb\.yaml: .* --depth-scale {true_unit} if it is 2 m"):
+        open_input(folder, orb_slam_settings(folder, factor))
+
+
+@pytest.mark.parametrize(("encoding", "stored"), [("16UC1", 4), ("32FC1", 1)])
+def test_a_files_unit_holds_for_a_bags_integers(tmp_path, encoding, stored):
+    bag = BagBuilder()
+    bag.add_color("/color", FRAMES)
+    frames = [replace(frame, depth=stored * frame.depth) for frame in FRAMES]
+    bag.add_depth("/depth", frames, encoding=encoding)
+    assert_holds(open_input(bag.write(tmp_path), orb_slam_settings(tmp_path, 4000)), FRAMES)
 
 
 @pytest.mark.parametrize("already_aligned", [False, True])

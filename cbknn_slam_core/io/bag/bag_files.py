@@ -23,14 +23,11 @@ def find_bag_files(path: Path) -> list[Path]:
     folder = path.parent if path.name == METADATA else path
     if not folder.is_dir():
         return [path] if kind_of(path) and path.is_file() else []
-    inside = list_folder(folder)
-    files = [each for each in inside if kind_of(each) and each.is_file()]
+    files = [each for each in list_folder(folder) if kind_of(each) and each.is_file()]
     # A recorder that was killed while compressing a file leaves both.
     files = [each for each in files if each.suffix != ".zstd" or each.with_suffix("") not in files]
     if listed := {_series(name) for name in _listed(folder)}:
         files = [each for each in files if _series(each.name) in listed] or files
-    elif any(each.is_dir() for each in inside) and not (folder / METADATA).exists():
-        return []
     if len({_series(each.name) for each in files}) > 1:
         raise several_bags(folder, files)
     return files

@@ -68,14 +68,11 @@ class BagFrames:
 
     def _list_entries(self) -> list[_Entry]:
         entries, damaged = [], 0
-        try:
-            for record in self._bag.records(*self._topics):
-                if record.message is None:
-                    damaged += 1
-                else:
-                    entries.append(_entry(record))
-        except InputError as error:
-            self.notes.append(f"only the first {len(entries)} images were read: {error}")
+        for record in self._bag.records(*self._topics):
+            if record.message is None:
+                damaged += 1
+            else:
+                entries.append(_entry(record))
         if damaged:
             self.notes.append(f"{damaged} damaged image messages were left out")
         return entries

@@ -58,6 +58,7 @@ def open_bag(path: Path, options: InputOptions) -> Recording:
     if bag.topics.get(GROUND_TRUTH_TOPIC) == POSE:
         recording.load_ground_truth(lambda: read_ground_truth(bag))
     recording.use_sensors(read_sensors(bag, tree, color))
+    recording.notes += bag.damage()
     frames.rewind()
     return recording
 

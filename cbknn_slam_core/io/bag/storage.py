@@ -1,9 +1,10 @@
 """The messages of a ROS 1, sqlite3 or MCAP bag, in one file or in several."""
 
+import math
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ TF = "tf2_msgs/msg/TFMessage"
 GROUND_TRUTH_TOPIC = "/ground_truth"
 _MAX_SEAM_NS = 5 * 10**9
 """Between the parts of one recording."""
+_STEP_NS = 10**6
 
 
 class Record(NamedTuple):
@@ -45,6 +47,7 @@ class Bag:
         self.path = path
         self.notes: list[str] = []
         """What could not be read."""
+        self._holes: set[tuple[int, int]] = set()
         files = bag_files.find_bag_files(path)
         self._ros1 = bag_files.kind_of(files[0]) == ".bag"
         self._types = get_typestore(Stores.ROS1_NOETIC if self._ros1 else Stores.ROS2_HUMBLE)
@@ -65,15 +68,38 @@ class Bag:
 
     def records(self, *topics: str, start: int | None = None) -> Iterator[Record]:
         """In the order of recording. Beginning another pass ends the one before."""
-        with _refusing_damage(self.path):
-            for part in self._parts:
-                if connections := [each for each in part.connections if each.topic in topics]:
-                    for each, time, data in part.messages(connections, start):
-                        yield Record(each.topic, time, self._deserialize(each.topic, data))
+        for part in self._parts:
+            if connections := [each for each in part.connections if each.topic in topics]:
+                for each, time, data in self._around_damage(part, connections, start):
+                    yield Record(each.topic, time, self._deserialize(each.topic, data))
+
+    def damage(self) -> list[str]:
+        """A line on the damage within files that reading has met so far, if any."""
+        if not self._holes:
+            return []
+        lost = reached = 0
+        for first, last in sorted(self._holes):
+            lost, reached = lost + max(0, last - max(first, reached)), max(reached, last)
+        return [f"{self.path.name} is damaged within: up to {lost / 1e9:.2f} s were left out"]
 
     def messages(self, topic: str) -> Iterator[Any]:
         """The undamaged ones."""
         return (record.message for record in self.records(topic) if record.message is not None)
+
+    def _around_damage(self, part: Any, connections: list[Any], start: int | None) -> Iterator[Any]:
+        """Where a message or a chunk cannot be read, the file's index leads on to later ones."""
+        last = max(start or 0, part.start_time)
+        while True:
+            with suppress(Exception):  # rosbags passes on what its decompressors and sqlite raise
+                for message in part.messages(connections, start):
+                    last = max(last, message[1])
+                    yield message
+                return
+            start = _next_readable(part, connections, last)
+            self._holes.add((last, part.end_time if start is None else start))
+            if start is None:
+                return
+            last = start
 
     def _open_parts(self, files: list[Path]) -> list[Any]:
         parts, faults = {}, []
@@ -112,7 +138,7 @@ class Bag:
             seconds = (scanned.end_time - scanned.start_time) / 1e9
             self.notes.append(
                 f"{name.name} was cut off or is damaged: the {seconds:.1f} s that are whole were "
-                f"read, and {(scanned.size - scanned.whole) / 1e6:.2f} of its "
+                f"read, and {math.ceil((scanned.size - scanned.whole) / 1e4) / 100:.2f} of its "
                 f"{scanned.size / 1e6:.2f} MB were not"
             )
             return scanned
@@ -144,6 +170,26 @@ class Bag:
             return definition.deserialize_ros1(data, 0, definition.cls, self._types)[0]
         except Exception:
             return None
+
+
+def _next_readable(part: Any, connections: list[Any], damaged: int) -> int | None:
+    """The earliest time after `damaged` from which a message can be read, to a millisecond."""
+
+    def readable(time: int) -> bool:
+        with suppress(Exception):
+            next(part.messages(connections, time), None)
+            return True
+        return False
+
+    step = _STEP_NS
+    while not readable(later := damaged + step):
+        if later > part.end_time:
+            return None
+        damaged, step = later, 2 * step
+    while later - damaged > _STEP_NS:
+        middle = (damaged + later) // 2
+        damaged, later = (damaged, middle) if readable(middle) else (middle, later)
+    return later if later <= part.end_time else None
 
 
 @contextmanager

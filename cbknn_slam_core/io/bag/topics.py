@@ -95,7 +95,7 @@ def _candidates(bag: Bag, streams: list[Stream], wanted: str | None, depth: bool
         found = [stream for stream in found if not INFRARED.search(stream.topic)] or found
     if not found:
         missing = f"image topic {wanted}" if wanted else "depth topic" if depth else "colour topic"
-        known = "; ".join([_listed(streams), *bag.notes[:1]])
+        known = "; ".join([_listed(streams), *bag.notes[:1], *bag.damage()])
         raise InputError(f"{bag.path} has no {missing}; its image topics: {known}")
     return found
 

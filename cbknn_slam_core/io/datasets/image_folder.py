@@ -67,6 +67,7 @@ def find_images(folder: Path) -> tuple[list[Path], list[Path]]:
     if not color or not depth:
         lacking = " or ".join(["colour"] * (not color) + ["depth"] * (not depth))
         where = color_folder if not color else depth_folder
+        where = folder if color and depth_folder == color_folder else where
         raise NoImages(
             f"no usable frame: no {lacking} images in {where}, which holds {_contents(where)}; "
             "expected a bag, rgb.txt and depth.txt, or color/ and depth/ with one file a frame "

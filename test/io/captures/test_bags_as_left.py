@@ -17,7 +17,7 @@ from left_bags import (
 )
 from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
-from recordings import CAMERA, START, BagBuilder, assert_holds, make_frames
+from recordings import CAMERA, MATRIX, START, BagBuilder, assert_holds, make_frames, write_images
 from rosbags import rosbag1
 
 from cbknn_slam_core.errors import InputError
@@ -184,3 +184,26 @@ def test_aligned_depth_follows_its_own_camera_info(tmp_path, depth_is_undistorte
     frame = open_input(bag.write(tmp_path)).read(0)
     assert np.allclose(frame.depth, FEW[0].depth) == depth_is_undistorted
     assert not np.array_equal(frame.rgb, FEW[0].rgb)
+
+
+def test_a_bag_without_metadata_beside_other_folders(tmp_path):
+    folder = write_parts(tmp_path, FRAMES, "mcap")[0].parent
+    (folder / "results").mkdir()
+    assert_holds(open_input(folder), FRAMES)
+    (write_images(folder, FEW) / "K.txt").write_text(MATRIX)
+    assert_holds(open_input(folder), FEW, stamps=False)
+
+
+@pytest.mark.parametrize("kind", ["ros1", "mcap"])
+def test_what_follows_damage_within_a_file_is_read(tmp_path, kind):
+    frames = make_frames(210)  # in four chunks
+    BagBuilder(kind).add_camera(frames).write(tmp_path)
+    data = bytearray((path := next(tmp_path.rglob("recording*.*"))).read_bytes())
+    data[1_500_000:1_540_000] = bytes(40_000)
+    path.write_bytes(data)
+    sequence = open_input(path)
+    assert 130 < len(sequence) < 210
+    stamps = [sequence.read(n).stamp for n in range(len(sequence))]
+    assert stamps[-1] == pytest.approx(frames[-1].stamp, abs=1e-6)
+    lost = float(re.search(r"damaged within: up to (\S+) s", str(sequence.notes))[1])
+    assert lost == pytest.approx(np.diff(stamps).max(), abs=0.07)

@@ -90,6 +90,14 @@ def test_stray_scanner_with_files_missing_or_changed(tmp_path):
         (["rgbd/0.jpg", "rgbd/0.depth"], "", "as 'EXR \\+ JPG'"),
         (["rgb/0.jpg", "depth/0.pfm", "depth/1.pfm"], "", r"no depth images in .*holds 2 \.pfm"),
         (["seq-01/0.color.png", "seq-01/0.depth.png"], "", "holds 1; name one, such as .*seq-01"),
+        (["rgb/0.jpg", "depth/0.exr"], "rgb", "only a part of a recording; name /"),
+        (["rgb/0.jpg", "depth/0.exr"], "rgb/0.jpg", "name the folder of the recording"),
+        (["rgb/0.jpg", "depth.h5"], "", r"no depth images in .*holds 1 \.h5, rgb/"),
+        (["seq-01.zip", "chess.png"], "", r"but seq-01\.zip; unpack"),
+        (["scan.r3d"], "", "as 'EXR \\+ JPG'"),
+        (["scan.oni"], "scan.oni", "export it to a bag, or to color/ and depth/"),
+        (["scene_00_0000.png", "scene_00_0000.depth"], "", "TUM-compatible PNGs"),
+        (["metadata.yaml"], "", r"no \.db3 or \.mcap file"),
     ],
 )
 def test_what_cannot_be_read_is_named_with_what_to_do(tmp_path, files, named, text):

@@ -23,6 +23,7 @@ import warnings
 import zipfile
 import zlib
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,7 @@ import recordings
 SLOW_SECONDS = 10
 HANG_SECONDS = 120
 FRAMES = recordings.make_frames(3)
+MOUNT = "0.2 0 0.5 -0.5 0.5 -0.5 0.5\n"
 WORDS = [
     *("nan", "inf", "-1", "0", "1e308", "1e-320", "9" * 30, "9" * 5000, "", "[]", "{}", "null"),
     *(
@@ -185,6 +187,53 @@ def left_bag(kind, suffix=""):
     return make
 
 
+def cut_chunks(kind, compression):
+    def make(folder):
+        recordings.BagBuilder(kind).add_camera(recordings.make_frames(8)).write(folder)
+        path = left_bags.in_compressed_chunks(next(folder.rglob("recording*.*")), compression)
+        path.write_bytes(path.read_bytes()[:-12_288])
+        return path, lambda: read_all(path)
+
+    return make
+
+
+def pending_log(folder):
+    whole = recordings.BagBuilder().add_camera(recordings.make_frames(8)).write(folder)
+    left = left_bags.with_pending_log(next(whole.glob("*.db3")), folder / "left")
+    return next(left.glob("*-wal")), lambda: read_all(left)
+
+
+def beside_images(name, content):
+    """A file that is read beside a TUM folder's own, with a mount for any odometry."""
+
+    def make(folder):
+        _, read = tum_file("K.txt")(folder)
+        (folder / "mount.txt").write_text(MOUNT)
+        (folder / name).write_text(content)
+        return folder / name, read
+
+    return make
+
+
+def stamped(numbers):
+    return "".join(f"{frame.stamp:.6f} {numbers}\n" for frame in FRAMES)
+
+
+def pose_file(folder):
+    recordings.write_images(folder, FRAMES, "frame-{:06}.color.png", "frame-{:06}.depth.png")
+    (folder / "K.txt").write_text(recordings.MATRIX)
+    for n, T in enumerate(capture_layouts.turning(FRAMES, 1, np.eye(4))):
+        np.savetxt(path := folder / f"frame-{n:06}.pose.txt", T)
+    return path, lambda: read_all(folder)
+
+
+def infrared(folder):
+    frame = replace(FRAMES[0], rgb=FRAMES[0].rgb[..., 0].astype(np.uint16) << 4)
+    recordings.write_images(folder, [frame], "ir/{}.png")
+    (folder / "K.txt").write_text(recordings.MATRIX)
+    return folder / "ir/0.png", lambda: read_all(folder)
+
+
 def settings(folder):
     path = folder / "settings.yaml"
     path.write_text("threads: 2\nsmoothing:\n  k0: 5\n  color: false\ndepth.max: 4.5\n")
@@ -268,6 +317,7 @@ def load_and_use(slam, path, whole, frames):
 KINDS = {
     "color-png": image("color/0.png"),
     "color-jpeg": image("color/0.jpg", color="color/{}.jpg"),
+    "infrared-png": infrared,
     "depth-png": image("depth/0.png"),
     "depth-tiff": image("depth/0.tiff", depth="depth/{}.tiff"),
     "depth-rvl": rvl,
@@ -287,6 +337,11 @@ KINDS = {
     "associations": icl_nuim,
     "index": tum_file("rgb.txt"),
     "ground-truth": tum_file("groundtruth.txt"),
+    "pose-file": pose_file,
+    "odometry": beside_images("odometry.txt", stamped("1 2 0 0 0 0 1")),
+    "mount": beside_images("mount.txt", MOUNT),
+    "imu": beside_images("imu.txt", stamped("0 0 0.1 0 -9.8 0")),
+    "intrinsics-depth": beside_images("intrinsic_depth.txt", "40 41 31.5 23.25\n"),
     "intrinsics-text": tum_file("K.txt"),
     "intrinsics-json": tum_file("intrinsics.json", recordings.OPEN3D),
     "intrinsics-yaml": tum_file("ost.yaml", recordings.ROS_CALIBRATION),
@@ -300,6 +355,9 @@ KINDS = {
     "bag-cut-ros1": left_bag("ros1", ".active"),
     "bag-cut-sqlite3": left_bag("sqlite3"),
     "bag-cut-mcap": left_bag("mcap"),
+    "bag-cut-lz4": cut_chunks("mcap", "LZ4"),
+    "bag-cut-bz2": cut_chunks("ros1", "BZ2"),
+    "bag-sqlite3-log": pending_log,
     "bag-zstd": left_bag("mcap", ".zstd"),
     "bag-realsense": viewer_recording,
     "bag-metadata": bag("mcap", "metadata.yaml"),
@@ -356,7 +414,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             count = len(range(n, arguments.count, len(names)))
             tally = try_kind(name, count, arguments.seed, Path(folder))
-        print(f"{name:16} {tally['read']:5} read {tally['refused']:5} refused", flush=True)
+        print(f"{name:20} {tally['read']:5} read {tally['refused']:5} refused", flush=True)
         total += tally
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     print(f"{total.total()} inputs, {total['faults']} faults; peak memory {peak} MiB")

@@ -1,13 +1,17 @@
 """Bags as recorders leave them, and as the RealSense Viewer and the `zstd` transport write them."""
 
 import gzip
+import shutil
 import sqlite3
 import struct
 from contextlib import closing
 from dataclasses import replace
 
 import zstandard
+from mcap.reader import make_reader
+from mcap.writer import CompressionType, Writer
 from recordings import CAMERA, START, BagBuilder, units
+from rosbags import rosbag1
 
 
 def zstd_transport(pixels, encoding, compress=gzip.compress):
@@ -68,3 +72,40 @@ def write_parts(folder, frames, kind, count=3):
         stamp = f"_2026-01-01-12-00-0{n}" * (kind == "ros1")
         parts.append(file.rename(folder / f"parts/run{stamp}_{n}{file.suffix}"))
     return parts
+
+
+def in_compressed_chunks(whole, compression):
+    """A copy of an MCAP file or a ROS 1 bag, beside it."""
+    path = whole.with_stem("chunks")
+    if whole.suffix == ".mcap":
+        with whole.open("rb") as source, path.open("wb") as target:
+            writer, ids = Writer(target, 30_000, CompressionType[compression]), {}
+            writer.start("ros2")
+            for schema, channel, message in make_reader(source).iter_messages():
+                if channel.id not in ids:
+                    schema_id = writer.register_schema(schema.name, schema.encoding, schema.data)
+                    ids[channel.id] = writer.register_channel(channel.topic, "cdr", schema_id)
+                writer.add_message(ids[channel.id], message.log_time, message.data, 0)
+            writer.finish()
+    else:
+        writer, store = rosbag1.Writer(path), BagBuilder("ros1").store
+        writer.set_compression(writer.CompressionFormat[compression])
+        writer.chunk_threshold = 30_000
+        with rosbag1.Reader(whole) as reader, writer:
+            copies = {
+                each.id: writer.add_connection(each.topic, each.msgtype, typestore=store)
+                for each in reader.connections
+            }
+            for connection, time, data in reader.messages():
+                writer.write(copies[connection.id], time, data)
+    return path
+
+
+def with_pending_log(path, left):
+    """A copy of an sqlite3 bag in the folder `left`, with its later messages in a `-wal` file."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        rows = database.execute("SELECT * FROM messages WHERE id > 9").fetchall()
+        database.executescript("DELETE FROM messages WHERE id > 9; PRAGMA journal_mode = WAL")
+        database.executemany("INSERT INTO messages VALUES (?, ?, ?, ?)", rows)
+        shutil.copytree(path.parent, left, ignore=shutil.ignore_patterns("*.yaml", "*-shm"))
+    return left

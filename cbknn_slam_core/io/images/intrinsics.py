@@ -25,6 +25,7 @@ from cbknn_slam_core.io.images.rectify import Calibration
 
 FLAG = "--intrinsics"
 HOW_TO_GIVE = f"give {FLAG} FX,FY,CX,CY"
+_POINTS = "; write decimals with a point"
 _YAML = (".yaml", ".yml")
 _SUFFIXES = (".txt", ".csv", ".json", *_YAML)
 _PINHOLE = ("fx", "fy", "cx", "cy")
@@ -198,9 +199,9 @@ def _pinhole(values: Any) -> tuple[float, ...]:
     if len(numbers) == 4:
         return tuple(numbers.tolist())
     if len(numbers) not in (9, 12, 16):
-        raise ValueError(f"expected a 3x3 or 4x4 matrix, found {len(numbers)} numbers")
+        raise ValueError(f"expected a 3x3 or 4x4 matrix, found {len(numbers)} numbers{_POINTS}")
     K = numbers.reshape(-1, 3 if len(numbers) == 9 else 4)[:3, :3]
     K = K.T if K[2, :2].any() else K
     if K[2].tolist() != [0, 0, 1] or K[1, 0] != 0:
-        raise ValueError("a camera matrix is [fx 0 cx; 0 fy cy; 0 0 1]")
+        raise ValueError("a camera matrix is [fx 0 cx; 0 fy cy; 0 0 1]" + _POINTS)
     return tuple(K[[0, 1, 0, 1], [0, 1, 2, 2]].tolist())

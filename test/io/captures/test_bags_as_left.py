@@ -1,8 +1,5 @@
 import re
-import shutil
-import sqlite3
 import struct
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -10,15 +7,14 @@ import pytest
 import zstandard
 from left_bags import (
     compress_messages,
+    in_compressed_chunks,
+    with_pending_log,
     write_parts,
     write_viewer_recording,
     zstd_camera,
     zstd_transport,
 )
-from mcap.reader import make_reader
-from mcap.writer import CompressionType, Writer
 from recordings import CAMERA, MATRIX, START, BagBuilder, assert_holds, make_frames, write_images
-from rosbags import rosbag1
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.images.image_messages import decode_color
@@ -62,40 +58,13 @@ def test_an_active_bag_whose_last_chunk_has_no_size_yet(tmp_path):
 @pytest.mark.parametrize("method", ["mcap ZSTD", "mcap LZ4", "ros1 BZ2", "ros1 LZ4"])
 def test_compressed_chunks_that_are_cut_off(tmp_path, method):
     kind, compression = method.split()
-    whole = whole_file(tmp_path, kind)
-    path = whole.with_stem("cut")
-    if kind == "mcap":
-        with whole.open("rb") as source, path.open("wb") as target:
-            writer, ids = Writer(target, 30_000, CompressionType[compression]), {}
-            writer.start("ros2")
-            for schema, channel, message in make_reader(source).iter_messages():
-                if channel.id not in ids:
-                    schema_id = writer.register_schema(schema.name, schema.encoding, schema.data)
-                    ids[channel.id] = writer.register_channel(channel.topic, "cdr", schema_id)
-                writer.add_message(ids[channel.id], message.log_time, message.data, 0)
-            writer.finish()
-    else:
-        writer, store = rosbag1.Writer(path), BagBuilder(kind).store
-        writer.set_compression(writer.CompressionFormat[compression])
-        writer.chunk_threshold = 30_000
-        with rosbag1.Reader(whole) as reader, writer:
-            copies = {
-                each.id: writer.add_connection(each.topic, each.msgtype, typestore=store)
-                for each in reader.connections
-            }
-            for connection, time, data in reader.messages():
-                writer.write(copies[connection.id], time, data)
+    path = in_compressed_chunks(whole_file(tmp_path, kind), compression)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     assert_mostly_recovered(path, 12)
 
 
 def test_messages_that_are_still_in_sqlites_log(tmp_path):
-    path, left = whole_file(tmp_path, "sqlite3"), tmp_path / "take #2"
-    with closing(sqlite3.connect(path, isolation_level=None)) as database:
-        rows = database.execute("SELECT * FROM messages WHERE id > 9").fetchall()
-        database.executescript("DELETE FROM messages WHERE id > 9; PRAGMA journal_mode = WAL")
-        database.executemany("INSERT INTO messages VALUES (?, ?, ?, ?)", rows)
-        shutil.copytree(path.parent, left, ignore=shutil.ignore_patterns("*.yaml", "*-shm"))
+    left = with_pending_log(whole_file(tmp_path, "sqlite3"), tmp_path / "take #2")
     before = {each: each.read_bytes() for each in left.iterdir()}
     assert_holds(open_input(left), FRAMES)
     assert {each: each.read_bytes() for each in left.iterdir()} == before

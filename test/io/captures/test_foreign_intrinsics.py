@@ -62,6 +62,7 @@ def test_tables(tmp_path, text):
         ("a.csv", "fx;fy;cx;cy\n50;51;31,5;23,25\n", "line 2"),
         ("a.csv", "fx,fy,cx,cy\n1,050.5,1,051,31,23\n", "line 2: 6 cells stand under 4"),
         ("a.csv", "fx;50,5\nfy;51\ncx;31\ncy;23\n", "line 1"),
+        ("a.csv", "50,5;0;31,5\n0;51,5;23,25\n0;0;1\n", "decimals with a point"),
     ],
 )
 def test_what_is_unclear_is_refused(tmp_path, name, text, cause):

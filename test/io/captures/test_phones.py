@@ -1,7 +1,9 @@
 import json
+import os
 import struct
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from capture_layouts import turning, write_record3d, write_stray_scanner
@@ -9,6 +11,7 @@ from recordings import CAMERA, MATRIX, assert_holds, make_frames, write_images
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.io.files.yaml_file import MAX_JSON_BYTES
 from cbknn_slam_core.io.images.intrinsics import parse_intrinsics
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.recording import InputOptions
@@ -130,3 +133,24 @@ def test_a_preview_video_does_not_hide_the_images(tmp_path):
     (write_images(tmp_path, FRAMES, "rgb/{}.png") / "K.txt").write_text(MATRIX)
     (tmp_path / "rgb.mp4").touch()
     assert_holds(open_input(tmp_path), FRAMES, stamps=False)
+
+
+def test_metadata_that_was_edited_keeps_its_poses(tmp_path):
+    path = write_record3d(tmp_path, SMALL_DEPTH, POSES) / "metadata.json"
+    path.write_text(f"// the kitchen\n{path.read_text()[:-1]},}}")
+    np.testing.assert_allclose(open_input(tmp_path).read(10).T_odom_camera, POSES[10], atol=1e-6)
+
+
+def test_metadata_over_the_limit_is_refused(tmp_path):
+    os.truncate(write_record3d(tmp_path, SMALL_DEPTH, POSES) / "metadata.json", MAX_JSON_BYTES + 1)
+    with pytest.raises(InputError, match=r"metadata\.json is larger than the limit"):
+        open_input(tmp_path)
+
+
+def test_a_video_over_the_limit_is_refused(tmp_path):
+    path = write_stray_scanner(tmp_path, FRAMES, POSES) / "rgb.mp4"
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"jpeg"), 60, (8208, 16))
+    video.write(np.zeros((16, 8208, 3), np.uint8))
+    video.release()
+    with pytest.raises(InputError, match=r"rgb\.mp4: .*8192"):
+        open_input(tmp_path)

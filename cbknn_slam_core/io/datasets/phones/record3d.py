@@ -12,7 +12,7 @@ from cbknn_slam_core.io.datasets.image_files import FilePair, Layout, open_files
 from cbknn_slam_core.io.datasets.image_folder import ASSUMED_RATE, find_images, pair_images
 from cbknn_slam_core.io.datasets.phones.arkit import T_ARKIT_OPTICAL, arkit_sensors
 from cbknn_slam_core.io.files.trajectory_file import MAX_MAGNITUDE, trajectory_from_rows
-from cbknn_slam_core.io.files.yaml_file import read_json
+from cbknn_slam_core.io.files.yaml_file import read_json, read_mapping
 from cbknn_slam_core.io.images.intrinsics import intrinsics_of
 from cbknn_slam_core.io.recording import InputOptions, Recording
 from cbknn_slam_core.io.sensors.streams import Sensors
@@ -24,14 +24,14 @@ _METADATA = "metadata.json"
 def is_record3d(folder: Path) -> bool:
     """Other programs write a metadata.json too."""
     try:
-        return read_json(folder / _METADATA).keys() >= {"K", "w", "h"}
+        return _read_metadata(folder / _METADATA).keys() >= {"K", "w", "h"}
     except InputError:
         return False
 
 
 def open_record3d(folder: Path, options: InputOptions) -> Recording:
     path = folder / _METADATA
-    metadata, (color, depth) = read_json(path), find_images(folder)
+    metadata, (color, depth) = _read_metadata(path), find_images(folder)
     pairs = pair_images(color, depth)
     if numbered := all(pair.color.stem.isdecimal() for pair in pairs):
         pairs = _timed(pairs, metadata, path)
@@ -41,6 +41,14 @@ def open_record3d(folder: Path, options: InputOptions) -> Recording:
     if numbered and metadata.get("poses"):
         recording.load_sensors(lambda: _sensors(pairs, metadata["poses"], path))
     return recording
+
+
+def _read_metadata(path: Path) -> dict[str, Any]:
+    """Edited by hand, it may have a comment or a last comma, like any file of intrinsics."""
+    try:
+        return read_json(path)
+    except InputError:
+        return read_mapping(path)
 
 
 def _sensors(pairs: list[FilePair], poses: Any, path: Path) -> Sensors:

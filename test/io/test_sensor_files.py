@@ -92,6 +92,16 @@ def test_a_broken_file_is_refused_with_its_line(folder, name, row, why):
         open_input(folder)
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_absurd_rate_costs_only_its_own_frames(folder):
+    def spoil(rows):
+        rows[len(rows) // 2, 1] = 1e308
+        return rows
+
+    rewrite(folder / "imu.txt", spoil)
+    assert 1 <= len(missing(open_input(folder), "R_gyro_camera")) <= 2
+
+
 def test_a_mount_in_millimetres_is_refused(folder):
     (folder / "mount.txt").write_text("150 0 300 -0.5 0.5 -0.5 0.5")
     with pytest.raises(InputError, match="line 1: the position is not in metres"):

@@ -15,6 +15,8 @@ MAX_ODOMETRY_GAP = 0.55
 """Seconds between two poses that are still interpolated: a little over the period at 2 Hz."""
 _RAGGED_ENDS = 1.0
 """Seconds by which streams that were recorded together may start and end apart."""
+_MAX_READING = 1e6
+"""In rad/s or m/s². More is damage, and counts as not measured."""
 Reading = tuple[float, ...]
 """x, y, z and the variance of x, which in an Imu message is -1 if the sensor is absent."""
 
@@ -97,7 +99,7 @@ class Sensors:
         return None if up is None else up @ self._R_imu_camera(stamp)
 
     def check_against(self, first: float, last: float) -> None:
-        """Drop what is on another clock than images with these stamps, and name all gaps."""
+        """Drop what is on another clock than these stamps, or absurd, and name all gaps."""
         if self.odometry and not self._covers(
             self.odometry_source, self.odometry.stamps, MAX_ODOMETRY_GAP, first, last
         ):
@@ -106,6 +108,11 @@ class Sensors:
             self.imu_source, self.imu[:, 0], inertial.MAX_GAP, first, last
         ):
             self.imu = None
+        if self.imu is not None:
+            readings = self.imu[:, 1:]
+            self.imu = np.c_[
+                self.imu[:, 0], np.where(abs(readings) < _MAX_READING, readings, np.nan)
+            ]
 
     def _covers(
         self, source: str, stamps: np.ndarray, max_gap: float, first: float, last: float

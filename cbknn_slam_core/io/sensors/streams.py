@@ -31,6 +31,11 @@ def in_time_order(rows: np.ndarray) -> np.ndarray:
     return rows[np.unique(rows[:, 0], return_index=True)[1]]
 
 
+def without_absurd_readings(imu: np.ndarray) -> np.ndarray:
+    readings = imu[:, 1:]
+    return np.c_[imu[:, 0], np.where(abs(readings) < _MAX_READING, readings, np.nan)]
+
+
 def imu_row(message: Any) -> tuple[float, ...]:
     w, a = message.angular_velocity, message.linear_acceleration
     return imu_sample(
@@ -109,10 +114,7 @@ class Sensors:
         ):
             self.imu = None
         if self.imu is not None:
-            readings = self.imu[:, 1:]
-            self.imu = np.c_[
-                self.imu[:, 0], np.where(abs(readings) < _MAX_READING, readings, np.nan)
-            ]
+            self.imu = without_absurd_readings(self.imu)
 
     def _covers(
         self, source: str, stamps: np.ndarray, max_gap: float, first: float, last: float

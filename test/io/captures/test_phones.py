@@ -1,6 +1,8 @@
 import json
 import os
 import struct
+import subprocess
+import sys
 from dataclasses import replace
 
 import cv2
@@ -127,6 +129,29 @@ def test_a_first_picture_that_the_video_hides_still_counts(tmp_path):
     sequence = open_input(tmp_path)
     reds = [sequence.read(n).rgb[..., 0].mean() for n in range(12)]
     np.testing.assert_allclose(reds, 15 * np.arange(12), atol=6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_absurd_acceleration_is_left_out(tmp_path):
+    imu = write_stray_scanner(tmp_path, FRAMES, POSES) / "imu.csv"
+    imu.write_text(imu.read_text() + f"{FRAMES[5].stamp + 0.001}, 1e308, 0, 0, 0, 0, 0\n")
+    felt = open_input(tmp_path).read(5).acceleration
+    np.testing.assert_allclose(felt, 9.81 * POSES[5, 1, :3], atol=0.05)
+
+
+def test_an_unfinished_video_takes_one_line(tmp_path):
+    os.truncate(write_stray_scanner(tmp_path, FRAMES, POSES) / "rgb.mp4", 200)
+    command = [
+        sys.executable,
+        "-m",
+        "cbknn_slam_core.cli.main",
+        "run",
+        tmp_path,
+        "--out",
+        tmp_path / "out",
+    ]
+    (line,) = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert "never finished" in line
 
 
 def test_a_preview_video_does_not_hide_the_images(tmp_path):

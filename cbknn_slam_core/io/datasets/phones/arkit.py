@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.trajectory import Trajectory, nearest_stamps
 from cbknn_slam_core.io.sensors.files import in_time_order
-from cbknn_slam_core.io.sensors.streams import Sensors, fixed
+from cbknn_slam_core.io.sensors.streams import Sensors, fixed, without_absurd_readings
 
 T_ARKIT_OPTICAL = np.diag([1.0, -1, -1, 1])
 """ARKit's camera looks along -z, with y up."""
@@ -22,7 +23,9 @@ def arkit_sensors(T_world_optical: Trajectory) -> Sensors:
 
 def add_imu(sensors: Sensors, rows: np.ndarray, source: str) -> None:
     """Rows of seconds, rad/s and acceleration. Apple's points down at rest, in g or in m/s²."""
-    rows = in_time_order(rows)
+    rows = without_absurd_readings(in_time_order(rows))
+    if not len(rows := rows[np.isfinite(rows).all(axis=1)]):
+        raise InputError("it holds no readings that an IMU can give")
     rows[:, 4:] *= -_GRAVITY if np.median(np.linalg.norm(rows[:, 4:], axis=1)) < 3 else -1
     if odometry := sensors.odometry:
         felt = rows[nearest_stamps(rows[:, 0], odometry.stamps), 4:] @ _T_DEVICE_OPTICAL[:3, :3]

@@ -10,6 +10,10 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import check_image_size
 from cbknn_slam_core.io.files.text_file import located
 
+_ONLY_ERRORS = 2
+# OpenCV has moved this function, and its oldest versions lack it.
+_set_log_level = getattr(getattr(cv2.utils, "logging", cv2), "setLogLevel", lambda level: level)
+
 
 class Video:
     """Counts pictures from the start: a phone drops frames, so seeking by time would miss."""
@@ -40,7 +44,11 @@ class Video:
         # Stray Scanner times its first picture before the video's start, which would hide it
         # and shift all others. OpenCV takes FFmpeg's options in no other way.
         os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = "ignore_editlist;1"
-        if not (is_mp4 and self._capture.open(str(self._path.absolute()), cv2.CAP_FFMPEG)):
+        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet: the refusal says it all
+        level = _set_log_level(_ONLY_ERRORS)
+        opened = is_mp4 and self._capture.open(str(self._path.absolute()), cv2.CAP_FFMPEG)
+        _set_log_level(level)
+        if not opened:
             raise InputError(
                 f"{self._path} is damaged, or is no MP4 video; if the app was stopped while "
                 "recording, the video was never finished"

@@ -31,7 +31,7 @@ controller_server:
     FollowPath:  # turns on the spot and never reverses, so it drives where the camera looks
       plugin: nav2_regulated_pure_pursuit_controller::RegulatedPurePursuitController
       desired_linear_vel: 0.4
-      lookahead_dist: 0.5
+      lookahead_dist: 0.35  # a longer one swings wide, and stalls at the jamb of a narrow door
       allow_reversing: false
       use_rotate_to_heading: true
       rotate_to_heading_min_angle: 0.5  # half of the camera's view

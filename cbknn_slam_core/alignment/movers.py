@@ -148,16 +148,23 @@ def _intruders(now: Witness, background: list[Witness]) -> np.ndarray:
     return opened & (opened.mean() > thresholds.LEAST_INTRUSION)
 
 
-def person_sized(image: Pyramid, T_ground_camera: np.ndarray | None) -> np.ndarray:
-    """The segments that stand apart and are narrow enough to walk off by themselves."""
+def person_sized(
+    image: Pyramid, T_ground_camera: np.ndarray | None, nearest: bool = False
+) -> np.ndarray:
+    """The segments that stand apart and are narrow enough to walk off by themselves; or only the
+    `nearest` of those that are large enough to drag the pose."""
     now = Witness.of(image, np.eye(4) if T_ground_camera is None else T_ground_camera)
     points = now.points_in(np.eye(4))
     upright = now.depth > 0
     if T_ground_camera is not None:
         upright &= points[2] > thresholds.FLOOR_MARGIN
-    found, across = np.zeros_like(upright), [0, 2] if T_ground_camera is None else [0, 1]
+    found, across = [], [0, 2] if T_ground_camera is None else [0, 1]
     for segment in now.segments(upright, upright):
         low, high = np.percentile(points[across][:, segment], [2, 98], axis=1)
         if np.hypot(*(high - low)) < thresholds.MOVER_WIDTH:
-            found |= segment
-    return now.spread(np.where(found, 0, _NEVER)) > _NEVER
+            found.append(segment)
+    if nearest:
+        large = (segment for segment in found if segment.mean() > thresholds.DRAGGING_SHARE)
+        found = sorted(large, key=lambda segment: now.depth[segment].mean())[:1]
+    union = np.any([np.zeros_like(upright), *found], axis=0)
+    return now.spread(np.where(union, 0, _NEVER)) > _NEVER

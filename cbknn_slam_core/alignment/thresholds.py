@@ -68,6 +68,11 @@ MOVER_TURN = 0.004, 0.004
 """Its change of slant between them, as a share of the depth a pixel; and more for each metre."""
 MOVER_WIDTH = 1.1
 """Metres. Wider things are furniture or walls."""
+DRAGGING_SHARE = 0.08
+"""Of the image. Something near that fills so much can outweigh the room behind it."""
+STRAINED, RELIEF = 0.93, 0.6
+"""With a smaller share of inliers, that thing is left out on trial. It moves if the share of
+outliers falls by this factor."""
 FLOOR_MARGIN = 0.03
 """Metres. Lower points are floor, which would join all that stands on it."""
 WITNESSES, WITNESS_SECONDS = 4, 0.25

@@ -10,6 +10,7 @@ from cbknn_slam_core.alignment.features import Features, match_pose
 from cbknn_slam_core.alignment.movers import MoverDetector, person_sized
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.alignment.shutter import ShutterMotion, deskew, deskew_levels
+from cbknn_slam_core.alignment.thresholds import DRAGGING_SHARE
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import TrackingConfig
 from cbknn_slam_core.estimation.prediction import Prediction, Sighting
@@ -112,6 +113,14 @@ class Tracker:
             )
             if not prediction.conflicts_with_odometry(trial.sighting):
                 best, suspects = trial, others
+        elif not prediction.dead_reckoned and best.fit.stats[0].is_strained:
+            # What comes in from the side shows in no free space, but as a second rigid motion.
+            nearest = person_sized(current.pyramid, prediction.T_ground_camera, nearest=True)
+            if (nearest if expected is None else nearest & ~expected).mean() > DRAGGING_SHARE:
+                trial = attempt(nearest if expected is None else nearest | expected)
+                if trial.fit.stats[0].relieves(best.fit.stats[0]):
+                    best, suspects = trial, nearest
+                    placed = self._is_placed(chain, current, best, prediction)
         pose = prediction.best.T_odom_camera
         if placed or not prediction.dead_reckoned:
             pose = best.fit.held_to(pose)

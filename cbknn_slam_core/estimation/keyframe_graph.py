@@ -7,6 +7,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,6 +30,9 @@ _GUESSED = 0.06
 _PARALLEL_EDGES = 4.0
 """A path of other edges is so much surer, in variance, for the edges that run beside it."""
 _LEAST_COVARIANCE = diagonal(2e-4, 1e-4)
+_NARROW_VIEW = diagonal(0.01, 0.005)
+"""A strip of the room tells a slide poorly from a turn, so small faults of calibration and timing
+bias an alignment by this much, which its residuals do not show."""
 
 
 def travel(T: np.ndarray) -> float:
@@ -60,6 +64,8 @@ class KeyframeGraph:
         self.segments = np.zeros(0, int)
         self.edges: list[Edge] = []
         self.attitudes: dict[int, Attitude] = {}
+        self.narrow: set[int] = set()
+        """Nodes whose view was mostly hidden, with no odometry to make up for it."""
         self._incident: dict[int, list[int]] = defaultdict(list)
         self._provisional: set[int] = set()
         self.covariances: dict[int, np.ndarray] = {}
@@ -68,6 +74,13 @@ class KeyframeGraph:
         self.poses = np.concatenate([self.poses, T_world_keyframe[None]])
         self.segments = np.append(self.segments, segment)
         return len(self.poses) - 1
+
+    def weighed(self, edge: Edge) -> Edge:
+        """A new edge, with what a narrow view at either end adds to its covariance."""
+        if self.narrow.isdisjoint((edge.a, edge.b)):
+            return edge
+        information = np.linalg.inv(np.linalg.inv(edge.information) + _NARROW_VIEW)
+        return replace(edge, information=(information + information.T) / 2)
 
     def add_edge(self, edge: Edge, provisional: bool = False) -> None:
         """A provisional edge corrects the poses, but makes no neighbours of its ends."""

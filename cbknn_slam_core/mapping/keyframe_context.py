@@ -98,7 +98,7 @@ class KeyframeContext:
         doubtful: bool,
     ) -> tuple[Evidence, np.ndarray]:
         """Fuse the tracker's pose, which has this covariance in the world, with the map's. The
-        anchor becomes the keyframe that is most alike. Returns the new covariance too."""
+        anchor becomes the most alike keyframe that fits. Returns the new covariance too."""
         start, image = self.T_world_camera, self.job.deskewed.pyramid
         if self.job.still and not doubtful:
             stages = [(image.check_level, 0)]
@@ -117,8 +117,9 @@ class KeyframeContext:
         self.T_world_camera = se3.orthonormalized(start @ se3.exp(belief.mean))
         if self.view.T_world_camera is not start and evidence is not Evidence.FIXED:
             self.look()
-        if evidence is Evidence.FIXED and partners:
-            self.anchor = partners[0]
+        if evidence is Evidence.FIXED:
+            fitting = (id for id, x in zip(partners, fit.stats[1:], strict=True) if x.confirmed)
+            self.anchor = next(fitting, self.anchor)
         return evidence, se3.moved_covariance(start, belief.covariance)
 
     def move(self, anchor: int, pose: np.ndarray, map_changed: bool) -> None:

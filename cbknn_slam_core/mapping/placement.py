@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cbknn_slam_core.alignment.aligner import Aligner
+from cbknn_slam_core.backend.transfers import on_host
 from cbknn_slam_core.estimation.attitude import Attitude, heights
 from cbknn_slam_core.estimation.kalman import diagonal
 from cbknn_slam_core.estimation.keyframe_graph import measured_edge, systematic_drift, travel
@@ -101,8 +102,7 @@ class Placement:
         standing, job = self._standing(evidence), context.job
         if standing is Standing.UNSEEN and self._interrupted:
             # Only a view of the room can end the doubt, and a fixed map is in no hurry.
-            masked = float((job.deskewed.image.depth < 0).float().mean())
-            return Standing.UNVERIFIED if job.read_only or masked > HIDDEN_SHARE else standing
+            return Standing.UNVERIFIED if job.read_only or _is_hidden(job) else standing
         return standing
 
     def relocalised(self, context: KeyframeContext, match: Match) -> None:
@@ -116,6 +116,8 @@ class Placement:
         """With the factors of the tracker's estimate. It becomes the anchor."""
         graph, attitude = self._map.graph, self._attitude(job, pose)
         id = graph.add_node(pose, segment)
+        if not job.estimate.has_odometry and _is_hidden(job):
+            graph.narrow.add(id)
         if attitude is not None:
             if attitude.foot is not None and attitude.floor is None:
                 attitude = replace(attitude, floor=id)
@@ -123,7 +125,7 @@ class Placement:
         if self._anchor is not None:
             step = se3.inverse(graph.poses[self._anchor]) @ pose
             covariance = se3.moved_covariance(se3.inverse(pose), self._covariance)
-            graph.add_edge(measured_edge(self._anchor, id, step, covariance))
+            graph.add_edge(graph.weighed(measured_edge(self._anchor, id, step, covariance)))
         self._anchor_at(id, job, np.zeros((6, 6)))
         return id
 
@@ -222,3 +224,7 @@ class Placement:
             return None
         foot = graph.attitudes[attitude.floor].foot
         return None if foot is None else float(heights(graph.poses[attitude.floor], foot)[0][0])
+
+
+def _is_hidden(job: KeyframeJob) -> bool:
+    return bool((on_host(job.deskewed.image.depth) < 0).mean() > HIDDEN_SHARE)

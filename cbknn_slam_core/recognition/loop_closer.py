@@ -78,7 +78,8 @@ class LoopCloser:
 
     def close(self, id: int, match: Match) -> bool:
         """Add the loop's edge and solve. False, with nothing changed, if that tears the graph."""
-        graph, edge = self._map.graph, match.edge_to(id)
+        graph = self._map.graph
+        edge = graph.weighed(match.edge_to(id))
         if self._probation:
             graph.add_edge(edge, provisional=True)
             return True
@@ -163,7 +164,7 @@ class LoopCloser:
         """Add edges to the neighbours that see the same, and optimise around the keyframe."""
         graph = self._map.graph
         for match in self._links(keyframe, image, self._map.local(keyframe.id), self._config.links):
-            graph.add_edge(match.edge_to(keyframe.id))
+            graph.add_edge(graph.weighed(match.edge_to(keyframe.id)))
         graph.optimize(list(graph.neighbourhood(keyframe.id))[: thresholds.WINDOW], iterations=2)
 
     def _is_elsewhere(
@@ -189,7 +190,7 @@ class LoopCloser:
             linked = map.graph.distances(young, 1.0)
             others = {other: 1.0 for other in old if other not in linked}
             for match in self._links(keyframe, image, others, 2):
-                map.graph.add_edge(match.edge_to(young), provisional)
+                map.graph.add_edge(map.graph.weighed(match.edge_to(young)), provisional)
 
     def _links(
         self, keyframe: Keyframe, image: Pyramid, travels: dict[int, float], most: int

@@ -165,8 +165,9 @@ def test_a_maps_shutter_timing_serves_only_its_own_camera(camera, settings, inhe
 
 
 def test_a_person_before_the_real_desk(data_dir):
+    """They come in on the side that the camera turns to, where it has seen no free space."""
     sequence = open_input(data_dir / "rgbd_dataset_freiburg1_desk")
-    frames = list(frames_of(sequence, range(100, 380)))
-    for figures in trust_scenarios.person(frames, sequence.camera, 50, config()).values():
+    frames = list(frames_of(sequence, range(380)))
+    for figures in trust_scenarios.person(frames, sequence.camera, 150, config()).values():
         assert figures["worst_tracking_cm"] < 5 and figures["end_cm"] < 2
         assert figures["share_posed"] > 0.9 and figures["ghost_share"] < 0.02

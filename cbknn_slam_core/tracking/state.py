@@ -2,6 +2,10 @@
 
 from enum import Enum, auto
 
+import numpy as np
+
+from cbknn_slam_core.tracking.thresholds import HIDDEN_DRIFT, HIDDEN_SECONDS, HIDDEN_SHARE
+
 
 class Phase(Enum):
     EMPTY = auto()
@@ -55,3 +59,21 @@ def has_map_pose(phase: Phase) -> bool:
 
 def after(phase: Phase, event: Event) -> Phase:
     return _FROM_ANY.get(event) or (_WITH_A_MAP_POSE[event] if has_map_pose(phase) else phase)
+
+
+class Occlusion:
+    """Whether something that moves hides the room, or did and has left the pose less sure."""
+
+    def __init__(self) -> None:
+        self._last_hidden, self._variance_before = -np.inf, 0.0
+
+    def lingers(self, stamp: float, hidden: float, covariance: np.ndarray) -> bool:
+        variance = covariance[:3, :3].trace()
+        if hidden > HIDDEN_SHARE:
+            self._last_hidden = stamp
+            return True
+        recent = 0 <= stamp - self._last_hidden < HIDDEN_SECONDS
+        if recent and variance > self._variance_before + HIDDEN_DRIFT**2:
+            return True
+        self._last_hidden, self._variance_before = -np.inf, variance
+        return False

@@ -4,8 +4,10 @@ import itertools
 import re
 import shutil
 from pathlib import Path
+from zipfile import BadZipFile
 
 from cbknn_slam_core.io.files.atomic import atomic_write
+from cbknn_slam_core.map.storage.zip_log import committed
 
 KEPT_BACKUPS = 3
 
@@ -25,10 +27,19 @@ def back_up(path: Path) -> Path:
     number = numbered[-1][0] + 1 if numbered else 1
     newest = _copy(path, path.with_name(f"{path.stem}.backup-{number}{path.suffix}"))
     backups = [*(backup for _, backup in numbered), newest]
-    largest = max(backups, key=lambda backup: backup.stat().st_size)
+    largest = max(backups, key=_content_bytes)
     for backup in set(backups[:-KEPT_BACKUPS]) - {largest}:
         backup.unlink()
     return newest
+
+
+def _content_bytes(path: Path) -> int:
+    """Not the file's size, which counts what later saves have replaced."""
+    try:
+        with committed(path) as (archive, _):
+            return sum(entry.file_size for entry in archive.infolist())
+    except BadZipFile:
+        return 0
 
 
 def _copy(source: Path, target: Path) -> Path:

@@ -1,5 +1,7 @@
 """No map is lost to a save that the user did not think of."""
 
+from zipfile import ZipFile
+
 import pytest
 
 from cbknn_slam_core import Config, Slam
@@ -80,11 +82,15 @@ def test_backups_are_bounded_and_the_one_before_thinning_stays(tmp_path):
     )
     for other in others:
         other.touch()
-    for size in (5, 90, *range(40, 50)):
-        path.write_bytes(bytes(size))
+    path.write_bytes(b"no map" * 999)
+    copies.back_up(path)
+    for size in (90, *range(40, 50)):
+        path.write_bytes(bytes(9000 - 100 * size))  # as if replaced by later saves
+        with ZipFile(path, "a") as archive:
+            archive.writestr("gaussians", bytes(size))
         copies.back_up(path)
     backups = set(tmp_path.iterdir()) - {path, *others}
-    assert sorted(backup.stat().st_size for backup in backups) == [47, 48, 49, 90]
+    assert sorted(len(ZipFile(backup).read("gaussians")) for backup in backups) == [47, 48, 49, 90]
     assert all(other.exists() for other in others)
 
 

@@ -4,8 +4,7 @@ import pytest
 from cbknn_slam_core import Config
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.tracking.keyframe_policy import Role, choose_role
-from cbknn_slam_core.tracking.occlusion import Occlusion
-from cbknn_slam_core.tracking.state import Event, Phase, after, has_map_pose
+from cbknn_slam_core.tracking.state import Event, Occlusion, Phase, after, has_map_pose
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import math
+import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -99,7 +100,7 @@ def summary(folder: Path, run: "Run", metrics: Mapping[str, Any]) -> Iterator[st
     steps = 0 if run.slam.localization_only else run.slam.config.mapping.steps
     yield (
         f"{run.sequence.name}: {size}, worked at {working} on {metrics['device']}, "
-        f"with {steps} mapping steps a keyframe"
+        f"with {steps} mapping step{'s' * (steps != 1)} a keyframe"
     )
     rows = [*_figures(metrics), *_sensor_rows(metrics["sensors"])]
     rows += [("note", note) for note in _notes(run, metrics)]
@@ -124,8 +125,8 @@ def _figures(metrics: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _sensor_rows(sensors: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "used", ", ".join(sensors["used"])
-    if errors := sensors["errors"]:
-        yield "errors", ", ".join(f"{name} {value:.3g}" for name, value in errors.items())
+    errors = ", ".join(f"{name}={value:.3g}" for name, value in sensors["errors"].items())
+    yield from (("errors", line.replace("=", " ")) for line in textwrap.wrap(errors, 90))
     yield from (("fault", fault) for fault in sensors["faults"])
 
 

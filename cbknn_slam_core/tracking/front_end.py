@@ -25,8 +25,7 @@ from cbknn_slam_core.tracking.handover import (
 from cbknn_slam_core.tracking.keyframe_inserter import KeyframeInserter
 from cbknn_slam_core.tracking.keyframe_policy import Role, choose_role
 from cbknn_slam_core.tracking.map_link import MapLink
-from cbknn_slam_core.tracking.occlusion import Occlusion
-from cbknn_slam_core.tracking.state import Event, Phase, after, has_map_pose
+from cbknn_slam_core.tracking.state import Event, Occlusion, Phase, after, has_map_pose
 from cbknn_slam_core.tracking.tracker import Alignment, Tracker
 
 _EXACT = np.zeros((6, 6))

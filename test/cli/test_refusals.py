@@ -59,6 +59,7 @@ def workspace(tmp_path, monkeypatch):
         ("tum --config bomb.yaml", "aliases"),
         ("tum --config huge.yaml", "limit of 256 KiB"),
         ("tum --localize", "--localize needs --map"),
+        ("tum --initial-pose -1 0 90", "--initial-pose needs --map"),
         ("tum --map none.cbknn", "none.cbknn is not a file"),
         ("tum --out desk.tgz", "not a folder"),
     ],

@@ -16,9 +16,9 @@ from cbknn_slam_core.io.files.trajectory_file import read_trajectory
 FRAMES = 20
 
 
-def run(source, out):
+def run(source, out, *more):
     flags = f"--device cpu --max-frames {FRAMES} --set mapping.steps=2"
-    assert main(["run", str(source), "--out", str(out), *flags.split()]) == 0
+    assert main(["run", str(source), "--out", str(out), *flags.split(), *more]) == 0
     return read_trajectory(out / results.ONLINE_TRAJECTORY)
 
 
@@ -33,6 +33,16 @@ def test_the_map_starts_at_the_base_and_every_frame_has_a_deviation(tmp_path):
     assert [float(row[0]) for row in rows[1:]] == pytest.approx(online.stamps, abs=1e-6)
     assert rows[-1][1] == "tracking"
     assert 0 < float(rows[-1][2]) < 0.2 and 0 < float(rows[-1][3]) < 5
+
+
+def test_an_initial_pose_places_frames_that_the_map_has_never_seen(tmp_path):
+    folder = write_drive(tmp_path / "drive", short_drive())
+    run(folder, tmp_path / "map")
+    saved = str(tmp_path / "map" / results.MAP)
+    online = run(folder, tmp_path, "--map", saved, "--localize", "--initial-pose", "-9", "2", "180")
+    T_map_base = online.poses[0] @ se3.inverse(short_drive().robot.T_base_camera)
+    assert len(online) == FRAMES
+    assert T_map_base[:2, [0, 3]] == pytest.approx(np.array([[-1, -9], [0, 2]]), abs=1e-3)
 
 
 def test_a_fault_is_named_once_and_a_frame_without_a_pose_has_no_deviation(tmp_path, capsys):

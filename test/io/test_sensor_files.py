@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 from drives import assert_carries_the_sensors, short_drive, write_drive
+from scipy.spatial.transform import Rotation
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry import se3
@@ -113,6 +114,25 @@ def test_a_mount_of_the_cameras_link_is_turned(folder):
     sequence = open_input(folder)
     assert_carries_the_sensors(sequence, short_drive(), 20)
     assert "camera's link" in sequence.sensors.faults[0]
+
+
+def test_an_inverted_mount_is_named_and_a_camera_on_its_side_is_not(folder):
+    def faults_with(T):
+        numbers = np.r_[T[:3, 3], Rotation.from_matrix(T[:3, :3]).as_quat()]
+        np.savetxt(folder / "mount.txt", numbers[None])
+        return open_input(folder).sensors.faults
+
+    mount = open_input(folder).read(0).T_base_camera
+    for yaw in (0, 90, 180, -90):
+        turn, roll = (se3.exp(np.radians([0, 0, 0, 0, 0, angle])) for angle in (yaw, 90))
+        assert not faults_with(turn @ mount @ roll) + faults_with(turn @ mount @ roll.T)
+    assert "base's pose in the optical frame" in faults_with(se3.inverse(mount))[0]
+    assert_carries_the_sensors(open_input(folder), short_drive(), 20)
+
+
+def test_stamps_in_nanoseconds_are_named(folder):
+    np.savetxt(folder / "imu.txt", np.loadtxt(folder / "imu.txt") * [1e9, *[1] * 6])
+    assert "its stamps are in nanoseconds" in open_input(folder).sensors.faults[0]
 
 
 def test_odometry_needs_a_mount_which_may_be_the_identity(folder):

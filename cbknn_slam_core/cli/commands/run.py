@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from cbknn_slam_core.cli import arguments as flags
 from cbknn_slam_core.cli import results
 from cbknn_slam_core.cli.commands import view
@@ -14,6 +16,8 @@ from cbknn_slam_core.cli.output_folder import add_output_flags, beside_earlier, 
 from cbknn_slam_core.cli.terminal import Failure, Progress, show
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.image_quality import load_lpips
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
 from cbknn_slam_core.io.sequence import Sequence
 
 if TYPE_CHECKING:
@@ -31,6 +35,13 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--map", type=flags.user_path, metavar="FILE", help="go on mapping in this map.cbknn")
     add("--localize", action="store_true", help="only find poses in --map, and write no map")
+    add(
+        "--initial-pose",
+        type=flags.bounded(float, -1e6, 1e6),
+        nargs=3,
+        metavar=("X", "Y", "YAW"),
+        help="about where the base starts in --map, in metres and degrees",
+    )
     add("--lpips", action="store_true", help="score LPIPS too; needs `pip install lpips`")
     add("--view", action="store_true", help="watch the map being built, in a browser")
     view.add_address_flags(parser)
@@ -47,6 +58,8 @@ def run_input(arguments: argparse.Namespace, open_sequence: Callable[[], Sequenc
     flags.chosen_config(arguments)
     if arguments.localize and not arguments.map:
         raise InputError("--localize needs --map FILE")
+    if arguments.initial_pose and not arguments.map:
+        raise InputError("--initial-pose needs --map FILE")
     if arguments.map and not arguments.map.is_file():
         raise InputError(f"--map {arguments.map} is not a file")
     with claimed(arguments.out, results.NAMES, arguments.overwrite):
@@ -64,6 +77,8 @@ def _run_sequence(arguments: argparse.Namespace, sequence: Sequence, indices: ra
         if arguments.map:
             slam.load(arguments.map)
             slam.localization_only = arguments.localize
+        if arguments.initial_pose:
+            slam.hint(_first_camera_pose(sequence, indices, *arguments.initial_pose))
         run = Run(slam, sequence, indices)
         with view.watched(run, arguments) as linger:
             _track(run, progress, arguments)
@@ -77,6 +92,16 @@ def _run_sequence(arguments: argparse.Namespace, sequence: Sequence, indices: ra
     if outside and not progress.signal:
         raise InputError(_why_no_pose(run, arguments))
     return progress.status
+
+
+def _first_camera_pose(
+    sequence: Sequence, indices: range, x: float, y: float, yaw: float
+) -> np.ndarray:
+    mount = sequence.sensors.mount
+    T_base_camera = mount.near(sequence.read(indices[0]).stamp) if mount else T_LINK_OPTICAL
+    T_map_base = se3.exp(np.radians([0, 0, 0, 0, 0, yaw]))
+    T_map_base[:2, 3] = x, y
+    return T_map_base @ T_base_camera
 
 
 def _track(run: "Run", progress: Progress, arguments: argparse.Namespace) -> None:
@@ -108,7 +133,10 @@ def _why_no_pose(run: "Run", arguments: argparse.Namespace) -> str:
     if not run.states:
         return f"no usable frame: {run.first_skip_reason}"
     if arguments.map:
-        return f"none of the {len(run.states)} frames was recognised in {arguments.map}"
+        return (
+            f"none of the {len(run.states)} frames was recognised in {arguments.map}; "
+            "if you know where they start, give --initial-pose X Y YAW"
+        )
     depth = run.slam.config.depth
     return (
         f"no usable frame: none of {len(run.states)} could be tracked with depth from "

@@ -92,7 +92,8 @@ class SensorMonitor:
             return True
         if not 0.7 < (ratio := float(np.median(sizes / true_sizes))) < 1.4:
             unit = "radians" if part == "turns" else "metres"
-            self._name(f"{part} are {ratio:.3g} times the camera's: give them in {unit}")
+            rough = float(f"{ratio:.2g}")
+            self._name(f"{part} are about {rough:g} times the camera's: give them in {unit}")
         else:
             self._name(
                 f"{part} are about other axes than the camera sees: check its signs, and its "

@@ -168,7 +168,7 @@ class Sensors:
             angle = float(np.linalg.norm(mean[models.MOUNT]))
             errors["mount_deg"] = math.degrees(angle)
             if angle > limits.MOUNT_FAULT > 4 * deviations[models.MOUNT].max():
-                roll, pitch, yaw = np.degrees(self.mount[:3, :3] @ mean[models.MOUNT])
+                roll, pitch, yaw = np.degrees(self.mount[:3, :3] @ mean[models.MOUNT]).round(1) + 0
                 faults["mount"] = self._faults.setdefault(
                     "mount",
                     f"the camera's mount is {math.degrees(angle):.1f}° off, which is corrected "

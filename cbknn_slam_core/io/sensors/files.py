@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL, has_link_axes
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.files.text_file import MAX_MATRIX_BYTES, parse_numbers, read_rows
@@ -46,7 +47,21 @@ def _add_mount(sensors: Sensors, T_base_camera: np.ndarray) -> None:
             f"{MOUNT} has z up, so it was taken for the camera's link; "
             "give the optical frame's pose, whose z is ahead and y down"
         )
+    elif _is_inverted(T_base_camera):
+        T_base_camera = se3.inverse(T_base_camera)
+        sensors.faults.append(
+            f"{MOUNT} has the camera on its side, so it was taken for the base's pose in the "
+            "optical frame; give the optical frame's pose in the base's"
+        )
     sensors.mount = fixed(T_base_camera)
+
+
+def _is_inverted(T: np.ndarray) -> bool:
+    """It puts the camera on its side and low, where its inverse has it upright, looking ahead and
+    above the base."""
+    inverse = se3.inverse(T)
+    upright = inverse[2, 1] < -0.5 and inverse[0, 2] > 0.5 and inverse[2, 3] > 0
+    return bool(upright and abs(T[2, 1]) < 0.2 and T[2, 3] < inverse[2, 3] / 2)
 
 
 def _read_odometry(path: Path) -> Trajectory:

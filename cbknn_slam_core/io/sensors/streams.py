@@ -15,6 +15,7 @@ MAX_ODOMETRY_GAP = 0.55
 """Seconds between two poses that are still interpolated: a little over the period at 2 Hz."""
 _RAGGED_ENDS = 1.0
 """Seconds by which streams that were recorded together may start and end apart."""
+_STAMP_UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 _MAX_READING = 1e6
 """In rad/s or m/s². More is damage, and counts as not measured."""
 Reading = tuple[float, ...]
@@ -122,10 +123,12 @@ class Sensors:
         early, late = stamps[0] - first, stamps[-1] - last
         shifted = abs(early) > _RAGGED_ENDS and abs(early - late) < min(0.1 * abs(early), 2)
         if shifted or stamps[0] > last + max_gap or stamps[-1] < first - max_gap:
+            fault = f"{abs(early):.4g} s {'ahead of' if early > 0 else 'behind'} the images'"
+            for unit, count in _STAMP_UNITS.items():
+                if stamps[0] / count <= last and first <= stamps[-1] / count:
+                    fault = f"in {unit}"
             self.faults.append(
-                f"{source} is not used: its stamps are {abs(early):.4g} s "
-                f"{'ahead of' if early > 0 else 'behind'} the images'; "
-                "stamp both in seconds on one clock"
+                f"{source} is not used: its stamps are {fault}; stamp both in seconds on one clock"
             )
             return False
         edges = np.r_[-np.inf, stamps, np.inf]

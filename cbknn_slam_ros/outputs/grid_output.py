@@ -38,7 +38,9 @@ class GridOutput:
         self._mapper, self._generation = OccupancyMapper(slam.config.grid.model_copy()), 0
         self._snapshot: MapSnapshot | None = None
         self._grid: Grid | None = None
-        self._updated = -math.inf
+        self._newest: float | None = None
+        """The stamp of the last keyframe in the grid."""
+        self._updated, self._version = -math.inf, 0
 
     def refresh(self) -> None:
         config, generation = self._slam.config.grid, self._store.generation
@@ -57,12 +59,15 @@ class GridOutput:
         )
         if self._grid is None or (outdated and time.monotonic() >= self._updated + period):
             self._update(snapshot, warn=wanted and self._grid is not None)
-        if wanted and topic.version is not self._grid:
-            topic.publish(self._grid, self._message)
+        if wanted and topic.version != self._version:
+            topic.publish(self._version, self._message)
 
     def _update(self, snapshot: MapSnapshot, warn: bool) -> None:
         self._updated = time.monotonic()
-        self._grid, self._snapshot = self._mapper.update(snapshot), snapshot
+        grid, ids = self._mapper.update(snapshot), snapshot.ids()
+        newest = snapshot.keyframes[ids[-1]].stamp if ids else None
+        self._version += grid is not self._grid or newest != self._newest
+        self._grid, self._newest, self._snapshot = grid, newest, snapshot
         if warn and (seconds := time.monotonic() - self._updated) > _LATE:
             self._problems.report(
                 f"the grid took {seconds:.1f} s to update: free some processor time, or raise "
@@ -70,11 +75,10 @@ class GridOutput:
             )
 
     def _message(self, header: Header) -> OccupancyGrid:
-        assert self._grid is not None and self._snapshot is not None
+        assert self._grid is not None
         message = messages.grid_message(self._grid, header)
-        if ids := self._snapshot.ids():
-            newest = self._snapshot.keyframes[ids[-1]]
-            message.info.map_load_time = messages.time_message(newest.stamp)
+        if self._newest is not None:
+            message.info.map_load_time = messages.time_message(self._newest)
         if self._slam.config.planar:
             message.info.origin.position.z = 0.0
         return message

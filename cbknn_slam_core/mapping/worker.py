@@ -19,7 +19,8 @@ from cbknn_slam_core.mapping.rescue import rescue
 from cbknn_slam_core.tracking.handover import KeyframeJob, MapUpdate
 
 T = TypeVar("T")
-MAX_BACKLOG = 3
+MAX_BACKLOG = 6
+"""Jobs. Where tracking is weak, several frames in a row may be keyframes."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,10 @@ class MapWorker:
         self.read(swap)
         self._pending.clear()
 
-    @property
-    def saturated(self) -> bool:
-        """Under `live`, keyframes that would only lengthen the queue are not worth sending."""
-        return self._live and len(self._pending) >= MAX_BACKLOG
+    def saturated(self, keyframe: bool) -> bool:
+        """Under `live`, jobs that would only lengthen the queue are not worth sending. Half of it
+        is kept for keyframes."""
+        return self._live and len(self._pending) >= (MAX_BACKLOG if keyframe else MAX_BACKLOG // 2)
 
     def count_dropped(self, keyframes: int) -> None:
         self._dropped += keyframes

@@ -180,7 +180,7 @@ class FrontEnd:
         if (pending := self._inserter.take(self.session)) is None:
             return
         first = pending.session is not self._submitted
-        if self._mapper.saturated and not first:
+        if self._mapper.saturated(pending.tracked.keyframe) and not first:
             self._mapper.count_dropped(pending.tracked.keyframe)
             return
         if self.read_only and first and pending.session.founds:

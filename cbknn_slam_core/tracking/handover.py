@@ -96,8 +96,7 @@ class MapUpdate:
 
 
 class JobQueue(Protocol):
-    @property
-    def saturated(self) -> bool: ...
+    def saturated(self, keyframe: bool) -> bool: ...
 
     def count_dropped(self, keyframes: int) -> None: ...
 

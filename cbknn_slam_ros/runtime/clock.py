@@ -24,12 +24,15 @@ class ImageClock:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._stamp = self._arrival = 0.0
+        self._before_clock = False
+        """The latest image came before the first /clock, so its lag says nothing."""
         self.lag = 0.0
         """The node's time less the latest image's stamp, when that image arrived."""
 
     def note_image(self, stamp: float) -> None:
         self._stamp, self._arrival = stamp, time.monotonic()
-        self.lag = self._node_time() - stamp
+        now = self._node_time()
+        self.lag, self._before_clock = now - stamp, now == 0
 
     def now(self) -> float:
         by_images = self._stamp + min(time.monotonic() - self._arrival, _MAX_EXTRAPOLATION)
@@ -46,7 +49,7 @@ class ImageClock:
                 "use_sim_time is on, but nothing publishes /clock: play the bag with --clock, "
                 "or set use_sim_time:=false"
             )
-        if abs(self.lag) > SAME_CLOCK:
+        if abs(self.lag) > SAME_CLOCK and not self._before_clock:
             return (
                 f"clocks disagree: images are stamped {abs(self.lag):.1f} s from /clock; "
                 "set use_sim_time alike on the camera driver and on this node"

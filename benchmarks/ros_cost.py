@@ -172,7 +172,7 @@ def measure(observer: Observer, row: Row, folder: Path, map_path: Path) -> list[
         f"{used / seconds:.2f}",
         *(f"{x:.0f}" for x in np.percentile(latencies or [np.nan], (50, 99))),
         f"{len(posed)} of {len(marks)}",
-        *(status[key] for key in ("keyframes", "keyframes dropped", "loops", "peak memory (MB)")),
+        *(status[key] for key in ("keyframes", "keyframes dropped", "loops")),
     ]
 
 
@@ -184,8 +184,8 @@ def main() -> None:
     if unknown := set(arguments.rows) - ROWS.keys():
         parser.error(f"no such rows: {', '.join(unknown)}")
     observer = start_observer(["slam/scan"])
-    print("| | Cores | p50, ms | p99, ms | Poses | Keyframes | Dropped | Loops | Peak MB |")
-    print("|---" * 9 + "|", flush=True)
+    print("| | Cores | p50, ms | p99, ms | Poses | Keyframes | Dropped | Loops |")
+    print("|---" * 8 + "|", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)

@@ -66,8 +66,9 @@ def rows(map: Map) -> Iterator[list[str]]:
     for name, young in states(map):
         both = np.array([errors(map, young, smoothing) for smoothing in (None, Smoothing())])
         arrived = (both < ARRIVED).all(2)
-        centimetres = 100 * both[:, arrived.all(0), 0].mean(1)
-        yield [name, *(str(n) for n in arrived.sum(1)), *(f"{cm:.2f}" for cm in centimetres)]
+        shared = both[:, arrived.all(0), 0]
+        centimetres = (f"{100 * each.mean():.2f}" if each.size else "-" for each in shared)
+        yield [name, *(str(n) for n in arrived.sum(1)), *centimetres]
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ class SensorMonitor:
     def __init__(self, name: str, parts: tuple[str, ...]) -> None:
         self.name, self._parts = name, parts
         self.broken, self.benched_seconds, self.slipped_seconds = False, 0.0, 0.0
-        self._agreed = 0.0
+        """The last is of the longest slip: brief disagreements add up on any long drive."""
+        self._agreed = self._slipping = 0.0
         self.delay = limits.SENSOR_DELAY
         self.faults: dict[str, str] = {}
         self._rows: deque[np.ndarray] = deque(maxlen=_WINDOW)
@@ -45,6 +46,7 @@ class SensorMonitor:
     def record(self, seconds: float, sensed: np.ndarray | None, seen: np.ndarray | None) -> None:
         """`seen` is the camera's own twist, where the scene fixed all of it."""
         self.benched_seconds += seconds * self.benched
+        self._slipping *= self.benched
         self._time += seconds
         if sensed is None:
             return
@@ -52,7 +54,8 @@ class SensorMonitor:
             slip = np.linalg.norm((sensed - seen)[:3])
             if slip > 0.2 * np.linalg.norm(sensed[:3]) + _MOVING / 2 * seconds:
                 self.outvote()
-                self.slipped_seconds += seconds
+                self._slipping += seconds
+                self.slipped_seconds = max(self.slipped_seconds, self._slipping)
         if seen is not None and (size := np.linalg.norm(seen)) > _MOVING * seconds:
             self._agreed += seconds * (np.linalg.norm(sensed - seen) < 0.3 * size)
         camera = np.full(6, np.nan) if seen is None else seen

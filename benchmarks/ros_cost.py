@@ -155,7 +155,8 @@ def processor_seconds(pid: int) -> float:
 def measure(observer: Observer, row: Row, folder: Path, map_path: Path) -> list[str]:
     drive = row.drive()
     frames, driver = frames_of(row, drive, folder), Driver(row, drive)
-    parameters = [f"rgb_topic:={COLOR_TOPIC}", f"depth_topic:={DEPTH_TOPIC}", *row.parameters]
+    color, depth = topics(row.compressed)
+    parameters = [f"rgb_topic:={color}", f"depth_topic:={depth}", *row.parameters]
     parameters += ["rgb_compressed:=true", "depth_compressed:=true"] * row.compressed
     observer.clear()
     with running(node_command(parameters + [f"map_path:={map_path}"] * row.in_map)) as node:

@@ -96,7 +96,11 @@ def masked(image: Image, mask: np.ndarray) -> Image:
     """The mask, of any size, is widened by one of its own pixels."""
     mask = cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8))
     size = image.camera.width, image.camera.height
-    mask = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return masked_exactly(image, cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT))
+
+
+def masked_exactly(image: Image, mask: np.ndarray) -> Image:
+    """The mask has the image's size."""
     depth = image.depth.masked_fill(upload(torch.from_numpy(mask > 0), image.depth.device), MASKED)
     return Image(image.camera, image.color, depth)
 

@@ -1,16 +1,14 @@
 """A frame on its way through the front end."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import torch
 
-from cbknn_slam_core.alignment.pyramid import Image, Pyramid
+from cbknn_slam_core.alignment.pyramid import Image, Pyramid, masked_exactly
 from cbknn_slam_core.alignment.shutter import ShutterMotion
 from cbknn_slam_core.alignment.witness import disc
 from cbknn_slam_core.backend.kernels import Backend
-from cbknn_slam_core.backend.transfers import upload
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.tracking.keyframe_policy import Role
@@ -36,10 +34,7 @@ class PreprocessedFrame:
         )
         mask = mask.repeat(scale, 0).repeat(scale, 1)
         mask = np.pad(mask, [(0, height - mask.shape[0]), (0, width - mask.shape[1])], "edge")
-        depth = self.image.depth.masked_fill(
-            upload(torch.from_numpy(mask > 0), backend.device), -1.0
-        )
-        image = replace(self.image, depth=depth)
+        image = masked_exactly(self.image, mask)
         return PreprocessedFrame(self.frame, image, Pyramid.of_image(backend, image), movers.mean())
 
 

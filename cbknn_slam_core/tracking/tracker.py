@@ -102,22 +102,23 @@ class Tracker:
             attempts = self._attempts(chain, current.without(self._backend, movers), last, prior)
             return max(attempts, key=lambda each: each.fit.stats[0].score)
 
+        def attempt_also_without(more: np.ndarray) -> Attempt:
+            return attempt(more if expected is None else more | expected)
+
         expected, suspects = self._movers.expected(current.pyramid), None
         best = attempt(expected)
         placed = self._is_placed(chain, current, best, prediction)
         if placed and prediction.conflicts_with_odometry(best.sighting):
             # Either the wheels slip, or the camera follows something that moves.
             others = person_sized(current.pyramid, prediction.T_ground_camera)
-            trial = (
-                attempt(others if expected is None else others | expected) if others.any() else best
-            )
+            trial = attempt_also_without(others) if others.any() else best
             if not prediction.conflicts_with_odometry(trial.sighting):
                 best, suspects = trial, others
         elif not prediction.dead_reckoned and best.fit.stats[0].is_strained:
             # What comes in from the side shows in no free space, but as a second rigid motion.
             nearest = person_sized(current.pyramid, prediction.T_ground_camera, nearest=True)
             if (nearest if expected is None else nearest & ~expected).mean() > DRAGGING_SHARE:
-                trial = attempt(nearest if expected is None else nearest | expected)
+                trial = attempt_also_without(nearest)
                 if trial.fit.stats[0].relieves(best.fit.stats[0]):
                     best, suspects = trial, nearest
                     placed = self._is_placed(chain, current, best, prediction)

@@ -62,12 +62,13 @@ class Trainer:
             deskewed_images(backend, order[:rough], limits, self._binning()),
             deskewed_images(backend, order[rough:], limits),
         )
+        last_growth = max(growing)
         self._complete()
         for step, (viewpoint, image) in enumerate(images):
             render = self._learn(viewpoint, image, FINAL_PACE ** (step / steps))
             if step in growing:
                 self._grow(viewpoint, image, render)
-            if step == max(growing):
+            if step == last_growth:
                 clear_floaters(self._map, self._map.guesses)
             yield viewpoint, image, render
         widen_needles(self._map, order[-1].camera)

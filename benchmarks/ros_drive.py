@@ -16,12 +16,11 @@ from pathlib import Path
 import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import OccupancyGrid
 from nav_msgs.msg import Path as PathMessage
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
-from ros_playback import running, wait_for
+from ros_harness import Listener, running, wait_for
 from scipy.spatial import cKDTree
 from sensor_msgs.msg import Image, LaserScan, PointCloud2
 
@@ -44,42 +43,26 @@ SETTLING = 4.0
 READERS = {"slam/gaussians": PointCloud2, "slam/render/color": Image, "slam/scan": LaserScan}
 
 
-class Observer(Node):
+class Observer(Listener):
     """It listens to the grid all along, as Nav2 does."""
 
     def __init__(self, readers: Iterable[str]) -> None:
-        super().__init__("observer")
-        self.poses: list[PoseWithCovarianceStamped] = []
-        self.published: dict[float, float] = {}
-        """When the pose of each stamp was published, as DDS noted it."""
+        super().__init__(Node("observer"))
         self.grid_times: list[float] = []
-        self.latest: dict[type, object] = {}
-        self.create_subscription(PoseWithCovarianceStamped, "slam/pose", self._pose, 100)
-        self.create_subscription(DiagnosticArray, "/diagnostics", self._keep, 10)
-        self.create_subscription(OccupancyGrid, "map", self._grid, LATCHED)
+        self.node.create_subscription(OccupancyGrid, "map", self._grid, LATCHED)
         for topic in readers:
-            self.create_subscription(READERS[topic], topic, self._keep, 1, raw=True)
+            self.node.create_subscription(READERS[topic], topic, self._keep, 1, raw=True)
 
     def keep_path(self) -> None:
-        self.create_subscription(PathMessage, "slam/path", self._keep, LATCHED)
+        self.node.create_subscription(PathMessage, "slam/path", self._keep, LATCHED)
 
     def clear(self) -> None:
         for heard in self.poses, self.published, self.latest, self.grid_times:
             heard.clear()
 
-    def status(self) -> dict[str, str]:
-        return {each.key: each.value for each in self.latest[DiagnosticArray].status[0].values}
-
     def _grid(self, message: OccupancyGrid) -> None:
         self.grid_times.append(time.monotonic())
         self._keep(message)
-
-    def _pose(self, message: PoseWithCovarianceStamped, info: dict) -> None:
-        self.poses.append(message)
-        self.published[stamp_seconds(message.header.stamp)] = info["source_timestamp"] / 1e9
-
-    def _keep(self, message: object) -> None:
-        self.latest[type(message)] = message
 
 
 def start_observer(readers: Iterable[str]) -> Observer:
@@ -87,7 +70,7 @@ def start_observer(readers: Iterable[str]) -> Observer:
     os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     observer = Observer(readers)
-    threading.Thread(target=rclpy.spin, args=(observer,), daemon=True).start()
+    threading.Thread(target=rclpy.spin, args=(observer.node,), daemon=True).start()
     return observer
 
 

@@ -7,27 +7,24 @@ observer all share the machine's cores.
 import argparse
 import json
 import os
-import signal
 import struct
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.parameter import Parameter
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from rclpy.time import Time
+from ros_harness import Listener, running, wait_for
 from sensor_msgs.msg import Image, PointCloud2
 from std_srvs.srv import Trigger
 from tf2_ros import Buffer, TransformListener
@@ -38,50 +35,42 @@ from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.bag.writer import COLOR_TOPIC, DEPTH_TOPIC
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
 from cbknn_slam_core.io.inputs import open_input
-from cbknn_slam_ros.messages import matrix_of, time_message
+from cbknn_slam_ros.messages import LATCHED, matrix_of, time_message
 
 LOOKUP_PERIOD, LOOKUP_TIMEOUT, SAVE_PERIOD = 0.05, 0.1, 8.0
 
 
-class Observer(Node):
+class Observer(Listener):
     def __init__(self, clock: bool) -> None:
-        super().__init__("observer", parameter_overrides=[Parameter("use_sim_time", value=clock)])
+        node = Node("observer", parameter_overrides=[Parameter("use_sim_time", value=clock)])
+        super().__init__(node)
         self.colors: dict[float, float] = {}
-        """When each stamp was published, as DDS noted it. So too for depth, and for poses."""
+        """When each stamp was published, as DDS noted it. So too for depth."""
         self.depths: dict[float, float] = {}
-        self.poses: list[tuple[PoseWithCovarianceStamped, float]] = []
-        self.status: dict[str, str] = {}
         self.buffer = Buffer(Duration(seconds=3600))
-        self._listener = TransformListener(self.buffer, self)
-        self.save = self.create_client(Trigger, "slam/save_map")
+        self._listener = TransformListener(self.buffer, node)
+        self.save = node.create_client(Trigger, "slam/save_map")
         for topic, times in (COLOR_TOPIC, self.colors), (DEPTH_TOPIC, self.depths):
-            self.create_subscription(Image, topic, partial(self._image, times), 30, raw=True)
-        self.create_subscription(PoseWithCovarianceStamped, "slam/pose", self._pose, 100)
-        self.create_subscription(DiagnosticArray, "/diagnostics", self._diagnostics, 10)
+            node.create_subscription(Image, topic, partial(self._image, times), 30, raw=True)
 
     def present(self) -> Time:
         """/clock if it is played; otherwise the latest image's stamp and the time since."""
-        if self.get_clock().ros_time_is_active:
-            return self.get_clock().now()
+        if self.node.get_clock().ros_time_is_active:
+            return self.node.get_clock().now()
         stamp, published = max(self.colors.copy().items())
         return Time.from_msg(time_message(stamp + time.time() - published))
 
     def cloud(self) -> np.ndarray:
         heard: list[PointCloud2] = []
-        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self.create_subscription(PointCloud2, "slam/gaussians", lambda m: heard.append(m), latched)
+        self.node.create_subscription(
+            PointCloud2, "slam/gaussians", lambda m: heard.append(m), LATCHED
+        )
         wait_for(lambda: heard)
         return np.frombuffer(heard[0].data, "<f4").reshape(heard[0].width, -1)[:, :3]
 
     def _image(self, times: dict[float, float], serialized: bytes, info: dict) -> None:
         seconds, nanoseconds = struct.unpack_from("<iI", serialized, 4)
         times[(seconds * 10**9 + nanoseconds) / 10**9] = info["source_timestamp"] / 1e9
-
-    def _pose(self, message: PoseWithCovarianceStamped, info: dict) -> None:
-        self.poses.append((message, info["source_timestamp"] / 1e9))
-
-    def _diagnostics(self, message: DiagnosticArray) -> None:
-        self.status = {each.key: each.value for each in message.status[0].values}
 
 
 def main() -> None:
@@ -95,42 +84,19 @@ def main() -> None:
     truth = open_input(arguments.bag).ground_truth
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     observer = Observer(arguments.clock)
-    threading.Thread(target=rclpy.spin, args=(observer,), daemon=True).start()
+    threading.Thread(target=rclpy.spin, args=(observer.node,), daemon=True).start()
     launch = ["ros2", "launch", "cbknn_slam_ros", "tum.launch.py", *arguments.launch]
     play = ["ros2", "bag", "play", arguments.bag, "--rate", arguments.rate, "--delay", "3"]
     play += ["--read-ahead-queue-size", "30", *(["--clock", "100"] if arguments.clock else [])]
     with tempfile.TemporaryDirectory() as folder:
         launch += [f"use_sim_time:={arguments.clock}", f"map_path:={Path(folder, 'map.cbknn')}"]
         with running(launch):
-            wait_for(lambda: observer.status)
+            wait_for(lambda: DiagnosticArray in observer.latest)
             with running(play) as player:
                 lookups = watch(observer, player, arguments.save)
             figures = score(observer, truth) | lookups
     print(json.dumps(figures, indent=2), flush=True)
     os._exit(0)  # the spinning thread is in native code
-
-
-@contextmanager
-def running(command: list[str]) -> Iterator[subprocess.Popen]:
-    process = subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=2,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    try:
-        yield process
-    finally:
-        process.send_signal(signal.SIGINT)
-        process.wait()
-
-
-def wait_for(condition: Callable[[], object], seconds: float = 60) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise SystemExit("the node gave no output: see its log above")
-        time.sleep(0.05)
 
 
 def watch(observer: Observer, player: subprocess.Popen, save: bool) -> dict[str, int]:
@@ -155,7 +121,7 @@ def watch(observer: Observer, player: subprocess.Popen, save: bool) -> dict[str,
 
 def score(observer: Observer, truth: Trajectory | None) -> dict[str, float]:
     cloud = observer.cloud()
-    messages = [message for message, _ in observer.poses]
+    messages = observer.poses.copy()
     stamps = np.array([stamp_seconds(message.header.stamp) for message in messages])
     poses = np.array([matrix_of(message.pose.pose) @ T_LINK_OPTICAL for message in messages])
     comparison = compare(Trajectory(stamps, poses), truth)
@@ -174,16 +140,15 @@ def score(observer: Observer, truth: Trajectory | None) -> dict[str, float]:
         "latency_p99_ms": round(np.percentile(latencies, 99), 1),
         "largest_plane_tilt_deg": round(largest_plane_tilt(cloud), 1),
         "tilt_to_ground_truth_deg": round(np.degrees(np.arccos(comparison.T_truth_world[2, 2])), 1),
-        "loops": int(observer.status["loops"]),
-        "frames_skipped": int(observer.status["frames skipped"]),
-        "peak_memory_mb": int(observer.status["peak memory (MB)"]),
+        "loops": int(observer.status()["loops"]),
+        "frames_skipped": int(observer.status()["frames skipped"]),
+        "peak_memory_mb": int(observer.status()["peak memory (MB)"]),
     }
 
 
 def pair_to_pose(observer: Observer) -> Iterator[float]:
     """From the publication of a pair's later image to that of its pose."""
-    for message, published in observer.poses:
-        stamp = stamp_seconds(message.header.stamp)
+    for stamp, published in observer.published.copy().items():
         depth_stamp = min(observer.depths, key=lambda other: abs(other - stamp))
         if stamp in observer.colors:
             yield published - max(observer.colors[stamp], observer.depths[depth_stamp])

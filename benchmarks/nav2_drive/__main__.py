@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ import numpy as np
 import rclpy
 from nav_msgs.msg import OccupancyGrid
 from rclpy.node import Node
+from ros_harness import running
 
 from cbknn_slam_core.io.synthetic.sequence import FIRST_STAMP
 from cbknn_slam_core.navigation.grid import Grid, picture
 from cbknn_slam_ros.messages import LATCHED
 from nav2_drive import worlds
 from nav2_drive.observer import grid_of
-from nav2_drive.trip import Trip, in_radians, running
+from nav2_drive.trip import Trip, in_radians
 
 ALLOWED = 25.0
 """Centimetres from the true place: the shipped goal tolerance, and 15 for the map."""
@@ -30,11 +32,16 @@ _SAVE_PERIOD = 10.0
 _COLORS = {"mapping": (200, 110, 20), "localisation": (20, 130, 240)}
 
 
+def ros2(log: Path, *words: str) -> AbstractContextManager[subprocess.Popen]:
+    """`ros2 run` does not pass an interrupt on to its program."""
+    return running(["ros2", *words], log, with_children=True)
+
+
 def drive(mode: str, course: worlds.Course, arguments: argparse.Namespace) -> dict[str, Any]:
     out, localising = arguments.out, mode == "localisation"
     settings = {"/**": {"ros__parameters": {"save_period": _SAVE_PERIOD}}}
     (out / "slam.yaml").write_text(json.dumps(settings))
-    launch = ["ros2", "launch", "cbknn_slam_ros", "navigation.launch.py", "use_sim_time:=true"]
+    launch = ["launch", "cbknn_slam_ros", "navigation.launch.py", "use_sim_time:=true"]
     launch += [f"map_path:={out / 'map.cbknn'}", f"params_file:={out / 'slam.yaml'}"]
     launch += [f"localization_only:={localising}", *arguments.launch]
     node, log, goals = (
@@ -46,7 +53,7 @@ def drive(mode: str, course: worlds.Course, arguments: argparse.Namespace) -> di
     trip = Trip(
         node, course, place, FIRST_STAMP * (1 + 9 * localising), arguments.seed + localising
     )
-    with running(log, *launch):
+    with ros2(log, *launch):
         trip.until(lambda: "Managed nodes are active" in log.read_text(), f"Nav2; see {log}")
         visits, began, started = [], time.monotonic(), trip.base.time
         for number, goal in enumerate(goals, 1):
@@ -83,7 +90,7 @@ def figures(trip: Trip) -> dict[str, Any]:
         "collisions": int(trip.base.bumps),
         "least gap (cm)": round(100 * trip.least_gap, 1),
         "messages": observer.heard | {"map": len(observer.grids)},
-        **{key: observer.status[key] for key in ("keyframes", "keyframes dropped", "loops")},
+        **{key: observer.status()[key] for key in ("keyframes", "keyframes dropped", "loops")},
     }
     if delays:
         median, p90, most = np.percentile(delays, (50, 90, 100)).round(2).tolist()
@@ -98,9 +105,9 @@ def figures(trip: Trip) -> dict[str, Any]:
 
 def save_with_nav2(trip: Trip, stem: Path) -> bool:
     """Whether the picture that it writes is one of the node's grids."""
-    command = "ros2", "run", "nav2_map_server", "map_saver_cli", "-f", str(stem), "--fmt", "pgm"
+    command = "run", "nav2_map_server", "map_saver_cli", "-f", str(stem), "--fmt", "pgm"
     patience = "--ros-args", "-p", "save_map_timeout:=30.0"  # discovery is slow on a busy machine
-    with running(stem.with_suffix(".log"), *command, *patience) as saver:
+    with ros2(stem.with_suffix(".log"), *command, *patience) as saver:
         trip.until(lambda: saver.poll() is not None, "map_saver_cli")
     saved = None if saver.returncode else cv2.imread(f"{stem}.pgm", cv2.IMREAD_GRAYSCALE)
     return any(np.array_equal(saved, picture(grid)) for grid in trip.observer.grids)
@@ -115,8 +122,8 @@ def serve_with_nav2(out: Path) -> bool:
     server = "nav2_map_server", "map_server", "--ros-args", "-p", f"yaml_filename:={file}"
     manager = "nav2_lifecycle_manager", "lifecycle_manager", "--ros-args", "-p", "autostart:=true"
     with (
-        running(out / "map_server.log", "ros2", "run", *server),
-        running(out / "manager.log", "ros2", "run", *manager, "-p", "node_names:=[map_server]"),
+        ros2(out / "map_server.log", "run", *server),
+        ros2(out / "manager.log", "run", *manager, "-p", "node_names:=[map_server]"),
     ):
         deadline = time.monotonic() + 120
         while not heard and time.monotonic() < deadline:

@@ -4,10 +4,9 @@ import time
 from typing import Any
 
 import numpy as np
-from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import OccupancyGrid, Path
 from rclpy.node import Node
+from ros_harness import Listener
 from sensor_msgs.msg import Image, PointCloud2
 
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
@@ -15,22 +14,18 @@ from cbknn_slam_core.navigation.grid import Grid
 from cbknn_slam_ros.messages import LATCHED, matrix_of
 
 
-class Observer:
+class Observer(Listener):
     def __init__(self, node: Node) -> None:
-        self.poses: dict[int, np.ndarray] = {}
-        """T_map_base, by the millisecond of its stamp."""
+        super().__init__(node)
         self.sent: dict[int, float] = {}
         """When each image left the robot, by the steady clock."""
         self.grids: list[Grid] = []
-        self.status: dict[str, str] = {}
         self.heard = {"slam/gaussians": 0, "slam/render/color": 0}
         self._arrivals: list[tuple[float, int]] = []
         """When each grid came, and its newest keyframe."""
         self._keyframes: list[int] = []
-        node.create_subscription(PoseWithCovarianceStamped, "slam/pose", self._on_pose, 10)
         node.create_subscription(OccupancyGrid, "map", self._on_grid, LATCHED)
         node.create_subscription(Path, "slam/path", self._on_path, LATCHED)
-        node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
         for topic, kind in zip(self.heard, (PointCloud2, Image), strict=True):
             node.create_subscription(kind, topic, self._counter(topic), 1, raw=True)
 
@@ -49,9 +44,6 @@ class Observer:
 
         return count
 
-    def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
-        self.poses[_key(message)] = matrix_of(message.pose.pose)
-
     def _on_path(self, message: Path) -> None:
         self._keyframes = [_key(pose) for pose in message.poses]
 
@@ -59,11 +51,6 @@ class Observer:
         newest = milliseconds(stamp_seconds(message.info.map_load_time))
         self._arrivals.append((time.monotonic(), newest))
         self.grids.append(grid_of(message))
-
-    def _on_diagnostics(self, message: DiagnosticArray) -> None:
-        for status in message.status:
-            if status.name.endswith(": SLAM"):
-                self.status = {each.key: each.value for each in status.values}
 
 
 def grid_of(message: OccupancyGrid) -> Grid:

@@ -1,12 +1,7 @@
 """One start of navigation.launch.py, and the goals that are then sent to Nav2."""
 
-import os
-import signal
-import subprocess
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,9 +14,9 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic.robot import base_poses
 from cbknn_slam_ros.demo.base import Base
 from cbknn_slam_ros.demo.robot import DemoRobot
-from cbknn_slam_ros.messages import pose_message
+from cbknn_slam_ros.messages import matrix_of, pose_message
 from nav2_drive.observer import Observer, milliseconds
-from nav2_drive.worlds import Course, Place, WithPerson
+from nav2_drive.worlds import Course, Place, WithPerson, WithStereoShadows
 
 _PATIENCE = 600.0
 """Seconds by the clock, for a start or an answer."""
@@ -32,28 +27,10 @@ _COMMAND_WAIT = 0.5
 _PERSON_AHEAD = 1.3
 
 
-@contextmanager
-def running(log: Path, *command: str) -> Iterator[subprocess.Popen[bytes]]:
-    with log.open("w") as file:
-        process = subprocess.Popen(
-            command,
-            stdout=file,
-            stderr=file,
-            start_new_session=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        )
-    try:
-        yield process
-    finally:
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGINT)
-        process.wait()
-
-
 class Trip:
     def __init__(self, node: Node, course: Course, place: np.ndarray, epoch: float, seed: int):
         self._world, self._node = WithPerson(course.world), node
-        self.base = Base(self._world, tuple(place), seed)
+        self.base = Base(WithStereoShadows(self._world), tuple(place), seed)
         self.robot, self.observer = DemoRobot(node, self.base, course.camera, epoch), Observer(node)
         self.T_map_world = se3.inverse(base_poses(in_radians(course.goals[-1])))
         self.path: list[np.ndarray] = []
@@ -89,7 +66,7 @@ class Trip:
         if not result.done():
             answer.result().cancel_goal_async()
         self.until(lambda: result.done() and not self.base.velocity.any(), "the robot to stop")
-        believed = next(reversed(self.observer.poses.values()))[:2, 3]
+        believed = matrix_of(self.observer.poses[-1].pose.pose)[:2, 3]
         return {
             "reached": reached,
             "from the true place (cm)": round(100 * _apart(self.base.place, target), 1),
@@ -106,8 +83,9 @@ class Trip:
 
     def _step_in(self, target: np.ndarray) -> None:
         here, way = self.base.place[:2], (target - self.base.place)[:2]
-        self._world.place = here + _PERSON_AHEAD * way / np.linalg.norm(way)
-        self.person = self._in_map(self._world.place)
+        place = here + _PERSON_AHEAD * way / np.linalg.norm(way)
+        self._world.step_in(place)
+        self.person = self._in_map(place)
 
     def _in_map(self, place: np.ndarray) -> np.ndarray:
         return self.T_map_world[:2, :2] @ place[:2] + self.T_map_world[:2, 3]

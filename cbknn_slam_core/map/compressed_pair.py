@@ -7,6 +7,7 @@ import numpy as np
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.io.files.depth_png import encode_depth_png
 from cbknn_slam_core.io.images import image_codec
 
 UNITS_PER_METRE = 1000
@@ -15,7 +16,10 @@ _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95)
 
 def millimetres(depth: np.ndarray) -> np.ndarray:
     limit = np.iinfo(np.uint16).max / UNITS_PER_METRE
-    units = np.where((depth > 0) & (depth < limit), depth, 0) * UNITS_PER_METRE + 0.5
+    units = np.fmax(depth, 0)  # which takes NaN for 0, too
+    units[units >= limit] = 0
+    units *= UNITS_PER_METRE
+    units += 0.5
     return units.astype(np.uint16)
 
 
@@ -28,7 +32,7 @@ class CompressedPair:
     @classmethod
     def of(cls, camera: Camera, rgb: np.ndarray, depth: np.ndarray) -> "CompressedPair":
         color = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), _JPEG)[1]
-        return cls(camera, color.tobytes(), cv2.imencode(".png", millimetres(depth))[1].tobytes())
+        return cls(camera, color.tobytes(), encode_depth_png(millimetres(depth)))
 
     def decoded(self) -> tuple[np.ndarray, np.ndarray]:
         rgb = image_codec.decode_rgb(self.color)

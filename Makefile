@@ -47,9 +47,11 @@ card:
 
 venv: $(DONE)
 
-# CMake knows what has changed in csrc/, so it is asked every time.
+# CMake knows what has changed in csrc/, so it is asked every time. pip leaves an editable install
+# without bytecode, which costs each start 0.15 s wherever Python may not write its own.
 build: $(DONE)-package
 	$(RUN) python setup.py --quiet build_ext --inplace
+	$(RUN) python -m compileall -q cbknn_slam_core cbknn_slam_ros
 
 clean:
 	rm -rf build cbknn_slam_core/_native*.so

@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cbknn_slam_core.config import Config
 from cbknn_slam_core.errors import InputError
-from cbknn_slam_core.frame import Frame, Result, State
-from cbknn_slam_core.geometry.camera import Camera
 
 if TYPE_CHECKING:
+    from cbknn_slam_core.config import Config
+    from cbknn_slam_core.frame import Frame, Result, State
+    from cbknn_slam_core.geometry.camera import Camera
     from cbknn_slam_core.rendering.render import render
     from cbknn_slam_core.rendering.types import Gaussians, Smoothing, View
     from cbknn_slam_core.slam import Slam
@@ -27,8 +27,13 @@ __all__ = [
     "render",
 ]
 
-# These need torch, whose import takes a second that `--help` and a refusal should not wait for.
+# `--help` should not wait for these, and a program must be able to set up NumPy before its import.
 _LAZY = {
+    "Camera": "geometry.camera",
+    "Config": "config",
+    "Frame": "frame",
+    "Result": "frame",
+    "State": "frame",
     "Gaussians": "rendering.types",
     "Smoothing": "rendering.types",
     "View": "rendering.types",

@@ -12,6 +12,9 @@ import threading
 from collections.abc import Callable
 from functools import partial
 
+from cbknn_slam_core.cli import single_blas_thread  # noqa: F401
+
+# isort: split
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 

@@ -3,10 +3,11 @@
 import argparse
 import atexit
 import gc
-import importlib.metadata
+import importlib
 import sys
 from typing import NoReturn
 
+from cbknn_slam_core.cli import single_blas_thread  # noqa: F401
 from cbknn_slam_core.cli.terminal import Failure, printable
 from cbknn_slam_core.errors import InputError
 
@@ -28,7 +29,9 @@ class _Parser(argparse.ArgumentParser):
     @property
     def version(self) -> str:
         """argparse asks only for --version, so a checkout that is not installed still runs."""
-        return f"cbknn-slam {importlib.metadata.version('cbknn_slam_ros')}"
+        from importlib.metadata import version
+
+        return f"cbknn-slam {version('cbknn_slam_ros')}"
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see {self.prog} --help")

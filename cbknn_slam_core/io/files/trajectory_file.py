@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cbknn_slam_core.errors import InputError
-from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry import quaternion, se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.files.atomic import atomic_write
 from cbknn_slam_core.io.files.text_file import parse_numbers, read_rows
@@ -40,7 +39,7 @@ def trajectory_from_rows(rows: np.ndarray, source: str) -> Trajectory:
         raise InputError(
             f"{source}: the pose at {stamp} is not seconds, metres and a unit quaternion"
         )
-    rotations = Rotation.from_quat(rows[:, 4:]).as_matrix()
+    rotations = quaternion.to_matrix(rows[:, 4:])
     return Trajectory(rows[:, 0], se3.compose(rotations, rows[:, 1:4]))
 
 
@@ -48,5 +47,5 @@ def trajectory_rows(trajectory: Trajectory) -> np.ndarray:
     """(N, 8), in the file's column order."""
     if len(trajectory) == 0:
         return np.empty((0, 8))
-    quats = Rotation.from_matrix(trajectory.poses[:, :3, :3]).as_quat()
+    quats = quaternion.of_pose(trajectory.poses)
     return np.column_stack([trajectory.stamps, trajectory.poses[:, :3, 3], quats])

@@ -15,13 +15,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import torch
 
 from cbknn_slam_core import Config, Frame, Slam, State
 from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid
 from cbknn_slam_core.alignment.shutter import ShutterMotion
-from cbknn_slam_core.backend.kernels import CPU, Backend, native
+from cbknn_slam_core.backend.arrays import CPU
+from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.backend.resources import ThreadBudget
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
@@ -54,7 +54,9 @@ class GrowingMap:
         image, id = Image.of(CAMERA, rgb, depth.astype(np.float32), CPU), graph.add_node(T, 0)
         features = Features.of(Pyramid.of_image(map.backend, image))
         map.keyframes[id] = Keyframe(id, id, image, ShutterMotion(), features)
-        map.store.put(id, 0.01 + 0.9 * torch.rand(native.PARAMETERS, GAUSSIANS))
+        map.store.put(
+            id, np.random.default_rng(id).uniform(0.01, 0.91, (native.PARAMETERS, GAUSSIANS))
+        )
         for other in range(max(id - LINKS, 0), id):
             T_other_new = se3.inverse(graph.poses[other]) @ T
             graph.add_edge(Edge(other, id, T_other_new, 1e4 * np.eye(6), SPACING * (id - other)))

@@ -10,11 +10,13 @@ import torch
 from splat_scene import Scene, room_scene, saved_scene
 
 from cbknn_slam_core import InputError, Smoothing
-from cbknn_slam_core.backend.kernels import CPU, Backend, native
+from cbknn_slam_core.backend.arrays import CPU, to_host, zeros
+from cbknn_slam_core.backend.kernels import Backend, native
+from cbknn_slam_core.backend.transfers import upload
 from cbknn_slam_core.config import WORKING_WIDTH
 from cbknn_slam_core.devices.choice import choose
 from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, aligned
+from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, padded
 
 SMOOTHINGS = None, Smoothing()
 
@@ -59,10 +61,9 @@ def measure(backends: dict[str, Backend], scene: Scene, repeats: int) -> dict[st
 
 def time_views(rasterizer: Rasterizer, scene: Scene) -> np.ndarray:
     """Seconds (view, smoothing, forward or backward)."""
-    backend, count = rasterizer.backend, len(scene.gaussians)
-    packed = torch.nn.functional.pad(scene.gaussians.packed(), (0, aligned(count) - count))
-    packed = packed.to(backend.device)
-    blocks = [Block(packed, torch.zeros_like(packed))]
+    backend = rasterizer.backend
+    packed = upload(padded(to_host(scene.gaussians.packed())), backend.device)
+    blocks = [Block(packed, zeros(backend.device, *packed.shape))]
     seconds = np.zeros((len(scene.poses), len(SMOOTHINGS), 2))
     for view, kind in np.ndindex(seconds.shape[:2]):
         pose, start = se3.inverse(scene.poses[view]), time.perf_counter()

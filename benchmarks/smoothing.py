@@ -8,7 +8,6 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from cbknn_slam_core import Config
 from cbknn_slam_core.alignment.aligner import Aligner, Reference
@@ -32,12 +31,12 @@ def states(map: Map) -> Iterator[tuple[str, bool]]:
     for id in map.keyframes:
         map.store.put(id, coarsened(coarsened(map.store.copy(id))))
     yield "Thinned twice", False
-    random = torch.Generator().manual_seed(0)
+    random = np.random.default_rng(0)
     for name, noise in (("Young", 0), ("Young, with 2 % noise in depth", 0.02)):
         for id, keyframe in map.keyframes.items():
             depth = keyframe.image.depth
-            depth = depth * (1 + noise * torch.randn(depth.shape, generator=random))
-            nothing = torch.zeros(5, *depth.shape)
+            depth = depth * (1 + noise * random.standard_normal(depth.shape, np.float32))
+            nothing = np.zeros((5, *depth.shape), np.float32)
             map.store.put(
                 id, seeds(replace(keyframe.image, depth=depth), nothing, Config().mapping)
             )

@@ -98,9 +98,7 @@ class Run:
         """The only place where ground truth is used."""
         trajectories = self.slam.trajectories()
         trained = self.slam.trained_stamps()
-        quality = score_views(
-            self._scored_views(), trajectories[0], self.slam.render, trained, lpips
-        )
+        quality = score_views(self._scored_views(), trajectories[0], self.slam.draw, trained, lpips)
         metrics = {
             **pose_metrics(trajectories[0], self.sequence.ground_truth, self.online),
             **quality.metrics,
@@ -175,7 +173,7 @@ class Run:
         views = zip(read_ahead(self.sequence, indices), trajectory.poses[chosen], strict=True)
         return score_every_pixel(
             ((frame, pose) for frame, pose in views if isinstance(frame, Frame)),
-            lambda pose: self.slam.render(pose, self.sequence.camera),
+            lambda pose: self.slam.draw(pose, self.sequence.camera),
         )
 
     def _frame_counts(self, trajectories: dict[int, Trajectory]) -> dict[str, Any]:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid, working_images
-from cbknn_slam_core.backend.kernels import CPU, Backend
+from cbknn_slam_core.backend.arrays import CPU, Device
+from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.backend.resources import ThreadBudget, binning_for
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
@@ -79,7 +79,7 @@ class Slam:
             self.camera, self.working_camera = camera, camera.binned(self.binning)
 
     @property
-    def device(self) -> torch.device:
+    def device(self) -> Device:
         return self._fallback.choice.device
 
     @property
@@ -129,8 +129,8 @@ class Slam:
         return self._fallback.read(self._mapper.blocks)
 
     def gaussians(self, limit: int | None = None, guesses: bool = True) -> Gaussians:
-        """A copy on the CPU, thinned evenly to `limit`. `guesses` have no measured depth."""
-        return self.blocks().gaussians(limit, guesses)
+        """A copy as CPU tensors, thinned evenly to `limit`. `guesses` have no measured depth."""
+        return self.blocks().gaussians(limit, guesses).as_tensors()
 
     def changes(self, known: Mapping[int, int], limit: int) -> MapChanges:
         return self.blocks().changes(known, limit)
@@ -139,7 +139,11 @@ class Slam:
         return self.blocks().submaps()
 
     def render(self, T_world_camera: np.ndarray, camera: Camera | None = None) -> View:
-        """A plain render of the map, as CPU tensors, by default with the working camera."""
+        """`draw`, as CPU tensors."""
+        return self.draw(T_world_camera, camera).as_tensors()
+
+    def draw(self, T_world_camera: np.ndarray, camera: Camera | None = None) -> View:
+        """A plain render of the map, as NumPy arrays, by default with the working camera."""
         pose, lens = se3.checked(T_world_camera), camera or self.working_camera
         return self._fallback.read(lambda: self._renderer.render(self.blocks(), pose, lens))
 
@@ -167,7 +171,7 @@ class Slam:
         if failure is None:
             self._fallback.drive(self._drain)
 
-    def _open(self, device: torch.device) -> tuple[Backend, Backend, BlockRenderer]:
+    def _open(self, device: Device) -> tuple[Backend, Backend, BlockRenderer]:
         """For the tracker, the mapper and the map's readers."""
         threads, near = self._threads, self.config.depth.min
         renderer = BlockRenderer(Backend(device, threads.reader, near=near))

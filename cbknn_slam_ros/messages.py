@@ -75,12 +75,12 @@ def path_message(stamps: np.ndarray, poses: list[np.ndarray], header: Header) ->
 
 
 def cloud_message(gaussians: Gaussians, header: Header) -> PointCloud2:
-    rgb = np.rint(gaussians.colors.numpy().clip(0, 1) * 255).astype("<u4")
+    rgb = np.rint(gaussians.colors.clip(0, 1) * 255).astype("<u4")
     points = np.empty((len(rgb), len(_CLOUD_FIELDS)), "<f4")
-    points[:, :3] = gaussians.means.numpy()
+    points[:, :3] = gaussians.means
     points.view("<u4")[:, 3] = rgb[:, 0] << 16 | rgb[:, 1] << 8 | rgb[:, 2]
-    points[:, 4] = gaussians.opacities.numpy().ravel()
-    points[:, 5] = gaussians.scales.numpy().max(axis=1)
+    points[:, 4] = gaussians.opacities.ravel()
+    points[:, 5] = gaussians.scales.max(axis=1)
     return PointCloud2(
         header=header,
         height=1,

@@ -118,7 +118,7 @@ class Application:
 def main() -> int:
     # A thread that comes back from native code waits this long for the interpreter.
     sys.setswitchinterval(0.001)
-    gc.freeze()  # a full collection over all that torch imports would stall every thread
+    gc.freeze()  # a full collection over all that is imported would stall every thread
     with ros_process() as stopping:
         node = Node("cbknn_slam", automatically_declare_parameters_from_overrides=True)
         try:

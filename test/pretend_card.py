@@ -15,6 +15,7 @@ from native_builds import emulator
 from pretend_streams import Card, Memory, Stream
 
 from cbknn_slam_core.backend import kernels
+from cbknn_slam_core.devices import choice
 
 CARD = torch.device("cuda", 0)
 FACTORIES = ["empty", "zeros", "ones", "full", "eye", "arange", "tensor", "as_tensor", "randn"]
@@ -246,6 +247,7 @@ def pretend_card(monkeypatch, make_kernels=cpu_kernels, machine=None):
     monkeypatch.setattr(torch.cuda, "Stream", lambda *_, **__: Stream(card))
     monkeypatch.setattr(torch.cuda, "stream", card.using)
     monkeypatch.setattr(torch.cuda, "current_stream", card.current_stream)
+    monkeypatch.setattr(choice, "has_cuda_driver", lambda: True)
     monkeypatch.setattr(kernels.native, "cuda_copy", _copy)
     monkeypatch.setattr(kernels.native, "Pyramid", Pyramid)
     monkeypatch.setattr(kernels.native, "cuda_problem", lambda _: "")

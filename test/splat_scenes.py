@@ -30,7 +30,7 @@ def random_scene(seed, count, size=0.08):
 
 def as_gaussians(arrays, device="cpu", dtype=torch.float32, grad=False):
     return Gaussians(
-        *(torch.tensor(a, device=device, dtype=dtype, requires_grad=grad) for a in arrays)
+        *(torch.tensor(a, device=str(device), dtype=dtype, requires_grad=grad) for a in arrays)
     )
 
 

@@ -4,12 +4,12 @@ from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.alignment.shutter import ShutterMotion
-from cbknn_slam_core.backend.kernels import CPU, Backend, native
+from cbknn_slam_core.backend.arrays import CPU
+from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.config import GridConfig
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic import rooms
@@ -100,7 +100,7 @@ class Surveyed:
         if kept:
             id = map.graph.add_node(T_world_camera, 0)
             map.keyframes[id] = Keyframe(id, self._looks, image, ShutterMotion(), Features.none())
-            map.store.put(id, torch.zeros(native.PARAMETERS, 0))
+            map.store.put(id, np.zeros((native.PARAMETERS, 0)))
         job = SimpleNamespace(
             deskewed=SimpleNamespace(image=image, stamp=self._looks, T_odom_camera=T_world_camera),
             passed=passed,

@@ -11,8 +11,9 @@ from cbknn_slam_core.alignment.observability import Observability
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.alignment.quality import AlignmentStats
 from cbknn_slam_core.alignment.thresholds import DEPTH_GATE, NOISE_GRADIENT
+from cbknn_slam_core.backend.arrays import CPU, address
 from cbknn_slam_core.backend.caching import cached_property
-from cbknn_slam_core.backend.kernels import CPU, Backend, native
+from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.backend.transfers import Download
 from cbknn_slam_core.config import TrackingConfig
 from cbknn_slam_core.geometry import se3
@@ -196,9 +197,9 @@ class Aligner:
             return lambda: answer
         image.request(image.check_level)
         state = self.backend.empty(native.ALIGNMENT_FLOATS)
-        align(True, state.data_ptr())
+        align(True, address(state))
         download = Download(state)
-        return lambda: native.read_alignment(download.result().data_ptr(), references)
+        return lambda: native.read_alignment(address(download.result()), references)
 
 
 _IDENTITY = np.eye(4)

@@ -7,11 +7,20 @@ from typing import Any
 
 import cv2
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.thresholds import MIN_DEPTH_SHARE, SOLID_SILHOUETTE
+from cbknn_slam_core.backend.arrays import (
+    CPU,
+    Array,
+    Device,
+    address,
+    device_of,
+    library,
+    on_card,
+    to_host,
+)
 from cbknn_slam_core.backend.caching import cached_property
-from cbknn_slam_core.backend.kernels import CPU, Backend, native, native_camera
+from cbknn_slam_core.backend.kernels import Backend, native, native_camera
 from cbknn_slam_core.backend.transfers import Download, moved_to, on_host, request, upload
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.frame import Frame
@@ -54,19 +63,16 @@ class Image:
     """Colour and depth as the kernels read them."""
 
     camera: Camera
-    color: torch.Tensor
+    color: Array
     """(3, H, W) uint8."""
-    depth: torch.Tensor
+    depth: Array
     """(H, W) metres; 0 is unknown, and a negative depth is masked."""
 
     @classmethod
-    def of(
-        cls, camera: Camera, rgb: np.ndarray, depth: np.ndarray, device: torch.device
-    ) -> "Image":
-        color = torch.from_numpy(np.stack(cv2.split(rgb)))
-        return cls(camera, moved_to(color, device), moved_to(torch.from_numpy(depth), device))
+    def of(cls, camera: Camera, rgb: np.ndarray, depth: np.ndarray, device: Device) -> "Image":
+        return cls(camera, moved_to(np.stack(cv2.split(rgb)), device), moved_to(depth, device))
 
-    def to(self, device: torch.device) -> "Image":
+    def to(self, device: Device) -> "Image":
         if device == CPU:
             self.request()
         return Image(self.camera, moved_to(self.color, device), moved_to(self.depth, device))
@@ -82,7 +88,7 @@ class Image:
 
     def addresses(self, backend: Backend) -> tuple[int, int]:
         pixels = self.camera.width * self.camera.height
-        color = backend.address(self.color, 3 * pixels, torch.uint8)
+        color = backend.address(self.color, 3 * pixels, "uint8")
         return color, backend.address(self.depth, pixels)
 
 
@@ -101,8 +107,8 @@ def masked(image: Image, mask: np.ndarray) -> Image:
 
 def masked_exactly(image: Image, mask: np.ndarray) -> Image:
     """The mask has the image's size."""
-    depth = image.depth.masked_fill(upload(torch.from_numpy(mask > 0), image.depth.device), MASKED)
-    return Image(image.camera, image.color, depth)
+    hidden = upload(mask > 0, device_of(image.depth))
+    return Image(image.camera, image.color, library(hidden).where(hidden, MASKED, image.depth))
 
 
 @functools.lru_cache(maxsize=16)
@@ -129,7 +135,7 @@ class Pyramid:
         self._surface_level = self.levels
         self._on_host: tuple[int, Download] | None = None
         self.native: Any = native.Pyramid(
-            self._texels.data_ptr(), self._surface.data_ptr(), native_camera(camera)
+            address(self._texels), address(self._surface), native_camera(camera)
         )
 
     @classmethod
@@ -139,10 +145,10 @@ class Pyramid:
         return pyramid
 
     @classmethod
-    def of_render(cls, backend: Backend, render: torch.Tensor, camera: Camera) -> "Pyramid":
+    def of_render(cls, backend: Backend, render: Array, camera: Camera) -> "Pyramid":
         pyramid = cls(backend, camera)
-        address = backend.address(render, 5 * camera.width * camera.height)
-        backend.kernels.pyramid_of_render(address, SOLID_SILHOUETTE, pyramid.native, pyramid.levels)
+        planes = backend.address(render, 5 * camera.width * camera.height)
+        backend.kernels.pyramid_of_render(planes, SOLID_SILHOUETTE, pyramid.native, pyramid.levels)
         pyramid.request(pyramid.check_level)
         return pyramid.as_reference(backend)
 
@@ -179,7 +185,7 @@ class Pyramid:
     def surface_points(self) -> tuple[np.ndarray, np.ndarray]:
         """Of a reference's coarsest level: points (N, 3), and their normals toward the camera."""
         camera = self.cameras[-1]
-        planes = self._surface[-camera.width * camera.height :].cpu().numpy()
+        planes = to_host(self._surface[-camera.width * camera.height :])
         planes = planes.reshape(native.SURFACE_PLANES, camera.height, camera.width).astype(float)
         v, u = np.nonzero(planes[-3:].any(axis=0))
         return camera.backproject(u, v, planes[0, v, u]), -planes[-3:, v, u].T
@@ -188,14 +194,14 @@ class Pyramid:
         """The host will soon read from this level up. Returns the finest that it can."""
         known = self._on_host
         if known is None or level < known[0]:
-            texels = self._texels[self._start(level) :] if self._texels.is_cuda else self._texels
-            known = self._on_host = level if texels.is_cuda else 0, Download(texels)
+            level = level if on_card(self._texels) else 0
+            known = self._on_host = level, Download(self._texels[self._start(level) :])
         return known
 
     def texels(self, level: int) -> np.ndarray:
         """(H, W, 2) intensity and depth, on the host."""
         (finest, download), camera = self.request(level), self.cameras[level]
-        texels = download.result().numpy()[self._start(level) - self._start(finest) :]
+        texels = download.result()[self._start(level) - self._start(finest) :]
         return texels[: camera.width * camera.height].reshape(camera.height, camera.width, 2)
 
     def _start(self, level: int) -> int:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.aligner import Aligner, AlignmentResult, Reference
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid
 from cbknn_slam_core.alignment.thresholds import CORRELATED_PIXELS
+from cbknn_slam_core.backend.arrays import library
 from cbknn_slam_core.backend.kernels import Backend, native_camera
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
@@ -48,7 +48,7 @@ def deskew(backend: Backend, image: Image, shutter: ShutterMotion) -> Image:
     """The image as a global shutter would have taken it, at the time of the middle colour row."""
     if shutter.pixels(image.camera.fx) < NEGLIGIBLE_PIXELS:
         return image
-    result = Image(image.camera, torch.empty_like(image.color), torch.empty_like(image.depth))
+    result = Image(image.camera, *map(library(image.depth).empty_like, (image.color, image.depth)))
     backend.kernels.deskew(
         *image.addresses(backend),
         native_camera(image.camera),

@@ -1,27 +1,38 @@
-"""The native extension, bound to a device. Tensors become addresses here and nowhere else."""
+"""The native extension, bound to a device. Arrays become addresses here."""
 
 import contextlib
+import ctypes
 import threading
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
-import torch
+import numpy as np
 
+from cbknn_slam_core.backend import arrays
+from cbknn_slam_core.backend.arrays import Array, Device, torch
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import Camera
 
 native: Any = import_module("cbknn_slam_core._native")
 
-CPU = torch.device("cpu")
 NEAR = 0.1
 """Metres. The rasterizer's definition skips Gaussians that are nearer."""
 
 
+def has_cuda_driver() -> bool:
+    """Without one there is no card, and no need to import torch and ask."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
 def cuda_problem(index: int = 0) -> str:
     """Why CUDA cannot be used, or an empty string."""
-    if not torch.cuda.is_available():
-        built = torch.version.cuda is not None
+    if not torch().cuda.is_available():
+        built = torch().version.cuda is not None
         return "torch finds no CUDA card" if built else "the installed torch is a CPU-only build"
     return native.cuda_problem(index)
 
@@ -31,14 +42,14 @@ def is_card_failure(error: Exception) -> bool:
     return isinstance(error, RuntimeError | MemoryError) and "CUDA" in str(error)
 
 
-def open_kernels(device: torch.device, threads: int) -> Any:
+def open_kernels(device: Device, threads: int) -> Any:
     if device.type == "cpu":
         return native.cpu_backend(native.cpu_targets()[0], threads)
     if device.type != "cuda":
         raise InputError(f"there is no back end for the device {device}; use cpu or cuda")
-    if problem := cuda_problem(device.index or 0):
+    if problem := cuda_problem(device.card):
         raise InputError(f"cannot use cuda: {problem}")
-    return native.cuda_backend(device.index or 0)
+    return native.cuda_backend(device.card)
 
 
 def native_camera(camera: Camera, near: float = NEAR) -> Any:
@@ -50,7 +61,7 @@ class Backend:
     """Kernels with their own threads or CUDA stream. Use them inside `running()`."""
 
     def __init__(
-        self, device: torch.device, threads: int = 1, urgent: bool = False, near: float = NEAR
+        self, device: Device, threads: int = 1, urgent: bool = False, near: float = NEAR
     ) -> None:
         """A map from a close-range camera needs a `near` below the definition's."""
         self.device, self.near = device, min(near, NEAR)
@@ -58,14 +69,14 @@ class Backend:
         self._lock = threading.RLock()
         self._stream = None
         if device.type == "cuda":
-            self._stream = torch.cuda.Stream(device, priority=-1 if urgent else 0)
+            self._stream = torch().cuda.Stream(str(device), priority=-1 if urgent else 0)
             self.kernels.set_stream(self._stream.cuda_stream)
 
     def queued(self) -> Any:
         """Marks the calling thread's work so far, for handing tensors over from inside a block."""
         if self._stream is None:
             return None
-        return torch.cuda.current_stream(self.device).record_event()
+        return torch().cuda.current_stream(str(self.device)).record_event()
 
     @contextlib.contextmanager
     def running(self, after: Any = None, wait: bool = True) -> Iterator[None]:
@@ -78,29 +89,29 @@ class Backend:
             if self._stream is None:
                 yield
                 return
-            self._stream.wait_stream(torch.cuda.current_stream(self.device))
+            self._stream.wait_stream(torch().cuda.current_stream(str(self.device)))
             if after is not None:
                 self._stream.wait_event(after)
-            with torch.cuda.stream(self._stream):
+            with torch().cuda.stream(self._stream):
                 try:
                     yield
                 finally:
                     if wait:
                         self._stream.record_event().synchronize()
 
-    def empty(self, *shape: int) -> torch.Tensor:
-        return torch.empty(shape, dtype=torch.float32, device=self.device)
+    def empty(self, *shape: int) -> Array:
+        return arrays.empty(self.device, *shape)
 
-    def address(self, tensor: torch.Tensor, size: int, dtype: torch.dtype = torch.float32) -> int:
+    def address(self, array: Array, size: int, dtype: str = "float32") -> int:
         """Native code trusts this to be `size` contiguous elements on our device."""
-        if not (
-            tensor.numel() == size
-            and tensor.dtype == dtype
-            and tensor.device.type == self.device.type
-            and tensor.is_contiguous()
-        ):
+        if isinstance(array, np.ndarray):
+            packed = array.flags.c_contiguous and array.dtype == dtype
+        else:
+            packed = array.is_contiguous() and array.dtype == getattr(torch(), dtype)
+        device = arrays.device_of(array)
+        if not (packed and arrays.size(array) == size and device == self.device):
             raise ValueError(
                 f"expected {size} contiguous {dtype} values on {self.device}, "
-                f"got {tuple(tensor.shape)} {tensor.dtype} on {tensor.device}"
+                f"got {tuple(array.shape)} {array.dtype} on {device}"
             )
-        return tensor.data_ptr()
+        return arrays.address(array)

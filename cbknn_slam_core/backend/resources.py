@@ -4,7 +4,6 @@ import math
 import os
 
 import cv2
-import torch
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import Camera
@@ -27,11 +26,11 @@ def binning_for(camera: Camera, width: int) -> int:
 
 
 class ThreadBudget:
-    """Our kernels get the threads. torch and OpenCV, whose share of the work is small arrays, get
-    one each until `release`: their idle threads spin, on the cores that we need."""
+    """Our kernels get the threads. OpenCV, whose share of the work is small arrays, gets one
+    until `release`: its idle threads spin, on the cores that we need."""
 
     _holders = 0
-    _before = (1, 1)
+    _before = 1
 
     def __init__(self, threads: int, live: bool = False) -> None:
         threads = threads or min(len(os.sched_getaffinity(0)), MAX_DEFAULT_THREADS)
@@ -41,8 +40,8 @@ class ThreadBudget:
         self.reader = 1 if live else threads
         self._held = True
         if not ThreadBudget._holders:
-            ThreadBudget._before = torch.get_num_threads(), cv2.getNumThreads()
-            _set_library_threads(1, 1)
+            ThreadBudget._before = cv2.getNumThreads()
+            cv2.setNumThreads(1)
         ThreadBudget._holders += 1
 
     def release(self) -> None:
@@ -50,9 +49,4 @@ class ThreadBudget:
             self._held = False
             ThreadBudget._holders -= 1
             if not ThreadBudget._holders:
-                _set_library_threads(*ThreadBudget._before)
-
-
-def _set_library_threads(for_torch: int, for_opencv: int) -> None:
-    torch.set_num_threads(for_torch)
-    cv2.setNumThreads(for_opencv)
+                cv2.setNumThreads(ThreadBudget._before)

@@ -12,7 +12,7 @@ from cbknn_slam_core.cli.terminal import Failure, printable
 from cbknn_slam_core.errors import InputError
 
 # Each is a module of `commands` with `add_arguments(parser)` and `execute(arguments) -> int`.
-# Only the chosen one is imported, and it imports torch only once its arguments are accepted.
+# Only the chosen one is imported, and it imports the system only once its arguments are accepted.
 COMMANDS = {
     "run": "Track and map a recording.",
     "demo": "Map a built-in synthetic room.",

@@ -38,7 +38,7 @@ def write_results(folder: Path, run: "Run", lpips: ImageMetric | None = None) ->
     """What cannot be made again comes first. Returns the metrics."""
     _write_poses_and_map(folder, run)
     grid = write_map_grid(folder, run.slam.snapshot(), run.slam.config.grid)
-    score, gaussians = run.score(lpips), run.slam.gaussians()
+    score, gaussians = run.score(lpips), run.slam.blocks().gaussians()
     write_metrics(folder / METRICS, score.metrics)
     if not run.slam.localization_only:
         write_splats(folder / PLY, gaussians)

@@ -3,25 +3,26 @@
 import logging
 from dataclasses import dataclass
 
-import torch
-
-from cbknn_slam_core.backend.kernels import CPU, cuda_problem
+from cbknn_slam_core.backend.arrays import CARD, CPU, Device, torch
+from cbknn_slam_core.backend.kernels import cuda_problem, has_cuda_driver
 from cbknn_slam_core.devices.probe import disagreement
 from cbknn_slam_core.errors import InputError
-
-CARD = torch.device("cuda", 0)
 
 
 @dataclass(frozen=True)
 class Choice:
-    device: torch.device
+    device: Device
     card_fault: str = ""
     """Why a card that is there is not used."""
 
 
+def _has_card() -> bool:
+    return has_cuda_driver() and torch().cuda.is_available()
+
+
 def choose(name: str) -> Choice:
     """`auto` takes a card only once it has computed what the CPU does. `cuda` takes it on trust."""
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+    if name == "cpu" or (name == "auto" and not _has_card()):
         return Choice(CPU)
     if not (problem := cuda_problem() or (_failed_check() if name == "auto" else "")):
         return Choice(CARD)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from cbknn_slam_core.backend.arrays import to_host
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.trajectory import Trajectory
@@ -70,7 +71,7 @@ def score_views(
         if _key(frame.stamp) not in poses or not valid.any():
             continue
         view = render(poses[_key(frame.stamp)])
-        color, depth = (x.detach().cpu().numpy() for x in (view.color, view.depth))
+        color, depth = to_host(view.color), to_host(view.depth)
         color = np.clip(color, 0, 1)
         scores.append(_score(frame, color, depth, valid, lpips))
         if _key(frame.stamp) not in trained:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 
+from cbknn_slam_core.backend.arrays import to_host
 from cbknn_slam_core.backend.kernels import Backend, native
+from cbknn_slam_core.backend.transfers import upload
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.gaussian_store import FrozenBlock, moved
@@ -22,7 +23,7 @@ class MapChanges:
 
     poses: dict[int, np.ndarray]
     """T_world_keyframe of every block in the map frame, oldest first."""
-    blocks: dict[int, tuple[int, torch.Tensor]]
+    blocks: dict[int, tuple[int, np.ndarray]]
     """The revision and Gaussians (14, N) of blocks that changed, in their keyframes' frames."""
     gaussians: int
     levelled: bool
@@ -47,12 +48,12 @@ class MapBlocks:
         blocks = [(id, block) for id in self.snapshot.ids() for block in self.of(id, guesses)]
         total = sum(block.count for _, block in blocks)
         stride = 1 if limit is None else max(1, -(-total // max(limit, 1)))
-        parts, seen = [torch.zeros(native.PARAMETERS, 0)], 0
+        parts, seen = [np.zeros((native.PARAMETERS, 0), np.float32)], 0
         for id, block in blocks:
             chosen = block.parameters[:, -seen % stride :: stride]
             parts.append(moved(chosen, self.snapshot.poses[id]))
             seen += block.count
-        return Gaussians.unpack(torch.cat(parts, 1)[:, :limit])
+        return Gaussians.unpack(np.hstack(parts)[:, :limit])
 
     def changes(self, known: Mapping[int, int], limit: int) -> MapChanges:
         """About `limit` Gaussians of the blocks whose `known` revision is stale, stalest first."""
@@ -63,7 +64,7 @@ class MapBlocks:
                 break
             blocks[id] = (
                 self.revision(id),
-                torch.cat([block.parameters for block in self.of(id)], 1),
+                np.hstack([block.parameters for block in self.of(id)]),
             )
             limit -= blocks[id][1].shape[1]
         poses = dict(zip(ids, self.snapshot.poses[ids], strict=True))
@@ -87,8 +88,9 @@ class BlockRenderer:
         poses = se3.inverse(T_world_camera) @ map.snapshot.poses[list(owners.values())]
         with self._backend.running():
             self._on_device = {
-                block: self._on_device.get(block) or Block(block.slots.to(self._backend.device))
+                block: self._on_device.get(block)
+                or Block(upload(block.slots, self._backend.device))
                 for block in owners
             }
             blocks = list(self._on_device.values())
-            return View.of(self._rasterizer.forward(blocks, poses, camera).cpu())
+            return View.of(to_host(self._rasterizer.forward(blocks, poses, camera)))

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 from scipy.spatial.transform import Rotation
 
+from cbknn_slam_core.backend.arrays import CPU, Device, library, on_card, size, to_host, zeros
 from cbknn_slam_core.backend.caching import cached_property
-from cbknn_slam_core.backend.kernels import CPU, is_card_failure, native
+from cbknn_slam_core.backend.kernels import is_card_failure, native
 from cbknn_slam_core.backend.transfers import Download, upload
-from cbknn_slam_core.rendering.rasterizer import Block, aligned
+from cbknn_slam_core.rendering.rasterizer import Block, aligned, padded
 from cbknn_slam_core.rendering.types import MEANS, OPACITY, QUATS
 
 _REVISIONS = itertools.count(1)
@@ -24,19 +24,19 @@ _REVISIONS = itertools.count(1)
 class FrozenBlock:
     """A block that nobody writes to any more, so that any thread may hold it."""
 
-    slots: torch.Tensor
+    slots: np.ndarray
     """(14, N) on the host, as the rasterizer reads them: some are empty."""
     revision: int = field(default_factory=_REVISIONS.__next__)
     """Higher after any edit, training too. No other block, of any map, has the same."""
 
     @cached_property
     def count(self) -> int:
-        return int(np.count_nonzero(self.slots.numpy()[OPACITY] > 0))
+        return int(np.count_nonzero(self.slots[OPACITY] > 0))
 
     @property
-    def parameters(self) -> torch.Tensor:
+    def parameters(self) -> np.ndarray:
         """(14, count). Not to be written to: it may be a view."""
-        if (self.slots.numpy()[OPACITY, : self.count] > 0).all():
+        if (self.slots[OPACITY, : self.count] > 0).all():
             return self.slots[:, : self.count]
         return _alive(self.slots)
 
@@ -45,7 +45,7 @@ class GaussianStore:
     """Blocks in use are on the device, with Adam's state. The others rest, bare, on the host, where
     readers share them: one is copied before it is used again."""
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: Device) -> None:
         self._device = device
         self._blocks: dict[int, Block] = {}
         self._in_use: set[int] = set()
@@ -78,16 +78,16 @@ class GaussianStore:
                 self._freeze(id)  # to go back to, should the card fail
                 block = self._set(id, Block(upload(block.parameters, self._device)))
             elif id in self._frozen:
-                block = self._set(id, Block(block.parameters.clone()))
+                block = self._set(id, Block(padded(block.parameters)))
             self._in_use.add(id)
         if not trainable:
             return block if block.state is None else Block(block.parameters)
         if block.state is None:
-            state = block.parameters.new_zeros(native.ADAM_PLANES, block.parameters.shape[1])
+            state = zeros(self._device, native.ADAM_PLANES, block.parameters.shape[1])
             block = self._set(id, Block(block.parameters, state))
         return block
 
-    def copy(self, id: int) -> torch.Tensor:
+    def copy(self, id: int) -> np.ndarray:
         """(14, N) on the host, without the empty slots."""
         return _alive(self._on_host(id))
 
@@ -99,24 +99,25 @@ class GaussianStore:
         self._leaving.clear()
         return dict(self._frozen)
 
-    def put(self, id: int, parameters: torch.Tensor) -> None:
+    def put(self, id: int, parameters: np.ndarray) -> None:
         """Replace the block."""
-        self._set(id, Block(_padded(parameters.cpu(), aligned(parameters.shape[1]))))
+        self._set(id, Block(padded(parameters)))
         self._in_use.discard(id)
         self._frozen.pop(id, None)
         self._ends[id] = parameters.shape[1]
         self.recount([id])
 
-    def append(self, id: int, parameters: torch.Tensor) -> None:
+    def append(self, id: int, parameters: np.ndarray) -> None:
         if id not in self._blocks:
             return self.put(id, parameters)
         block, end, added = self.block(id, trainable=True), self._ends[id], parameters.shape[1]
         if end + added > block.parameters.shape[1] and block.state is not None:
             alive = block.parameters[OPACITY] > 0
-            kept = alive.nonzero()[:, 0] if end else alive.new_empty(0, dtype=torch.int64)
-            end, size = len(kept), aligned((len(kept) + added) * 5 // 4)
-            rows = (tensor.index_select(1, kept) for tensor in (block.parameters, block.state))
-            block = self._set(id, Block(*(_padded(tensor, size) for tensor in rows)))
+            kept = library(alive).where(alive)[0] if end else slice(0)
+            planes = [rows[:, kept] for rows in (block.parameters, block.state)]
+            end = planes[0].shape[1]
+            room = aligned((end + added) * 5 // 4)
+            block = self._set(id, Block(*(padded(rows, room) for rows in planes)))
         block.parameters[:, end : end + added] = upload(parameters, self._device)
         self._ends[id] = end + added
         self.recount([id])
@@ -147,7 +148,7 @@ class GaussianStore:
         """Returns the blocks that it would not give back. They are as the host last had them."""
         self._device, stale = CPU, []
         self._leaving.clear()
-        for id in [id for id, block in self._blocks.items() if block.parameters.is_cuda]:
+        for id in [id for id, block in self._blocks.items() if on_card(block.parameters)]:
             try:
                 self.put(id, self.copy(id))
             except RuntimeError as error:
@@ -161,17 +162,22 @@ class GaussianStore:
     def recount(self, ids: Iterable[int]) -> None:
         """Take note of Gaussians that kernels have removed."""
         for id in ids:
-            self._recounts[id] = Download(self._blocks[id].parameters[OPACITY].count_nonzero())
+            opacities = self._blocks[id].parameters[OPACITY]
+            if on_card(opacities):
+                self._recounts[id] = Download(opacities.count_nonzero())
+            else:
+                self._recounts.pop(id, None)
+                self._counts[id] = int(np.count_nonzero(opacities > 0))
 
-    def _on_host(self, id: int) -> torch.Tensor:
+    def _on_host(self, id: int) -> np.ndarray:
         download = self._leaving.get(id)
-        return download.result().clone() if download else self._blocks[id].parameters.cpu()
+        return download.result().copy() if download else to_host(self._blocks[id].parameters)
 
     def _freeze(self, id: int) -> FrozenBlock:
         slots, known = self._on_host(id), self._frozen.get(id)
-        if known is None or not torch.equal(known.slots, slots):
+        if known is None or not np.array_equal(known.slots, slots):
             still_written = id in self._in_use and self._device.type == "cpu"
-            known = self._frozen[id] = FrozenBlock(slots.clone() if still_written else slots)
+            known = self._frozen[id] = FrozenBlock(padded(slots) if still_written else slots)
         return known
 
     def _set(self, id: int, block: Block) -> Block:
@@ -181,25 +187,19 @@ class GaussianStore:
         return block
 
 
-def moved(parameters: torch.Tensor, T_new_old: np.ndarray) -> torch.Tensor:
+def moved(parameters: np.ndarray, T_new_old: np.ndarray) -> np.ndarray:
     """Gaussians (14, N) in another frame."""
     x, y, z, w = Rotation.from_matrix(T_new_old[:3, :3]).as_quat()
-    product = parameters.new_tensor([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]])
-    T, result = parameters.new_tensor(T_new_old), parameters.clone()
+    product = np.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]], np.float32)
+    T, result = T_new_old.astype(np.float32), parameters.copy()
     result[MEANS] = T[:3, :3] @ parameters[MEANS] + T[:3, 3:]
     result[QUATS] = product @ parameters[QUATS]
     return result
 
 
-def _alive(slots: torch.Tensor) -> torch.Tensor:
-    return torch.from_numpy(slots.numpy().compress(slots.numpy()[OPACITY] > 0, axis=1))
+def _alive(slots: np.ndarray) -> np.ndarray:
+    return slots.compress(slots[OPACITY] > 0, axis=1)
 
 
 def _bytes(block: Block) -> int:
-    return 4 * (block.parameters.numel() + (0 if block.state is None else block.state.numel()))
-
-
-def _padded(rows: torch.Tensor, size: int) -> torch.Tensor:
-    padded = rows.new_zeros(len(rows), size)
-    padded[:, : rows.shape[1]] = rows
-    return padded
+    return 4 * (size(block.parameters) + (0 if block.state is None else size(block.state)))

@@ -37,7 +37,7 @@ class Keyframe:
     @property
     def mask(self) -> np.ndarray:
         """(H, W): where it shows something that was passing, or has since gone."""
-        return self.image.depth.numpy() < 0
+        return self.image.depth < 0
 
     @cached_property
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
@@ -46,7 +46,7 @@ class Keyframe:
         camera, (width, height) = self.image.camera, OUTLINE_SIZE
         x, y = width / camera.width, height / camera.height
         window = np.ones((int(1.5 / y) + 1, int(1.5 / x) + 1), np.uint8)
-        farthest = cv2.dilate(self.image.depth.numpy(), window)
+        farthest = cv2.dilate(self.image.depth, window)
         intrinsics = camera.fx * x, camera.fy * y, (camera.cx + 0.5) * x, (camera.cy + 0.5) * y
         depth = cv2.resize(farthest, OUTLINE_SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
         return depth, np.array(intrinsics)
@@ -54,9 +54,9 @@ class Keyframe:
     @cached_property
     def compressed(self) -> CompressedPair:
         """Made at the first save, and kept for the next."""
-        return CompressedPair.of(self.image.camera, self.image.rgb, self.image.depth.numpy())
+        return CompressedPair.of(self.image.camera, self.image.rgb, self.image.depth)
 
     @property
     def bytes(self) -> int:
         """With room for the compressed copy and the features' words and their index."""
-        return 8 * self.image.depth.numel() + 144 * len(self.features) + 6000
+        return 8 * self.image.depth.size + 144 * len(self.features) + 6000

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.alignment.word_index import WordIndex
+from cbknn_slam_core.backend.arrays import Array
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.estimation.keyframe_graph import KeyframeGraph
 from cbknn_slam_core.geometry import se3
@@ -109,7 +109,7 @@ class Map:
         for_backward: bool = False,
         adam: Any = None,
         guesses: bool = False,
-    ) -> torch.Tensor:
+    ) -> Array:
         """(5, H, W) of these keyframes' Gaussians. With `adam`, a backward pass trains them."""
         blocks = [self.store.block(id, trainable=adam is not None) for id in ids]
         guessed = [id for id in ids if guesses and id in self.guesses]

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.gaussian_store import FrozenBlock
@@ -36,12 +35,12 @@ class Submap:
     @property
     def depth(self) -> np.ndarray:
         """Zero where unknown, or masked."""
-        return self.keyframe.image.depth.cpu().numpy().clip(min=0)
+        return self.keyframe.image.depth.clip(min=0)
 
     @property
-    def parameters(self) -> torch.Tensor:
+    def parameters(self) -> np.ndarray:
         """A copy (14, N) of the Gaussians."""
-        return self.block.parameters.clone()
+        return self.block.parameters.copy()
 
     @property
     def gaussians(self) -> Gaussians:

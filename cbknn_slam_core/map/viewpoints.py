@@ -94,7 +94,7 @@ def deskewed_images(
 
 def _full_frame(keyframe: Keyframe) -> Frame:
     """Without the depth that has since been seen through, which would train the past back in."""
-    known = keyframe.image.depth.numpy()
+    known = keyframe.image.depth
     if keyframe.original is None:
         return Frame(keyframe.stamp, keyframe.image.rgb, known)
     rgb, depth = keyframe.original.read().decoded()

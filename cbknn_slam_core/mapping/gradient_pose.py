@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.backend.arrays import Array
 from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
@@ -51,7 +51,7 @@ class PoseLoss:
 
     def _evaluate(
         self, T_world_camera: np.ndarray, smoothing: Smoothing | None, for_backward: bool
-    ) -> tuple[torch.Tensor, torch.Tensor, list[float]]:
+    ) -> tuple[Array, Array, list[float]]:
         poses, camera = se3.inverse(T_world_camera) @ self.T_world_blocks, self.image.camera
         render = self.rasterizer.forward(self.blocks, poses, camera, smoothing, for_backward)
         loss = native.Loss(

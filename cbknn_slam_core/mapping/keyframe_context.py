@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.aligner import Aligner, AlignmentResult, Reference
 from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Pyramid
+from cbknn_slam_core.backend.arrays import Array
 from cbknn_slam_core.backend.transfers import request
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.estimation.attitude import Attitude, levelled
@@ -47,7 +47,7 @@ class RenderedView:
     """The map as seen from one pose."""
 
     T_world_camera: np.ndarray
-    render: torch.Tensor
+    render: Array
     surface: Pyramid
     overlaps: dict[int, float]
     """The covisible keyframes, by the smoothed depth."""
@@ -78,7 +78,7 @@ class KeyframeContext:
     def look(self) -> None:
         map, pose, camera = self._map, self.T_world_camera, self.job.deskewed.image.camera
 
-        def draw() -> tuple[torch.Tensor, Pyramid]:
+        def draw() -> tuple[Array, Pyramid]:
             render = map.render(list(self.local), pose, camera, self.smoothing)
             if not self.job.read_only:
                 request(render)

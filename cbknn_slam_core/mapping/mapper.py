@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.aligner import Aligner, Reference
 from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.alignment.shutter import ShutterCalibration
-from cbknn_slam_core.backend.kernels import CPU, native
+from cbknn_slam_core.backend.arrays import CPU, Array
+from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
@@ -164,7 +164,7 @@ class Mapper:
         image = deskewed.image.to(CPU)  # before the graph changes, for a card may fail
         id = placement.add_node(job, pose, segment)
         keyframe = Keyframe(id, deskewed.stamp, image, deskewed.shutter, features, original)
-        self.map.store.put(id, torch.zeros(native.PARAMETERS, 0))
+        self.map.store.put(id, np.zeros((native.PARAMETERS, 0), np.float32))
         self.map.keyframes[id] = keyframe
         self.map.pyramid(keyframe, known=deskewed.pyramid)
         return keyframe
@@ -174,7 +174,7 @@ class Mapper:
         placement: Placement,
         context: KeyframeContext,
         standing: Standing,
-        render: torch.Tensor | None,
+        render: Array | None,
         trained: bool,
     ) -> MapUpdate:
         job, deskewed, view = context.job, context.job.deskewed, None

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 import numpy as np
-import torch
 
+from cbknn_slam_core.backend.arrays import to_host
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping import thresholds as limit
 from cbknn_slam_core.rendering.types import MEANS
@@ -15,7 +15,7 @@ def merge(map: Map, young: Collection[int], old: Collection[int], binning: int =
     for id in young:
         # Passing keyframes add Gaussians beyond the kept one's view, hence the wider camera.
         camera = map.keyframes[id].image.camera.binned(binning).widened()
-        depth, silhouette = map.render(list(old), map.graph.poses[id], camera)[3:].cpu().numpy()
+        depth, silhouette = to_host(map.render(list(old), map.graph.poses[id], camera)[3:])
         if silhouette.max() < limit.DOUBLED_SILHOUETTE:
             continue
         surface = np.where(
@@ -24,8 +24,8 @@ def merge(map: Map, young: Collection[int], old: Collection[int], binning: int =
             np.inf,
         )
         alive = map.store.copy(id)
-        points = alive[MEANS].T.numpy()
+        points = alive[MEANS].T
         u, v, inside = camera.project(points)
         z = surface[np.rint(v * inside).astype(int), np.rint(u * inside).astype(int)]
         doubled = inside & (np.abs(z - points[:, 2]) < limit.DOUBLED_MARGIN * (1 + points[:, 2]))
-        map.store.put(id, alive[:, torch.from_numpy(~doubled)])
+        map.store.put(id, alive[:, ~doubled])

@@ -52,7 +52,7 @@ class _View:
     def depth(self) -> tuple[np.ndarray, Camera]:
         if isinstance(self.source, Glance):
             return self.source.millimetres / np.float32(UNITS_PER_METRE), self.source.camera
-        return subsampled(self.source.image.depth.numpy(), self.source.image.camera, VIEW_WIDTH)
+        return subsampled(self.source.image.depth, self.source.image.camera, VIEW_WIDTH)
 
     def place(
         self, id: int, T_world_keyframe: np.ndarray, level: float, config: GridConfig

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.aligner import Aligner, AlignmentResult, Reference
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid
+from cbknn_slam_core.backend.arrays import Array
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.estimation import pose_graph
 from cbknn_slam_core.geometry import se3
@@ -62,7 +62,7 @@ class PoseAdjuster:
                     frame.T_world_camera = fit.T_world_camera
             yield
 
-    def follow_map(self, frame: Viewpoint, image: Image, render: torch.Tensor) -> None:
+    def follow_map(self, frame: Viewpoint, image: Image, render: Array) -> None:
         """The map averages the noise of many images, so it corrects what exceeds its own bias."""
         backend, start, camera = self._map.backend, frame.T_world_camera, image.camera
         pyramid = Pyramid.of_image(backend, image)

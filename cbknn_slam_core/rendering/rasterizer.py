@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
-from cbknn_slam_core.backend.kernels import CPU, Backend, native, native_camera
+from cbknn_slam_core.backend.arrays import CPU, Array, Device, device_of, empty, size
+from cbknn_slam_core.backend.kernels import Backend, native, native_camera
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.rendering.types import Smoothing
 
@@ -17,27 +17,35 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Block:
-    parameters: torch.Tensor
+    parameters: Array
     """(14, N), with N aligned. A zero quaternion marks an empty slot."""
-    state: torch.Tensor | None = None
+    state: Array | None = None
     """What the backward pass writes: gradients (14, N), or Adam's (29, N). None freezes them."""
-    _rows: dict[tuple[torch.device, int], tuple[int, int, int]] = field(
+    _rows: dict[tuple[Device, int], tuple[int, int, int]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
     def row(self, backend: Backend, state_rows: int) -> tuple[int, int, int]:
         """Its checked addresses and size. They are kept: a large map has thousands of blocks."""
         if (key := (backend.device, state_rows)) not in self._rows:
-            size, state = self.parameters.shape[1], 0
+            slots, state = self.parameters.shape[1], 0
             if state_rows and self.state is not None:
-                state = backend.address(self.state, state_rows * size)
-            parameters = backend.address(self.parameters, native.PARAMETERS * size)
-            self._rows[key] = parameters, state, size
+                state = backend.address(self.state, state_rows * slots)
+            parameters = backend.address(self.parameters, native.PARAMETERS * slots)
+            self._rows[key] = parameters, state, slots
         return self._rows[key]
 
 
 def aligned(size: int) -> int:
     return size + -size % native.BLOCK_ALIGNMENT
+
+
+def padded(rows: Array, slots: int | None = None) -> Array:
+    """A copy of (R, N), with empty slots up to so many, or until it is aligned."""
+    count = rows.shape[1]
+    result = empty(device_of(rows), len(rows), aligned(count) if slots is None else slots)
+    result[:, :count], result[:, count:] = rows, 0
+    return result
 
 
 def block_table(
@@ -62,11 +70,11 @@ class Rasterizer:
         smoothing: Smoothing | None = None,
         for_backward: bool = False,
         adam: Any = None,
-    ) -> torch.Tensor:
+    ) -> Array:
         """(5, H, W): colour, depth, silhouette. With `adam`, the backward pass takes a step."""
         state_rows = native.PARAMETERS if adam is None else native.ADAM_PLANES
         render = self.backend.empty(CHANNELS, camera.height, camera.width)
-        self._blocks, self._adam, self._size = blocks if for_backward else (), adam, render.numel()
+        self._blocks, self._adam, self._size = blocks if for_backward else (), adam, size(render)
         self._native.forward(
             block_table(self.backend, blocks, state_rows if for_backward else 0),
             T_camera_blocks,
@@ -89,9 +97,7 @@ class Rasterizer:
             self._native.set_guessing(False)
         return result if self._native.guessed_enough() else work()
 
-    def backward(
-        self, render: torch.Tensor, gradient: torch.Tensor, for_pose: bool = False
-    ) -> np.ndarray:
+    def backward(self, render: Array, gradient: Array, for_pose: bool = False) -> np.ndarray:
         """Writes the blocks' state. With `for_pose`, returns dL/dE (3, 4) at E = identity, where E
         moves every point in the camera's frame."""
         addresses = [self.backend.address(image, self._size) for image in (render, gradient)]

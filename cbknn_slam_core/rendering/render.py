@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.autograd.function import once_differentiable
 
+from cbknn_slam_core.backend.arrays import Device, device_of
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry import se3
@@ -36,7 +37,7 @@ def render(
 class _Pool:
     """Rasterizers are reused for their scratch memory, once no graph needs them."""
 
-    def __init__(self, device: torch.device, threads: int) -> None:
+    def __init__(self, device: Device, threads: int) -> None:
         self.backend = Backend(device, threads)
         self._idle: deque[Rasterizer] = deque(maxlen=2)
 
@@ -59,7 +60,7 @@ class _Render(torch.autograd.Function):
         smoothing: Smoothing | None,
         for_backward: bool,
     ) -> torch.Tensor:
-        pool = shared_pool(packed.device, torch.get_num_threads())
+        pool = shared_pool(device_of(packed), torch.get_num_threads())
         with pool.backend.running():
             ctx.rasterizer = pool.lend(ctx)
             ctx.T_world_camera = pose.detach().cpu().double().numpy().copy()
@@ -68,6 +69,7 @@ class _Render(torch.autograd.Function):
             block = Block(packed.detach(), ctx.gradient)
             T_camera_world = se3.inverse(ctx.T_world_camera)
             image = ctx.rasterizer.forward([block], T_camera_world, camera, smoothing, for_backward)
+            image = torch.as_tensor(image)
             if for_backward:
                 ctx.image = image.clone()  # so that callers may change their view in place
         return image

@@ -1,15 +1,15 @@
-"""What `render()` takes and gives."""
+"""What `render()` takes and gives. There they hold tensors; within the system, NumPy arrays."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
+from cbknn_slam_core.backend.arrays import Array, is_tensor, library, to_host, torch
 from cbknn_slam_core.config import MAX_NEIGHBOURS, SmoothingConfig
 from cbknn_slam_core.errors import InputError
 
-# The rows of a packed (14, N) tensor, as in csrc/common/types.h.
+# The rows of a packed (14, N) array, as in csrc/common/types.h.
 MEANS, SCALES, QUATS, OPACITY, COLORS = slice(0, 3), slice(3, 6), slice(6, 10), 10, slice(11, 14)
 
 MIN_SILHOUETTE = 0.5
@@ -20,15 +20,15 @@ _DEFAULTS = SmoothingConfig()
 
 @dataclass(frozen=True)
 class Gaussians:
-    means: torch.Tensor
+    means: Array
     """(N, 3) metres."""
-    scales: torch.Tensor
+    scales: Array
     """(N, 3) standard deviations in metres."""
-    quats: torch.Tensor
+    quats: Array
     """(N, 4) w x y z, of any length but zero."""
-    opacities: torch.Tensor
+    opacities: Array
     """(N,) from 0 to 1."""
-    colors: torch.Tensor
+    colors: Array
     """(N, 3) RGB from 0 to 1."""
 
     def __post_init__(self) -> None:
@@ -41,14 +41,17 @@ class Gaussians:
     def __len__(self) -> int:
         return len(self.means)
 
-    def packed(self) -> torch.Tensor:
+    def packed(self) -> Array:
         """(14, N): one row a parameter."""
         rows = [self.means.T, self.scales.T, self.quats.T, self.opacities[None], self.colors.T]
-        return torch.cat(rows)
+        return library(self.means).vstack(rows)
 
     @classmethod
-    def unpack(cls, packed: torch.Tensor) -> "Gaussians":
-        return cls(*(packed[rows].t().contiguous() for rows in _FIELDS))
+    def unpack(cls, packed: Array) -> "Gaussians":
+        return cls(*(_last(packed[rows]) for rows in _FIELDS))
+
+    def as_tensors(self) -> "Gaussians":
+        return Gaussians(*map(torch().as_tensor, vars(self).values()))
 
 
 _FIELDS: tuple[slice | int, ...] = (MEANS, SCALES, QUATS, OPACITY, COLORS)
@@ -82,22 +85,29 @@ class Smoothing:
 class View:
     """Composited front to back, and not divided by the silhouette."""
 
-    color: torch.Tensor
+    color: Array
     """(H, W, 3)."""
-    depth: torch.Tensor
+    depth: Array
     """(H, W) metres."""
-    silhouette: torch.Tensor
+    silhouette: Array
     """(H, W)."""
 
     @classmethod
-    def of(cls, channels: torch.Tensor) -> "View":
+    def of(cls, channels: Array) -> "View":
         """From (5, H, W)."""
-        return cls(channels[:3].permute(1, 2, 0).contiguous(), channels[3], channels[4])
+        return cls(_last(channels[:3]), channels[3], channels[4])
+
+    def as_tensors(self) -> "View":
+        return View(*map(torch().as_tensor, vars(self).values()))
 
     def rgbd(self) -> tuple[np.ndarray, np.ndarray]:
         """As an RGB-D camera gives them: 8-bit colour, and metres that are 0 where unknown."""
-        color, depth, silhouette = (
-            x.detach().cpu().numpy() for x in (self.color, self.depth, self.silhouette)
-        )
+        color, depth, silhouette = map(to_host, (self.color, self.depth, self.silhouette))
         metres = (silhouette >= MIN_SILHOUETTE) * depth / np.maximum(silhouette, MIN_SILHOUETTE)
         return np.rint(255 * color.clip(0, 1)).astype(np.uint8), metres
+
+
+def _last(planes: Array) -> Array:
+    """The first axis becomes the last, in memory too."""
+    turned = library(planes).moveaxis(planes, 0, -1)
+    return turned.contiguous() if is_tensor(turned) else np.ascontiguousarray(turned)

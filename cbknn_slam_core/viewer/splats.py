@@ -40,7 +40,7 @@ class Splats:
             self._remove(id)
         for id, (version, parameters) in changes.blocks.items():
             self.versions[id] = version
-            checksum = zlib.crc32(parameters.contiguous().numpy().data)
+            checksum = zlib.crc32(np.ascontiguousarray(parameters).data)
             if id not in self._nodes or checksum != self._nodes[id].checksum:
                 self._send(id, Gaussians.unpack(parameters), checksum, changes.poses[id])
         for id, node in self._nodes.items():

@@ -87,7 +87,7 @@ class MapOutput:
 
     def _cloud(self, header: Header) -> PointCloud2:
         return messages.cloud_message(
-            self._slam.gaussians(self._settings.max_cloud_points, guesses=False), header
+            self._slam.blocks().gaussians(self._settings.max_cloud_points, guesses=False), header
         )
 
     def _path(self, header: Header) -> Path:
@@ -107,7 +107,7 @@ class MapOutput:
             )
             self._publish_image(self._camera, small, "rgb8", step)
         if self._color.get_subscription_count() or self._depth.get_subscription_count():
-            rgb, depth = self._slam.render(step.result.T_world_camera, camera).rgbd()
+            rgb, depth = self._slam.draw(step.result.T_world_camera, camera).rgbd()
             depth[depth == 0] = np.nan  # REP 118's unknown
             self._publish_image(self._color, rgb, "rgb8", step)
             self._publish_image(self._depth, depth, "32FC1", step)

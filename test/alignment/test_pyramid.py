@@ -3,6 +3,7 @@ from small_views import START, picture
 
 from cbknn_slam_core import Frame
 from cbknn_slam_core.alignment.pyramid import Pyramid, working_images
+from cbknn_slam_core.backend.arrays import to_host
 from cbknn_slam_core.config import DepthConfig
 
 
@@ -17,6 +18,8 @@ def test_binning_keeps_the_near_side_of_an_edge_and_drops_bad_depth():
 def test_pyramid(backend):
     image = picture(START, backend.device)
     pyramid, grey = Pyramid.of_image(backend, image), image.rgb @ [0.299, 0.587, 0.114] / 255
-    np.testing.assert_allclose(pyramid.texels(0), np.dstack([grey, image.depth.cpu()]), atol=1e-5)
+    np.testing.assert_allclose(
+        pyramid.texels(0), np.dstack([grey, to_host(image.depth)]), atol=1e-5
+    )
     halved = grey[:58, :80].reshape(29, 2, 40, 2).mean((1, 3))
     np.testing.assert_allclose(pyramid.texels(1)[..., 0], halved, atol=1e-5)

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from scipy.ndimage import map_coordinates
 from small_views import CAMERA, ROOM, START, picture
 
@@ -15,13 +14,14 @@ from cbknn_slam_core.alignment.shutter import (
     deskew,
     deskew_levels,
 )
+from cbknn_slam_core.backend.arrays import CPU, to_host
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.geometry import se3
 
 
 def test_deskewing_shifts_each_row_by_its_time(backend):
     image = picture(START, backend.device)
-    image = replace(image, depth=torch.full_like(image.depth, 2.0))
+    image = replace(image, depth=0 * image.depth + 2)
     deskewed = deskew(
         backend, image, ShutterMotion(np.array([3.0, 0, 0, 0, 0, 0]), np.array([0.03, 0, 0]))
     )
@@ -31,7 +31,7 @@ def test_deskewing_shifts_each_row_by_its_time(backend):
         image.rgb[..., 1].astype(float), [v, source], order=1, mode="nearest"
     )
     assert np.abs(deskewed.rgb[..., 1] - expected).max() <= 0.51
-    np.testing.assert_allclose(deskewed.depth.cpu()[:, 2:-2], 2, atol=1e-5)
+    np.testing.assert_allclose(to_host(deskewed.depth)[:, 2:-2], 2, atol=1e-5)
 
 
 def test_a_pyramid_is_deskewed_as_its_image_is(backend):
@@ -49,7 +49,7 @@ def test_a_pyramid_is_deskewed_as_its_image_is(backend):
 @pytest.mark.parametrize("timing", [(0, 0, 0), (0.025, 0.025, -0.012), (0.03, 0, 0)])
 def test_shutter_timing_is_found(timing):
     camera, rng = Camera(130.0, 130.0, 79.5, 59.5, 160, 120), np.random.default_rng(0)
-    backend = Backend(torch.device("cpu"))
+    backend = Backend(CPU)
     aligner = Aligner(backend, Config().tracking)
     estimator = ShutterCalibration(aligner)
 

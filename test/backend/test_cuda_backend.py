@@ -15,7 +15,8 @@ from native_builds import ROOT, cmake, emulator
 from splat_scenes import POSE, as_gaussians, camera_of, channels, random_scene
 
 from cbknn_slam_core import Smoothing, render
-from cbknn_slam_core.backend.kernels import CPU, Backend, native
+from cbknn_slam_core.backend.arrays import CPU, to_host
+from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer
 from cbknn_slam_core.rendering.render import shared_pool
@@ -38,8 +39,8 @@ def forward_and_backward(rasterizer, arrays, camera, smoothing=None, blocks=1):
     poses = np.tile(se3.inverse(POSE), (blocks, 1, 1))
     with rasterizer.backend.running():
         image = rasterizer.forward(scene, poses, camera, smoothing, for_backward=True)
-        d_pose = rasterizer.backward(image, torch.ones_like(image), for_pose=True)
-    return image.cpu().numpy(), torch.cat([b.state for b in scene], 1).cpu().numpy(), d_pose
+        d_pose = rasterizer.backward(image, torch.ones_like(torch.as_tensor(image)), for_pose=True)
+    return to_host(image), torch.cat([b.state for b in scene], 1).cpu().numpy(), d_pose
 
 
 def assert_alike(found, expected):
@@ -78,7 +79,7 @@ def test_a_full_size_scene_on_a_card_draws_what_the_cpu_draws(monkeypatch, smoot
 def test_render_follows_the_callers_stream(monkeypatch):
     device = use_target("cuda", monkeypatch)
     arrays, camera, results = random_scene(9, 200), camera_of(45, 35), []
-    for stream in (torch.cuda.default_stream(device), torch.cuda.Stream(device)):
+    for stream in (torch.cuda.default_stream(), torch.cuda.Stream()):
         with torch.cuda.stream(stream):
             gaussians = as_gaussians(arrays, device, grad=True)
             torch.cuda._sleep(50_000_000)  # so that the packing is still queued at the render

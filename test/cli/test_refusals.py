@@ -116,12 +116,21 @@ def test_version(capsys):
     assert capsys.readouterr().out == f"cbknn-slam {manifest.findtext('version')}\n"
 
 
-def test_refusals_do_not_wait_for_torch():
+def test_refusals_do_not_wait_for_the_system():
     program = (
         "import sys; from cbknn_slam_core.cli.main import main\n"
-        "print(main(['run', 'bare', '--out', 'out']), 'torch' in sys.modules)"
+        "print(main(['run', 'bare', '--out', 'out']), 'cbknn_slam_core.slam' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "2 False\n"
+
+
+def test_a_run_on_the_cpu_does_without_torch(tmp_path):
+    words = ["demo", "--device", "cpu", "--max-frames", "12", "--out", str(tmp_path / "results")]
+    program = (
+        "import sys; from cbknn_slam_core.cli.main import main\n"
+        f"print(main({words}), 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("0 False\n")
 
 
 def test_a_full_disk_gets_one_line_and_leaves_no_bag(tmp_path):

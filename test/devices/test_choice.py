@@ -4,11 +4,11 @@ import ctypes
 
 import pytest
 import torch
-from pretend_card import CARD, CardTensor, OnItsStream, use_card
+from pretend_card import CardTensor, OnItsStream, use_card
 
 from cbknn_slam_core import InputError
 from cbknn_slam_core.backend import kernels
-from cbknn_slam_core.backend.kernels import CPU
+from cbknn_slam_core.backend.arrays import CARD, CPU
 from cbknn_slam_core.devices.choice import Choice, choose
 
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from pretend_card import CARD
 from small_runs import SMALL, config, demo, demo_frames, error_cm
 
 from cbknn_slam_core import Camera, Slam
-from cbknn_slam_core.backend.kernels import CPU
+from cbknn_slam_core.backend.arrays import CARD, CPU
 from cbknn_slam_core.frame import State
 
 BEFORE, AFTER = slice(0, 30, 2), slice(30, 50, 2)

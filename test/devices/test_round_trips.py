@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from native_builds import emulator
-from pretend_card import CARD, use_card
+from pretend_card import use_card
 from round_trips import count
 from small_views import START, picture
 from splat_scenes import POSE, as_gaussians, camera_of, random_scene
@@ -12,7 +12,8 @@ from splat_scenes import POSE, as_gaussians, camera_of, random_scene
 from cbknn_slam_core import Camera, Config
 from cbknn_slam_core.alignment.aligner import Aligner, Reference
 from cbknn_slam_core.alignment.pyramid import Pyramid
-from cbknn_slam_core.backend.kernels import CPU, Backend
+from cbknn_slam_core.backend.arrays import CARD, CPU
+from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.backend.transfers import Download, moved_to, on_host, request, upload
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic import rooms
@@ -35,20 +36,20 @@ def test_a_frame_waits_twice_and_a_keyframe_at_most_15_times(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_copies_arrive_whole(monkeypatch, kind):
     use_card(kind, monkeypatch)
-    planes = torch.arange(5 * 9 * 14.0).reshape(5, 9, 14)
+    planes = np.arange(5 * 9 * 14, dtype=np.float32).reshape(5, 9, 14)
     with Backend(CARD).running():
         doubled, image = 2 * upload(planes, CARD), moved_to(planes, CARD)
         before = Download(doubled)
         assert np.array_equal(on_host(doubled, 4), 2 * planes[:, 2::4, 2::4])
         doubled += 1
-        assert torch.equal(before.result(), 2 * planes)
+        assert np.array_equal(before.result(), 2 * planes)
         assert np.array_equal(on_host(doubled, 4), 2 * planes[:, 2::4, 2::4] + 1)
         assert np.array_equal(on_host(image, 3), planes[:, 1::3, 1::3])
-        assert torch.equal(moved_to(doubled, CPU), 2 * planes + 1)
+        assert np.array_equal(moved_to(doubled, CPU), 2 * planes + 1)
 
 
 def test_all_that_was_requested_arrives_in_one_wait(card):
-    uploaded = moved_to(torch.ones(4, 4), CARD)
+    uploaded = moved_to(np.ones((4, 4), np.float32), CARD)
     first, second = uploaded * 2, uploaded * 3
     assert on_host(uploaded).sum() == 16 and card.waits.total() == 0
     request(first), request(second, 2)

@@ -11,6 +11,7 @@ from pretend_streams import mapper_runs_at_once
 from small_runs import SMALL, config, demo_frames
 
 from cbknn_slam_core import Frame, Slam
+from cbknn_slam_core.backend import arrays
 from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import Backend
 
@@ -22,7 +23,7 @@ def test_the_pretended_card_keeps_a_cards_rules(card):
     with pytest.raises(RuntimeError, match="both"):
         tensor + torch.ones(3)
     with pytest.raises(AssertionError, match="outside"):
-        Backend(CARD).kernels.add_surface(None, 0, 0)
+        Backend(arrays.CARD).kernels.add_surface(None, 0, 0)
     assert tensor.cpu().numpy().sum() == 3
 
 

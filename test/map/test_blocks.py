@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from surveys import Surveyed, base_at
 
 from cbknn_slam_core import Config, InputError
@@ -29,7 +28,7 @@ def surveyed():
     surveyed = Surveyed(MOUNT)
     for id in range(12):
         surveyed.look(base_at(0.1 * id) @ MOUNT, depth=FLAT)
-        surveyed.map.store.put(id, 0.1 + 0.9 * torch.rand(14, 2000))
+        surveyed.map.store.put(id, 0.1 + 0.9 * np.random.default_rng(id).random((14, 2000)))
     for n in range(300):
         surveyed.map.graph.add_edge(Edge(n % 11, 11, np.eye(4), np.eye(6), n))
     return surveyed
@@ -64,7 +63,7 @@ def test_a_readers_block_never_changes_and_only_an_edit_makes_a_new_one(surveyed
         assert [id for id in range(12) if after.blocks[id] is not before.blocks[id]] == [3]
         assert after.blocks[3].revision > before.blocks[3].revision
         assert (before.blocks[3].count, after.blocks[3].parameters.shape[1]) == (count + 1, count)
-    assert torch.equal(first.gaussians().packed(), kept)
+    assert np.array_equal(first.gaussians().packed(), kept)
 
 
 def test_a_second_save_writes_only_what_changed(surveyed, tmp_path):

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from small_runs import config
 
 from cbknn_slam_core import Frame, Slam
@@ -59,7 +58,7 @@ def test_guesses_are_saved_and_kept_from_the_tracker_and_the_cloud(saved):
     assert saved.gaussians().means[:, 2].max() > 1.6
     assert saved.gaussians(guesses=False).means[:, 2].max() < 1.35
     high = beyond_reach(MIDDLE)[1]
-    assert saved.render(saved.snapshot.ids(), MIDDLE, TINY)[4].numpy()[high].mean() < 0.3
+    assert saved.render(saved.snapshot.ids(), MIDDLE, TINY)[4][high].mean() < 0.3
 
 
 @pytest.mark.parametrize("outdated", [False, True])
@@ -68,7 +67,7 @@ def test_a_floater_goes_unless_it_came_after_the_keyframes(saved, outdated):
         saved.keyframes[id] = replace(keyframe, outdated=outdated)
     clear_floaters(saved, saved.store)
     count, (u, v, z) = len(saved.store), np.array([[TINY.cx], [1.5 * TINY.cy], [0.5]])
-    saved.store.append(0, torch.from_numpy(spheres(TINY, u, v, z, 2, 0.5)))
+    saved.store.append(0, spheres(TINY, u, v, z, 2, 0.5))
     clear_floaters(saved, saved.store)
     assert len(saved.store) == count + outdated
 

@@ -5,8 +5,10 @@ from small_views import START, picture
 from splat_scenes import POSE, as_gaussians, camera_of, random_scene
 
 from cbknn_slam_core import Config
-from cbknn_slam_core.alignment.pyramid import MASKED
+from cbknn_slam_core.alignment.pyramid import MASKED, Image
+from cbknn_slam_core.backend.arrays import to_host
 from cbknn_slam_core.backend.kernels import native
+from cbknn_slam_core.backend.transfers import upload
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.mapping import thresholds
 from cbknn_slam_core.mapping.editing.exposure import energy
@@ -19,32 +21,40 @@ from cbknn_slam_core.mapping.editing.training import (
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer
 
 
+def picture_in_torch(backend):
+    image = picture(START, backend.device)
+    return Image(image.camera, torch.as_tensor(image.color), torch.as_tensor(image.depth))
+
+
 def test_the_papers_loss(backend):
-    image, gain = picture(START, backend.device), torch.tensor([0.9, 1.0, 1.2], requires_grad=True)
+    image, gain = picture_in_torch(backend), torch.tensor([0.9, 1.0, 1.2], requires_grad=True)
     image.depth[::3] = 0
     render = torch.rand(5, 59, 81, generator=torch.Generator().manual_seed(0))
     render[3] = image.depth.cpu() + 0.1 * (render[3] - 0.5)
     loss = native.Loss(0.6, 2.0, 0.1, 0.02, 0.3, gain.tolist())
-    gradient, sums = loss_gradient(backend, render.to(backend.device), image, loss, with_sums=True)
+    gradient, sums = loss_gradient(
+        backend, render.to(str(backend.device)), image, loss, with_sums=True
+    )
 
     used, huber = (image.depth.cpu() > 0) & (render[4] > 0.3), torch.nn.functional.smooth_l1_loss
     color = gain[:, None] * render.requires_grad_()[:3, used]
     expected = 0.6 * huber(color, image.color.cpu()[:, used] / 255, reduction="sum", beta=0.1)
     expected += 2 * huber(render[3, used], image.depth.cpu()[used], reduction="sum", beta=0.02)
     expected.backward()
-    torch.testing.assert_close(gradient.cpu(), render.grad, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(torch.as_tensor(gradient).cpu(), render.grad, atol=1e-4, rtol=1e-4)
     np.testing.assert_allclose(sums, [expected.item(), used.sum(), *gain.grad], rtol=1e-3)
 
 
 @pytest.mark.parametrize("brightness", [1.03, 0.5, 6.0], ids=["anchored", "free", "capped"])
 def test_the_gain_takes_newtons_step_and_is_drawn_toward_one(backend, brightness):
-    image, config = picture(START, backend.device), Config().mapping
+    image, config = picture_in_torch(backend), Config().mapping
     color = image.color / 255 / brightness
     render = torch.cat([color, image.depth[None], torch.ones_like(color[:1])])
+    render = upload(to_host(render), backend.device)
     guess = brightness * np.array([0.99, 1.0, 1.02])
     slope = loss_gradient(backend, render, image, loss_of(config, guess, 1), with_sums=True)[1][2:]
     knee = max(config.color_knee, thresholds.NEW_COLOUR)
-    gain = guess - knee * np.array(slope) / (1 + config.color_weight * energy(render))
+    gain = guess - knee * np.array(slope) / (1 + config.color_weight * energy(to_host(render)))
     nearness = max(1 - (np.abs(np.log(gain)).max() / thresholds.SAME_EXPOSURE) ** 2, 0)
     gain = gain ** (1 - thresholds.ANCHOR_SHARE * nearness) * min(
         1, thresholds.MAX_GAIN / gain.mean()
@@ -56,7 +66,7 @@ def test_the_gain_takes_newtons_step_and_is_drawn_toward_one(backend, brightness
 
 @pytest.mark.parametrize("fill", [False, True])
 def test_the_mappers_loss(backend, fill):
-    image, gain = picture(START, backend.device), torch.tensor([0.9, 1.0, 1.2])
+    image, gain = picture_in_torch(backend), torch.tensor([0.9, 1.0, 1.2])
     image.depth[::3], image.depth[1::6] = 0, MASKED
     image.color[:, :, :5], image.color[:, :, 5:10] = 0, 255
     color, depth = image.color.cpu() / 255, image.depth.cpu()
@@ -64,7 +74,9 @@ def test_the_mappers_loss(backend, fill):
     render[3] = depth * render[4] + 0.2 * (render[3] - 0.5)
     loss = native.Loss(0.6, 2.0, 0.1, 0.02, -1, gain.tolist())
     loss.cover_weight, loss.fill_holes = 0.3, fill
-    gradient, sums = loss_gradient(backend, render.to(backend.device), image, loss, with_sums=True)
+    gradient, sums = loss_gradient(
+        backend, render.to(str(backend.device)), image, loss, with_sums=True
+    )
 
     def huber(error, knee):
         return torch.nn.functional.smooth_l1_loss(error, 0 * error, reduction="sum", beta=knee)
@@ -76,7 +88,7 @@ def test_the_mappers_loss(backend, fill):
     expected += 2 * huber((render[3] - depth * render[4])[used] / (1 + depth[used]), 0.02)
     expected += 0.3 * huber(1 - render[4, used], 0.05)
     expected.backward()
-    torch.testing.assert_close(gradient.cpu(), render.grad, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(torch.as_tensor(gradient).cpu(), render.grad, atol=1e-3, rtol=1e-3)
     assert sums[0] == pytest.approx(expected.item(), rel=1e-3)
     assert not gradient[:, 1::6].any()
 
@@ -86,11 +98,13 @@ def test_adam_follows_its_formula_and_moves_only_what_is_seen(backend):
     parameters = as_gaussians(random_scene(0, 64, 0.04), backend.device).packed()
     parameters[10:] = parameters[10:].clamp(0.3, 0.7)
     ages = torch.tensor([0, 0.5, 0.9, 3]).repeat(16) * thresholds.LIFE
-    parameters[6:10] *= (1 + ages).to(backend.device) / parameters[6:10].norm(dim=0)
+    parameters[6:10] *= (1 + ages).to(str(backend.device)) / parameters[6:10].norm(dim=0)
     names = ["mean"] * 3 + ["scale"] * 3 + ["rotation"] * 4 + ["opacity"] + ["color"] * 3
     rates = torch.tensor([[getattr(config, f"{name}_rate")] for name in names])
     state, first, second = parameters.new_zeros(native.ADAM_PLANES, 64), 0, 0
-    upstream = torch.randn(5, 25, 33, generator=torch.Generator().manual_seed(0)).to(backend.device)
+    upstream = torch.randn(5, 25, 33, generator=torch.Generator().manual_seed(0)).to(
+        str(backend.device)
+    )
     for step in (1, 2, 3):
         probe, old = Block(parameters, torch.zeros_like(parameters)), parameters.cpu().clone()
         for block, adam in ((probe, None), (Block(parameters, state), adam_of(config))):
@@ -128,5 +142,5 @@ def test_adam_prunes_the_faint_and_the_huge(backend):
     render = rasterizer.forward(
         [block], np.eye(4), camera_of(17, 17), None, True, adam_of(Config().mapping)
     )
-    rasterizer.backward(render, torch.ones_like(render))
+    rasterizer.backward(render, torch.ones_like(torch.as_tensor(render)))
     assert (parameters[10] > 0).tolist() == [False] + [True] * 14 + [False]

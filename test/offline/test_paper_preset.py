@@ -54,9 +54,9 @@ def test_the_preset_tracks_and_maps(paper_run):
 def test_the_loss_and_its_gradient_are_the_papers(paper_map):
     image, pose = paper_map.keyframes[0].image, paper_map.graph.poses[0] @ NUDGE
     leaf, smoothing = torch.tensor(pose, requires_grad=True), Smoothing(motion=0.5)
-    view = render(paper_map.gaussians(), image.camera, leaf, smoothing)
-    color_error = (view.color - image.color.permute(1, 2, 0) / 255).abs().sum(2)
-    errors = (view.depth - image.depth).abs() + 0.6 * color_error
+    view = render(paper_map.gaussians().as_tensors(), image.camera, leaf, smoothing)
+    color_error = (view.color - torch.tensor(image.color).permute(1, 2, 0) / 255).abs().sum(2)
+    errors = (view.depth - torch.tensor(image.depth)).abs() + 0.6 * color_error
     masked = errors[(view.silhouette > 0.99) & (image.depth > 0)]
     masked.sum().backward()
     tangents = (se3.exp(1e-6 * np.eye(6)) - np.eye(4)) / 1e-6
@@ -84,7 +84,7 @@ def test_descent_finds_the_pose_and_leaves_the_map_alone(paper_map):
     assert se3.distance(errors).max() < se3.distance(NUDGE) / 3
     assert se3.angle(errors).max() < se3.angle(NUDGE) / 3
     assert not np.array_equal(*found)
-    assert torch.equal(paper_map.gaussians().packed(), before)
+    assert np.array_equal(paper_map.gaussians().packed(), before)
 
 
 def test_annealing_runs_from_the_full_smoothing_to_a_plain_render(paper_map):

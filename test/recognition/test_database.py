@@ -3,7 +3,8 @@
 import numpy as np
 
 from cbknn_slam_core.alignment.features import Features
-from cbknn_slam_core.backend.kernels import CPU, Backend
+from cbknn_slam_core.backend.arrays import CPU
+from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.map.archive import Archive
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map

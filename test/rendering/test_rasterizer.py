@@ -126,7 +126,9 @@ def test_blocks_in_their_own_frames_draw_as_one_scene(device):
     blocks = [Block(parts[0]), Block(parts[1], torch.zeros_like(parts[1]))]
     rasterizer = Rasterizer(Backend(device))
     with rasterizer.backend.running():
-        image = rasterizer.forward(blocks, poses, camera, Smoothing(), for_backward=True)
+        image = torch.as_tensor(
+            rasterizer.forward(blocks, poses, camera, Smoothing(), for_backward=True)
+        )
         d_image = image.new_tensor(weights).permute(2, 0, 1).contiguous()
         d_pose = camera_twist_gradient(rasterizer.backward(image, d_image, for_pose=True))
     assert ((image.permute(1, 2, 0) - channels(whole)).abs() < 1e-3).float().mean() > 0.995

@@ -7,7 +7,6 @@ import time
 import cv2
 import numpy as np
 import pytest
-import torch
 from small_runs import SMALL, config, demo_frames
 from viewer_cost import spectator
 
@@ -21,6 +20,7 @@ from cbknn_slam_core.viewer.viewer import Viewer
 
 RED, BLUE, ORANGE = (1, 0, 0), (0, 0, 1), (1, 0.55, 0)
 AHEAD = pose((0, 0, 1), yaw=0, pitch=0)
+RANDOM = np.random.default_rng(0)
 
 
 def until(condition):
@@ -34,7 +34,7 @@ def until(condition):
 def bar(color, centre):
     """One Gaussian that is long along its x axis, and turned so that this points down."""
     rows = centre, (0.3, 0.06, 0.06), (1, 0, 0, 1), 1, color
-    return Gaussians(*(torch.tensor([row], dtype=torch.float32) for row in rows)).packed()
+    return Gaussians(*(np.array([row], np.float32) for row in rows)).packed()
 
 
 class FakeMap:
@@ -80,7 +80,7 @@ def test_chromium_shows_splats_as_they_come_move_and_go(browser):
 
 
 def test_only_blocks_that_changed_are_sent():
-    blocks = {id: (1, torch.rand(14, 5000)) for id in range(4)}
+    blocks = {id: (1, RANDOM.random((14, 5000), np.float32)) for id in range(4)}
     map = FakeMap(blocks)
     with serving(port=0) as server, spectator(server.get_port()) as sizes:
         viewer = Viewer(server, map.changes)
@@ -88,9 +88,9 @@ def test_only_blocks_that_changed_are_sent():
         until(lambda: sum(sizes) > 4 * 100_000)
         sizes.clear()
         map.poses = dict.fromkeys(blocks, np.eye(4))
-        blocks[0] = 2, blocks[0][1].clone()
+        blocks[0] = 2, blocks[0][1].copy()
         viewer.show_map()
-        blocks[1] = 2, torch.rand(14, 5000)
+        blocks[1] = 2, RANDOM.random((14, 5000), np.float32)
         viewer.show_map()
         until(lambda: sum(sizes) > 100_000)
     assert sum(sizes) < 200_000
@@ -103,7 +103,7 @@ def test_a_copy_kept_by_changes_equals_the_map_through_training_and_a_reset():
         while blocks := slam.changes({id: each[0] for id, each in copy.items()}, 1).blocks:
             assert len(blocks) == 1
             copy.update(blocks)
-        assert all(torch.equal(copy[each.id][1], each.parameters) for each in slam.submaps())
+        assert all(np.array_equal(copy[each.id][1], each.parameters) for each in slam.submaps())
 
     with Slam(SMALL, config()) as slam:
         for frames in demo_frames()[:40], demo_frames()[100:110]:

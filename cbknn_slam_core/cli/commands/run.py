@@ -54,7 +54,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def run_input(arguments: argparse.Namespace, open_sequence: Callable[[], Sequence]) -> int:
-    """The quick refusals come first: opening a long bag and importing torch take a while."""
+    """The quick refusals come first: opening a long bag takes a while."""
     flags.chosen_config(arguments)
     if arguments.localize and not arguments.map:
         raise InputError("--localize needs --map FILE")

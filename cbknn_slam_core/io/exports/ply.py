@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import logit
 
+from cbknn_slam_core.backend.arrays import to_host
 from cbknn_slam_core.io.files.atomic import atomic_write
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def as_arrays(gaussians: "Gaussians") -> tuple[np.ndarray, ...]:
     """Means, scales, unit quaternions, opacities (N,) and colours, of those that can be drawn."""
     g = gaussians
     tensors = g.means, g.scales, g.quats, g.opacities.reshape(-1), g.colors
-    means, scales, quats, opacities, colors = (x.detach().cpu().numpy() for x in tensors)
+    means, scales, quats, opacities, colors = map(to_host, tensors)
     lengths = np.sqrt(np.einsum("ij,ij->i", quats, quats))
     with np.errstate(all="ignore"):
         arrays = means, np.abs(scales), quats / lengths[:, None], opacities, colors

@@ -4,13 +4,13 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import torch
 from pydantic import ValidationError
 
 from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import MASKED, Image
 from cbknn_slam_core.alignment.shutter import ShutterMotion
-from cbknn_slam_core.backend.kernels import CPU, native
+from cbknn_slam_core.backend.arrays import CPU
+from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
@@ -126,11 +126,11 @@ def _edges(entries: EntryReader, manifest: Manifest) -> np.ndarray:
     return np.vstack([np.zeros((0, 53)), *parts]).view(EDGE)[:, 0]
 
 
-def _gaussians(entries: EntryReader, name: str) -> torch.Tensor:
+def _gaussians(entries: EntryReader, name: str) -> np.ndarray:
     parameters = entries.array(name, "<f4", -1, native.PARAMETERS).T
     if np.abs(parameters[OPACITY:] - 0.5).max(initial=0) > 0.5 + _ROUNDING:
         raise ValueError(f"{name} holds an opacity or a colour outside 0 to 1")
-    return torch.from_numpy(parameters)
+    return parameters
 
 
 def _keyframe(map: Map, entries: EntryReader, record: KeyframeRecord) -> Keyframe:

@@ -95,7 +95,7 @@ class MapWriter:
         for id in changed:
             if map.revision(id) != self._revisions.get(id):
                 for name, block in zip(_BLOCKS, map.of(id), strict=False):
-                    values = block.parameters.numpy().T
+                    values = block.parameters.T
                     yield f"{id}/{name}", values.astype("<f4", order="C").tobytes()
             yield from _keyframe_entries(old.keyframes.get(id), new.keyframes[id])
             yield from survey_entries(id, old.surveys.get(id), new.surveys.get(id))

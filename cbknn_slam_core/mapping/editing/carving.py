@@ -6,10 +6,10 @@ from typing import Any
 
 import cv2
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
-from cbknn_slam_core.backend.kernels import CPU, Backend, native, native_camera
+from cbknn_slam_core.backend.arrays import CPU, Array, size
+from cbknn_slam_core.backend.kernels import Backend, native, native_camera
 from cbknn_slam_core.backend.transfers import on_host, upload
 from cbknn_slam_core.map.gaussian_store import GaussianStore
 from cbknn_slam_core.map.map import Map
@@ -30,7 +30,7 @@ class FreeSpace:
         # A hole or a mask hides what is in it and near it, unless it is a mere crack.
         depth = on_host(image.depth)
         depth = np.where(depth != 0, depth, cv2.morphologyEx(depth, cv2.MORPH_CLOSE, window))
-        self._nearest = torch.from_numpy(cv2.erode(depth, window))
+        self._nearest = cv2.erode(depth, window)
         self._on_device = upload(self._nearest, backend.device)
         coarse = limit.COARSE * limit.SEED_SIZE * spacing / camera.fx
         self._camera = native_camera(camera, backend.near)
@@ -47,13 +47,13 @@ class FreeSpace:
         map = self._map
         backend = map.backend if map.backend.device == CPU else Backend(CPU)
         old, pose = map.keyframes[id].image, map.block_poses([id], self._pose)
-        depth, space = old.depth.clone(), self._space(backend, self._nearest)
-        address = backend.address(depth, depth.numel())
+        depth, space = old.depth.copy(), self._space(backend, self._nearest)
+        address = backend.address(depth, depth.size)
         if backend.kernels.carve_depth(address, native_camera(old.camera), pose, *space):
             map.keyframes[id] = replace(map.keyframes[id], image=replace(old, depth=depth))
 
-    def _space(self, backend: Backend, nearest: torch.Tensor) -> tuple[Any, int, Any]:
-        return self._camera, backend.address(nearest, nearest.numel()), self._margin
+    def _space(self, backend: Backend, nearest: Array) -> tuple[Any, int, Any]:
+        return self._camera, backend.address(nearest, size(nearest)), self._margin
 
 
 def carve(
@@ -69,7 +69,7 @@ def carve(
     if len(map.guesses):
         FreeSpace(map, image, T_world_camera).carve_gaussians(map.guesses, ids)
     free = FreeSpace(map, image, T_world_camera, spacing)
-    if free.carve_gaussians(map.store, ids) <= limit.MIN_CARVED * image.depth.numel():
+    if free.carve_gaussians(map.store, ids) <= limit.MIN_CARVED * size(image.depth):
         return False
     for id in keyframes:
         free.mask_keyframe(id)

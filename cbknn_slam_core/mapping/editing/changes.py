@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Image, masked
-from cbknn_slam_core.backend.kernels import CPU
+from cbknn_slam_core.backend.arrays import CPU, Array
 from cbknn_slam_core.backend.transfers import on_host, request
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
@@ -55,14 +54,14 @@ class Stillness:
         return self._before is not None and not _differs(self._before, image.to(CPU))
 
 
-def without_changes(image: Image, render: torch.Tensor, gain: np.ndarray) -> Image:
+def without_changes(image: Image, render: Array, gain: np.ndarray) -> Image:
     """An image of another time, masked where the map (5, H, W) has since come to differ."""
     nearer, farther, recoloured = _disagreement(image, render, gain)
     changed = regions(nearer | farther | recoloured, limit.CHANGE_CELLS)
     return masked(image, changed) if changed.any() else image
 
 
-def without_passers(image: Image, render: torch.Tensor) -> Image:
+def without_passers(image: Image, render: Array) -> Image:
     """Masked where something large stands before the map (5, H, W)."""
     nearer, _, _ = _disagreement(image, render, np.ones(3))
     large = regions(nearer, max(int(limit.PASSER_WIDTH * nearer.shape[1]), 2))
@@ -74,7 +73,7 @@ def without_passers(image: Image, render: torch.Tensor) -> Image:
 
 
 def outdate(
-    map: Map, ids: Iterable[int], image: Image, render: torch.Tensor, T_world_camera: np.ndarray
+    map: Map, ids: Iterable[int], image: Image, render: Array, T_world_camera: np.ndarray
 ) -> None:
     """Mark the keyframes that saw through what the image shows before the map."""
     nearer, _, _ = _disagreement(image, render, np.ones(3))
@@ -87,22 +86,22 @@ def outdate(
         old = map.keyframes[id].image
         there = se3.transform(se3.inverse(T_camera_keyframe), points)
         x, y, inside = old.camera.project(there)
-        measured = old.depth.numpy()[np.rint(y[inside]).astype(int), np.rint(x[inside]).astype(int)]
+        measured = old.depth[np.rint(y[inside]).astype(int), np.rint(x[inside]).astype(int)]
         passed = measured - depth_margin(measured) > there[inside, 2]
         if passed.sum() >= max(limit.ARRIVAL_SHARE * inside.sum(), 4):
             map.keyframes[id] = replace(map.keyframes[id], outdated=True)
 
 
-def request_cells(render: torch.Tensor) -> None:
+def request_cells(render: Array) -> None:
     request(render, _CELL)
 
 
-def _cells(planes: torch.Tensor) -> np.ndarray:
+def _cells(planes: Array) -> np.ndarray:
     return on_host(planes, _CELL)
 
 
 def _disagreement(
-    image: Image, render: torch.Tensor, gain: np.ndarray
+    image: Image, render: Array, gain: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The cells where the image is nearer than the map, farther, and of another colour."""
     drawn, depth, color = _cells(render), _cells(image.depth), _cells(image.color)
@@ -115,7 +114,7 @@ def _disagreement(
 def _differs(before: Image, after: Image) -> bool:
     if before.camera != after.camera or shows_colour(before) != shows_colour(after):
         return True
-    old, new = before.depth.numpy(), after.depth.numpy()
+    old, new = before.depth, after.depth
     # A pixel at an edge takes either side's depth, by chance.
     farthest = cv2.dilate(old, square(3))
     nearest = cv2.erode(np.where(old > 0, old, np.float32(np.inf)), square(3))

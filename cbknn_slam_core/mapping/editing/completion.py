@@ -1,10 +1,11 @@
 """What needs all keyframes at their last poses: clearing clutter, and filling holes."""
 
+import cv2
 import numpy as np
-import torch
 from scipy.spatial import KDTree
 
 from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.backend.arrays import Array, to_host
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
@@ -52,8 +53,8 @@ def widen_needles(map: Map, camera: Camera | None = None) -> None:
     for store in (map.store, map.guesses):
         for id in store.ids():
             parameters, lens = store.copy(id), camera or map.keyframes[id].image.camera
-            pixel = parameters[MEANS].norm(dim=0) / lens.fx
-            parameters[SCALES] = parameters[SCALES].maximum(limit.MIN_SIZE * pixel)
+            pixel = np.linalg.norm(parameters[MEANS], axis=0) / lens.fx
+            parameters[SCALES] = np.maximum(parameters[SCALES], limit.MIN_SIZE * pixel)
             store.put(id, parameters)
 
 
@@ -69,7 +70,7 @@ class HoleFiller:
         }
         self._ids = np.array(list(self._images), int)
 
-    def fill(self, id: int, image: Image, render: torch.Tensor) -> None:
+    def fill(self, id: int, image: Image, render: Array) -> None:
         """`image` is that keyframe's, perhaps halved, and `render` (5, H, W) shows the map and its
         guesses in the same way."""
         if id not in self._images or (gain := gain_of(image, render)) is None:
@@ -78,13 +79,13 @@ class HoleFiller:
         if not (self._images[id].depth == 0).any():
             return
         own = self._witness(id)
-        small = torch.nn.functional.avg_pool2d(render, round(image.camera.fx / own.camera.fx))
+        small = _pooled(to_host(render), round(image.camera.fx / own.camera.fx))
         new = guesses(own, small, map(self._witness, self._others(id)))
         # A guess that a camera passed close to would hang before it as a blob.
         cameras = self._map.block_poses(self._ids.tolist(), own.T_world_camera)[:, :3, 3]
-        clearance, _ = KDTree(cameras).query(means := new[MEANS].numpy().T)
+        clearance, _ = KDTree(cameras).query(means := new[MEANS].T)
         if (clear := clearance > limit.GUESS_CLEARANCE * means[:, 2]).any():
-            self._map.guesses.append(id, new[:, torch.from_numpy(clear)])
+            self._map.guesses.append(id, new[:, clear])
 
     def _witness(self, id: int) -> Witness:
         """Until its gain is known, a keyframe is given that of the nearest in time."""
@@ -97,3 +98,9 @@ class HoleFiller:
         T = self._map.block_poses(self._ids.tolist(), self._map.graph.poses[id])
         apart = se3.distance(T) + limit.TURN_METRES * np.arccos(T[:, 2, 2].clip(-1, 1))
         return self._ids[np.argsort(apart, kind="stable")[1 : 2 * limit.WITNESSES : 2]].tolist()
+
+
+def _pooled(planes: np.ndarray, factor: int) -> np.ndarray:
+    height, width = (side // factor for side in planes.shape[1:])
+    whole = planes[:, : height * factor, : width * factor]
+    return np.array([cv2.resize(x, (width, height), interpolation=cv2.INTER_AREA) for x in whole])

@@ -2,9 +2,9 @@
 
 import cv2
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.backend.arrays import Array
 from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.backend.transfers import on_host
 from cbknn_slam_core.config import MappingConfig
@@ -15,7 +15,7 @@ from cbknn_slam_core.mapping.editing.exposure import gain_of
 from cbknn_slam_core.rendering.types import COLORS, MEANS, MIN_SILHOUETTE, OPACITY, QUATS, SCALES
 
 
-def seeds(image: Image, render: torch.Tensor, config: MappingConfig) -> torch.Tensor:
+def seeds(image: Image, render: Array, config: MappingConfig) -> np.ndarray:
     """(14, N) in the camera's frame, given the map's render (5, H, W) from there."""
     spacing = config.seed_spacing
     grid = slice(spacing // 2, None, spacing)
@@ -36,7 +36,7 @@ def seeds(image: Image, render: torch.Tensor, config: MappingConfig) -> torch.Te
     setback = _setback(parameters, image.camera, slopes)
     parameters = _flattened(parameters, image.camera, slopes)
     parameters[MEANS] *= 1 + setback
-    return torch.from_numpy(parameters)
+    return parameters
 
 
 def spheres(

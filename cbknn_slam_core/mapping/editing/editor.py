@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
+from cbknn_slam_core.backend.arrays import Array
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.backend.transfers import request
 from cbknn_slam_core.config import Config
@@ -34,7 +34,7 @@ class MapEditor:
         """Whether the job shows only what a parked camera has long been showing."""
         return job.still and self._stillness.exhausted(job.deskewed.image)
 
-    def edit(self, context: KeyframeContext, hurried: Callable[[], bool]) -> torch.Tensor | None:
+    def edit(self, context: KeyframeContext, hurried: Callable[[], bool]) -> Array | None:
         """Returns a plain render from the keyframe's pose, if one was made on the way."""
         with self._timed("densify"):
             self._stillness.note(context.job.deskewed.image, context.job.still)
@@ -49,7 +49,7 @@ class MapEditor:
         image, pose = context.job.deskewed.image, context.T_world_camera
         ids, render = list(context.local), context.view.render
 
-        def draw() -> torch.Tensor:
+        def draw() -> Array:
             request(render := map.render(ids, pose, image.camera, context.smoothing))
             return render
 
@@ -62,9 +62,7 @@ class MapEditor:
         T_anchor_camera = se3.inverse(map.graph.poses[context.anchor]) @ pose
         map.store.append(context.anchor, moved(new, T_anchor_camera))
 
-    def _optimise(
-        self, context: KeyframeContext, hurried: Callable[[], bool]
-    ) -> torch.Tensor | None:
+    def _optimise(self, context: KeyframeContext, hurried: Callable[[], bool]) -> Array | None:
         """Covisible keyframes, and this one last. Returns that last render if it is plain, which
         saves the tracker's reference its own."""
         config, ids, job = self._config.mapping, list(context.local), context.job

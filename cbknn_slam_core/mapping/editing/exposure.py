@@ -1,9 +1,9 @@
 """How a camera's exposure and white balance stand to the map's colours."""
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.backend.arrays import Array
 from cbknn_slam_core.backend.transfers import on_host, request
 from cbknn_slam_core.mapping import thresholds as limit
 
@@ -19,7 +19,7 @@ def shows_colour(image: Image) -> bool:
     return bool(lit and np.mean(color.min(0) >= limit.CLIPPED) < limit.MAX_CLIPPED_SHARE)
 
 
-def gain_of(image: Image, render: torch.Tensor) -> np.ndarray | None:
+def gain_of(image: Image, render: Array) -> np.ndarray | None:
     """(3,): each colour of the image over that of the map's render (5, H, W). None if the light
     is so unlike the map's that the image can teach it no colour."""
     color, drawn, depth = _sampled(image.color), _sampled(render), _sampled(image.depth)
@@ -37,7 +37,7 @@ def gain_of(image: Image, render: torch.Tensor) -> np.ndarray | None:
     return gain
 
 
-def energy(render: torch.Tensor) -> np.ndarray:
+def energy(render: Array) -> np.ndarray:
     """(3,): the sum of each colour's squares, roughly."""
     return render.shape[1] * render.shape[2] * np.mean(_sampled(render)[:3] ** 2, axis=1)
 
@@ -46,13 +46,13 @@ def _ratio(seen: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     return (_PRIOR_PIXELS + seen.sum(1)) / (_PRIOR_PIXELS + drawn.sum(1))
 
 
-def request_samples(render: torch.Tensor) -> None:
+def request_samples(render: Array) -> None:
     request(render, _step(render))
 
 
-def _step(planes: torch.Tensor) -> int:
+def _step(planes: Array) -> int:
     return max(int((planes.shape[-2] * planes.shape[-1] / _SAMPLES) ** 0.5), 1)
 
 
-def _sampled(planes: torch.Tensor) -> np.ndarray:
+def _sampled(planes: Array) -> np.ndarray:
     return on_host(planes, _step(planes)).reshape(*planes.shape[:-2], -1)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.geometry import se3
@@ -35,19 +34,18 @@ class Witness:
 
     @classmethod
     def of(cls, image: Image, T_world_camera: np.ndarray, gain: np.ndarray) -> "Witness":
-        color = image.color.numpy() / (255 * gain[:, None, None]).astype(np.float32)
-        return cls(image.camera, T_world_camera, color.clip(max=1), image.depth.numpy())
+        color = image.color / (255 * gain[:, None, None]).astype(np.float32)
+        return cls(image.camera, T_world_camera, color.clip(max=1), image.depth)
 
 
-def guesses(own: Witness, render: torch.Tensor, others: Iterable[Witness]) -> torch.Tensor:
+def guesses(own: Witness, drawn: np.ndarray, others: Iterable[Witness]) -> np.ndarray:
     """(14, N) in the camera's frame, where it has no depth and the map's render (5, H, W) does not
     show what it saw. None lies where another keyframe saw free space."""
-    drawn = render.cpu().numpy()
     unknown, open_ = (own.depth == 0) & own.color.any(0), drawn[4] < limit.THINLY_COVERED
     wrong = regions(unknown & (np.abs(drawn[:3] - own.color).max(0) > limit.WRONG_COLOUR), 2)
     v, u = np.nonzero(unknown & (open_ | wrong))
     if not len(u):
-        return torch.from_numpy(spheres(own.camera, u, v, u, 1, 0.0))
+        return spheres(own.camera, u, v, u, 1, 0.0)
     color = own.color[:, v, u]
     mismatch, free = _sweep(own, u, v, color, others)
     behind = _CANDIDATES[:, None] > np.where(open_, np.inf, drawn[3] / drawn[4].clip(0.1))[v, u]
@@ -59,7 +57,7 @@ def guesses(own: Witness, render: torch.Tensor, others: Iterable[Witness]) -> to
     # What the map already covers is hidden only on the evidence of other views.
     kept = np.where(open_[v, u], np.inf, limit.CONVINCING) > cost[best, n]
     z = _CANDIDATES[best[kept]]
-    return torch.from_numpy(spheres(own.camera, u[kept], v[kept], z, 1, color[:, kept]))
+    return spheres(own.camera, u[kept], v[kept], z, 1, color[:, kept])
 
 
 def _sweep(

@@ -4,10 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Image, masked_like, working_images
-from cbknn_slam_core.backend.kernels import CPU
+from cbknn_slam_core.backend.arrays import CPU
 from cbknn_slam_core.config import DepthConfig
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.map.map import Map
@@ -32,11 +31,10 @@ def fit_budget(map: Map, budget: float, in_use: Collection[int], limits: DepthCo
         map.store.put(finest.id, coarsened(map.store.copy(finest.id)))
 
 
-def coarsened(parameters: torch.Tensor) -> torch.Tensor:
+def coarsened(old: np.ndarray) -> np.ndarray:
     """About a quarter as many Gaussians (14, N): one for each cell of twice their own spacing."""
-    old = parameters.numpy()
     if not old.size:
-        return parameters
+        return old
     octave = np.rint(np.log2(2 * np.abs(old[SCALES]).mean(0).clip(min=1e-4) / limit.SEED_SIZE))
     cells = np.vstack([octave, np.floor(old[MEANS] / 2**octave)]).T
     unique, owners = np.unique(cells, axis=0, return_inverse=True)
@@ -44,9 +42,9 @@ def coarsened(parameters: torch.Tensor) -> torch.Tensor:
     new = totals / np.bincount(owners.ravel(), old[OPACITY])
     new[SCALES], new[OPACITY] = limit.SEED_SIZE * 2 ** unique[:, 0], limit.SOLID_OPACITY
     new[QUATS] = np.eye(4, 1)
-    return torch.from_numpy(new.astype(np.float32))
+    return new.astype(np.float32)
 
 
 def binned(image: Image, factor: int, limits: DepthConfig) -> Image:
-    rgb, depth = working_images(Frame(0, image.rgb, image.depth.numpy()), factor, limits)
+    rgb, depth = working_images(Frame(0, image.rgb, image.depth), factor, limits)
     return masked_like(Image.of(image.camera.binned(factor), rgb, depth, CPU), image)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.alignment.shutter import ShutterMotion
+from cbknn_slam_core.backend.arrays import Array, size
 from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.config import MappingConfig
 from cbknn_slam_core.map.map import Map
@@ -69,11 +69,11 @@ def loss_of(config: MappingConfig, gain: np.ndarray, weight: float, fill: bool =
 
 
 def loss_gradient(
-    backend: Backend, render: torch.Tensor, image: Image, loss: Any, with_sums: bool = False
-) -> tuple[torch.Tensor, list[float]]:
+    backend: Backend, render: Array, image: Image, loss: Any, with_sums: bool = False
+) -> tuple[Array, list[float]]:
     """dL/d(render). The sums are the loss, the pixels with depth, and dL/d(gain) of each colour."""
     image = image.to(backend.device)
-    gradient, pixels = torch.empty_like(render), image.depth.numel()
+    gradient, pixels = backend.empty(*render.shape), size(image.depth)
     source, target = (backend.address(tensor, 5 * pixels) for tensor in (render, gradient))
     sums = backend.kernels.loss(source, *image.addresses(backend), pixels, loss, target, with_sums)
     return gradient, sums
@@ -87,14 +87,14 @@ def train(
     smoothing: Smoothing | None = None,
     last_pass: float | None = None,
     exposure: bool = True,
-) -> torch.Tensor:
+) -> Array:
     """One Adam step on the Gaussians of `ids` that the view sees, unless it is too dark or too
     bright. Returns the render before it. A `last_pass` scales the rates in place of the
     Gaussians' ages, and trains the guesses too, so that holes are filled."""
     image, last = view.image.to(map.backend.device), last_pass is not None
     adam = adam_of(config, last_pass or 1, settling=not last)
 
-    def draw() -> torch.Tensor:
+    def draw() -> Array:
         render = map.render(ids, view.T_world_camera, image.camera, smoothing, True, adam, last)
         image.request()
         request_samples(render)
@@ -117,26 +117,26 @@ def train(
     return render
 
 
-def stress_detail(gradient: torch.Tensor, weight: float) -> None:
+def stress_detail(gradient: Array, weight: float) -> None:
     """Adds to a colour loss's gradient (3, H, W) that of the error's differences across and down.
     Overlapping splats blur the error, so without this they learn edges last, and keep streaks."""
     apart = limit.DETAIL_PIXELS
     sides = [(gradient[:, apart:], gradient[:, :-apart])]
     sides += [(gradient[:, :, apart:], gradient[:, :, :-apart])]
-    differences = [after - before for after, before in sides]
+    differences = [weight * (after - before) for after, before in sides]
     for (after, before), difference in zip(sides, differences, strict=True):
-        after.add_(difference, alpha=weight)
-        before.sub_(difference, alpha=weight)
+        after += difference
+        before -= difference
 
 
 def exposed_gradient(
     backend: Backend,
-    render: torch.Tensor,
+    render: Array,
     image: Image,
     config: MappingConfig,
     gain: np.ndarray,
     loss: Any,
-) -> torch.Tensor:
+) -> Array:
     """dL/d(render), after Newton's step on the gain. The colours would take up any other gain's
     bias, again at every step. An image of about the map's exposure draws the map toward its own."""
     exposure = native.Exposure(
@@ -147,8 +147,8 @@ def exposed_gradient(
         limit.MAX_GAIN,
     )
     gradient, pixels, guess = (
-        torch.empty_like(render),
-        image.depth.numel(),
+        backend.empty(*render.shape),
+        size(image.depth),
         loss_of(config, gain, 1),
     )
     source, target = (backend.address(tensor, 5 * pixels) for tensor in (render, gradient))

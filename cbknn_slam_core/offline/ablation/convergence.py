@@ -4,16 +4,16 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.backend.kernels import Backend
+from cbknn_slam_core.backend.transfers import upload
 from cbknn_slam_core.config import SmoothingConfig
 from cbknn_slam_core.evaluation.image_quality import evenly
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.submap import Submap
 from cbknn_slam_core.mapping.gradient_pose import PoseLoss, descent
 from cbknn_slam_core.offline.ablation.runs import gamma
-from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, aligned
+from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer, padded
 from cbknn_slam_core.rendering.types import COLORS, MEANS, SCALES, Smoothing
 
 STEPS = 100
@@ -55,7 +55,8 @@ def make_trials(
 ) -> list[Trial]:
     """The same trials for the same arguments, spread evenly over the keyframes."""
     random, rasterizer = np.random.default_rng(0), Rasterizer(backend)
-    blocks = [_block(noisy(each.parameters, noise, random), backend.device) for each in submaps]
+    disturbed = [padded(noisy(each.parameters, noise, random)) for each in submaps]
+    blocks = [Block(upload(each, backend.device)) for each in disturbed]
     poses = np.array([each.T_world_keyframe for each in submaps])
     return [
         Trial(
@@ -67,13 +68,13 @@ def make_trials(
     ]
 
 
-def noisy(parameters: torch.Tensor, noise: float, random: np.random.Generator) -> torch.Tensor:
+def noisy(parameters: np.ndarray, noise: float, random: np.random.Generator) -> np.ndarray:
     """At noise 1, a centre is off by the Gaussian's size along each axis, and a colour by 0.1."""
-    result = parameters.numpy().copy()
+    result = parameters.copy()
     shifts, tints = noise * random.standard_normal((2, 3, result.shape[1]))
     result[MEANS] += result[SCALES].mean(0) * shifts
     result[COLORS] = (result[COLORS] + COLOR_NOISE * tints).clip(0, 1)
-    return torch.from_numpy(result)
+    return result
 
 
 def summarise(iterations: list[int | None], plain: list[int | None]) -> dict[str, float]:
@@ -87,11 +88,6 @@ def summarise(iterations: list[int | None], plain: list[int | None]) -> dict[str
     if others:
         summary["iterations_saved_percent"] = 100 * (1 - own / others)
     return summary
-
-
-def _block(parameters: torch.Tensor, device: torch.device) -> Block:
-    padding = aligned(parameters.shape[1]) - parameters.shape[1]
-    return Block(torch.nn.functional.pad(parameters, (0, padding)).to(device))
 
 
 def _offset(random: np.random.Generator) -> np.ndarray:

@@ -43,10 +43,10 @@ class ObservedSlam(Slam):
         return dict(zip(GROWTH, shares.tolist(), strict=True))
 
     def _observe(self, pose: np.ndarray, motion: float) -> None:
-        points = se3.transform(se3.inverse(pose), self.gaussians().means.numpy())
+        points = se3.transform(se3.inverse(pose), self.blocks().gaussians().means)
         smoothing = Smoothing.of(self.config.smoothing, motion)
         grown = grown_pixels(points, self.working_camera, smoothing)
-        covered = self.render(pose).silhouette.cpu().numpy() > MIN_SILHOUETTE
+        covered = self.draw(pose).silhouette > MIN_SILHOUETTE
         self._pixels += [[grown.sum(), grown[covered].sum()], [grown.size, covered.sum()]]
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cbknn_slam_core.alignment.pyramid import working_images
+from cbknn_slam_core.backend.arrays import to_host
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.evaluation import every_pixel
 from cbknn_slam_core.evaluation.image_quality import (
@@ -69,7 +70,7 @@ class Refinement:
         scored, limits = self._scored(), self.config.depth
         taken = (Frame(each.stamp, *working_images(each.read(), 1, limits)) for each in scored)
         deskewed = (
-            Frame(each.stamp, image.rgb, image.depth.cpu().numpy())
+            Frame(each.stamp, image.rgb, to_host(image.depth))
             for each, image in deskewed_images(self.map.backend, scored, limits)
         )
         trained = [each.stamp for each in self._viewpoints if each.trained]

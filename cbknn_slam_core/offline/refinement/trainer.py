@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import chain, islice, repeat
 
 import numpy as np
-import torch
 
 from cbknn_slam_core.alignment.pyramid import Image
+from cbknn_slam_core.backend.arrays import Array
 from cbknn_slam_core.config import Config, MappingConfig
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.gaussian_store import moved
@@ -50,7 +50,7 @@ class Trainer:
         self._map, self._viewpoints, self._config = map, viewpoints, config
         self._ids = map.snapshot.ids()
 
-    def train(self) -> Iterator[tuple[Viewpoint, Image, torch.Tensor]]:
+    def train(self) -> Iterator[tuple[Viewpoint, Image, Array]]:
         """Yields what each of `refine.steps` compared."""
         steps, random = self._config.refine.steps, np.random.default_rng(self._config.seed)
         usable = [each for each in self._viewpoints if each.trained]
@@ -86,13 +86,13 @@ class Trainer:
         side = min(min(each.camera.width, each.camera.height) for each in self._viewpoints)
         return 2 if side >= MIN_HALVED_SIDE else 1
 
-    def _learn(self, viewpoint: Viewpoint, image: Image, rate: float) -> torch.Tensor:
+    def _learn(self, viewpoint: Viewpoint, image: Image, rate: float) -> Array:
         pose, exposure = viewpoint.T_world_camera, self._config.refine.exposure
         outdated = (viewpoint.keyframe or self._map.keyframes[self._nearest(pose)]).outdated
         view = TrainingView(image, pose, viewpoint.shutter, outdated, viewpoint.keyframe is None)
         return train(self._map, self._ids, view, TRAINING, last_pass=rate, exposure=exposure)
 
-    def _grow(self, viewpoint: Viewpoint, image: Image, render: torch.Tensor) -> None:
+    def _grow(self, viewpoint: Viewpoint, image: Image, render: Array) -> None:
         map, pose = self._map, viewpoint.T_world_camera
         gain = gain_of(image, render)
         if gain is None or map.bytes > 1e6 * self._config.mapping.memory_budget:
@@ -101,7 +101,7 @@ class Trainer:
         gain = gain if self._config.refine.exposure else np.ones(3)
         seeds = detail_seeds(without_passers(image, render), render, gain)
         for store, new in zip((map.store, map.guesses), seeds, strict=True):
-            if new.numel():
+            if new.size:
                 store.append(id, moved(new, se3.inverse(map.graph.poses[id]) @ pose))
 
     def _nearest(self, T_world_camera: np.ndarray) -> int:

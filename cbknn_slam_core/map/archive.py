@@ -4,39 +4,80 @@ import errno
 import os
 import tempfile
 import weakref
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+
+import numpy as np
 
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.compressed_pair import CompressedPair
 
+Reader = Callable[[], CompressedPair]
+
+
+@dataclass(frozen=True)
+class Original:
+    camera: Camera
+    read: Reader
+    """For any thread."""
+
 
 class Archive:
-    """The file has no name, so it goes with the process however that ends. One thread appends."""
+    """One thread adds to it, and another compresses meanwhile."""
 
     def __init__(self, budget: float) -> None:
-        self._budget, self._size = budget, 0
-        self._descriptor: int | None = None
-        self.full = budget <= 0
+        self._budget, self._full = budget, budget <= 0
+        self._file = _PairFile()
+        self._thread = ThreadPoolExecutor(1, "archive")
+        self._last: Future[Reader] | None = None
 
-    def append(self, pair: CompressedPair) -> "Original | None":
-        """None once the budget or the disk is spent: mapping goes on without the originals."""
+    def append(self, camera: Camera, rgb: np.ndarray, depth: np.ndarray) -> Original | None:
+        """None once the budget or the disk is spent: mapping goes on without the originals.
+
+        The images must not change afterwards.
+        """
+        if self._last:
+            self._last.result()  # so that what is kept does not depend on the threads' timing
+        if self._full:
+            return None
+        kept = self._last = self._thread.submit(self._keep, camera, rgb, depth)
+        return Original(camera, lambda: kept.result()())
+
+    def adopt(self, pair: CompressedPair) -> Original:
+        """Before any `append`, and whatever the budget: saving a loaded map must lose nothing."""
+        return Original(pair.camera, self._file.write(pair))
+
+    def _keep(self, camera: Camera, rgb: np.ndarray, depth: np.ndarray) -> Reader:
+        """The one pair that finds no room has been promised, and stays in memory."""
+        pair = CompressedPair.of(camera, rgb, depth)
         with suppress(OSError):
-            if self._size + len(pair.color) + len(pair.depth) <= self._budget:
-                return self.adopt(pair)
-        self.full = True
-        return None
+            if self._file.size + len(pair.color) + len(pair.depth) <= self._budget:
+                return self._file.write(pair)
+        self._full = True
+        return lambda: pair
 
-    def adopt(self, pair: CompressedPair) -> "Original":
-        """Whatever the budget, since saving a loaded map must not lose what it held."""
-        data, start = pair.color + pair.depth, self._size
-        if os.pwrite(self._open(), data, start) < len(data):
+
+class _PairFile:
+    """It has no name, so it goes with the process however that ends."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._descriptor: int | None = None
+
+    def write(self, pair: CompressedPair) -> Reader:
+        data, start = pair.color + pair.depth, self.size
+        camera, split, size = pair.camera, len(pair.color), len(data)
+        if os.pwrite(self._open(), data, start) < size:
             raise OSError(errno.ENOSPC, f"no room for its images in {tempfile.gettempdir()}")
-        self._size += len(data)
-        return Original(self, pair.camera, start, len(pair.color), len(pair.depth))
+        self.size += size
 
-    def read(self, start: int, size: int) -> bytes:
-        return os.pread(self._open(), size, start)
+        def read() -> CompressedPair:
+            stored = os.pread(self._open(), size, start)
+            return CompressedPair(camera, stored[:split], stored[split:])
+
+        return read
 
     def _open(self) -> int:
         if self._descriptor is None:
@@ -44,16 +85,3 @@ class Archive:
                 self._descriptor = os.dup(file.fileno())
             weakref.finalize(self, os.close, self._descriptor)
         return self._descriptor
-
-
-@dataclass(frozen=True)
-class Original:
-    archive: Archive
-    camera: Camera
-    start: int
-    color_size: int
-    depth_size: int
-
-    def read(self) -> CompressedPair:
-        data = self.archive.read(self.start, self.color_size + self.depth_size)
-        return CompressedPair(self.camera, data[: self.color_size], data[self.color_size :])

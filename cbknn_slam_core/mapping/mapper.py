@@ -14,7 +14,6 @@ from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.map.compressed_pair import CompressedPair
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT
@@ -158,9 +157,8 @@ class Mapper:
         segment: int,
         features: Features,
     ) -> Keyframe:
-        deskewed, archive, original = job.deskewed, self.map.archive, None
-        if not archive.full:
-            original = archive.append(CompressedPair.of(job.camera, job.frame.rgb, job.frame.depth))
+        deskewed = job.deskewed
+        original = self.map.archive.append(job.camera, job.frame.rgb, job.frame.depth)
         image = deskewed.image.to(CPU)  # before the graph changes, for a card may fail
         id = placement.add_node(job, pose, segment)
         keyframe = Keyframe(id, deskewed.stamp, image, deskewed.shutter, features, original)

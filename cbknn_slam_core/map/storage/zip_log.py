@@ -10,11 +10,12 @@ import io
 import os
 import struct
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+import deflate
 
 from cbknn_slam_core.io.files.atomic import atomic_write
 
@@ -98,7 +99,7 @@ class ZipLog:
             0,
             0,
             _FIRST_DAY,
-            zlib.crc32(data),
+            deflate.crc32(data),
             len(data),
             len(data),
             len(text),

@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cbknn_slam_core.backend.arrays import CPU, Device, library, on_card, size, to_host, zeros
 from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import is_card_failure, native
 from cbknn_slam_core.backend.transfers import Download, upload
+from cbknn_slam_core.geometry import quaternion
 from cbknn_slam_core.rendering.rasterizer import Block, aligned, padded
 from cbknn_slam_core.rendering.types import MEANS, OPACITY, QUATS
 
@@ -189,7 +189,7 @@ class GaussianStore:
 
 def moved(parameters: np.ndarray, T_new_old: np.ndarray) -> np.ndarray:
     """Gaussians (14, N) in another frame."""
-    x, y, z, w = Rotation.from_matrix(T_new_old[:3, :3]).as_quat()
+    x, y, z, w = quaternion.of_pose(T_new_old)
     product = np.array([[w, -x, -y, -z], [x, w, -z, y], [y, z, w, -x], [z, -y, x, w]], np.float32)
     T, result = T_new_old.astype(np.float32), parameters.copy()
     result[MEANS] = T[:3, :3] @ parameters[MEANS] + T[:3, 3:]

@@ -5,10 +5,10 @@ render poorly from behind. The walls are still where they were.
 """
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-from scipy.spatial import cKDTree
 
 from cbknn_slam_core.alignment.observability import Observability
 from cbknn_slam_core.alignment.pyramid import Pyramid
@@ -17,6 +17,9 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.recognition import thresholds
 from cbknn_slam_core.recognition.matching import nearby
+
+if TYPE_CHECKING:
+    from scipy.spatial import cKDTree
 
 _NEIGHBOURS = 8
 _REACHES = (1.0, 1.0, 0.6, 0.6, 0.35, 0.2, 0.2)
@@ -146,6 +149,8 @@ class ScanMatcher:
         cells = np.floor((cloud.points - self._centre) / thresholds.SCAN_VOXEL).astype(np.int64)
         side = np.c_[cloud.normals, -cloud.normals].argmax(axis=1)
         cloud = cloud[np.unique(8 * cells @ (1, 1 << 12, 1 << 24) + side, return_index=True)[1]]
+        from scipy.spatial import cKDTree  # slow to import, and most runs never come here
+
         self._cloud = cloud, cKDTree(cloud.points)
 
 

@@ -215,3 +215,13 @@ def test_a_signal_leaves_whole_results(tmp_path, number):
     assert not metrics["complete"]
     assert len(read_trajectory(tmp_path / results.TRAJECTORY)) == metrics["frames"]
     assert run("demo", tmp_path / "next", "--map", tmp_path / results.MAP, "--max-frames", 5) == 0
+
+
+def test_a_run_imports_no_slow_package_that_it_has_no_use_for(room, tmp_path):
+    program = (
+        "import sys; from cbknn_slam_core.cli.main import main; assert 'numpy' not in sys.modules;"
+        "assert main() == 0; print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", program, "run", room, "--out", tmp_path, "--device", "cpu"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert not {"scipy.spatial", "scipy.special", "skimage", "rosbags", "trimesh"} & set(imported)

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scipy.spatial.transform import Rotation
 
-from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry import quaternion, se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.files.atomic import atomic_write
 
@@ -43,7 +42,7 @@ def write_colmap(
 
 def _pose(T_world_camera: np.ndarray) -> list[float]:
     T_camera_world = se3.inverse(T_world_camera)
-    x, y, z, w = Rotation.from_matrix(T_camera_world[:3, :3]).as_quat()
+    x, y, z, w = quaternion.of_pose(T_camera_world)
     return [w, x, y, z, *T_camera_world[:3, 3]]
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import logit
 
 from cbknn_slam_core.backend.arrays import to_host
 from cbknn_slam_core.io.files.atomic import atomic_write
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 
 _SH_DC = 0.28209479177387814
 _TINY = 1e-7
-_ROWS_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE = 1 << 12
 _TYPE_NAMES = {"f": "float", "u": "uchar"}
 # Some viewers assume all 62 properties, so the unused normals and harmonics are written as zeros.
 _SPLAT_PROPERTIES = [
@@ -31,14 +30,16 @@ _POINT = np.dtype([(n, "<f4") for n in "xyz"] + [(n, "u1") for n in ("red", "gre
 
 def write_splats(path: Path, gaussians: "Gaussians") -> None:
     means, scales, quats, opacities, colors = as_arrays(gaussians)
+    opacities = np.clip(opacities, _TINY, 1 - _TINY)
+    buffer = np.zeros((_ROWS_AT_ONCE, len(_SPLAT_PROPERTIES)), "<f4")
     with atomic_write(path) as file:
         file.write(_header(_SPLAT, len(means)))
         for start in range(0, len(means), _ROWS_AT_ONCE):
             part = slice(start, start + _ROWS_AT_ONCE)
-            rows = np.zeros((len(means[part]), len(_SPLAT_PROPERTIES)), "<f4")
+            rows = buffer[: len(means[part])]
             rows[:, :3] = means[part]
             rows[:, 6:9] = (colors[part] - 0.5) / _SH_DC
-            rows[:, -8] = logit(np.clip(opacities[part], _TINY, 1 - _TINY))
+            rows[:, -8] = np.log(opacities[part] / (1 - opacities[part]))
             rows[:, -7:-4] = np.log(np.maximum(scales[part], _TINY))
             rows[:, -4:] = quats[part]
             file.write(rows.data)
@@ -66,8 +67,10 @@ def as_arrays(gaussians: "Gaussians") -> tuple[np.ndarray, ...]:
     lengths = np.sqrt(np.einsum("ij,ij->i", quats, quats))
     with np.errstate(all="ignore"):
         arrays = means, np.abs(scales), quats / lengths[:, None], opacities, colors
-        drawn = np.isfinite(np.column_stack(arrays).sum(axis=1))
-    return arrays if drawn.all() else tuple(x[drawn] for x in arrays)
+    if all(np.isfinite(x).all() for x in arrays):
+        return arrays
+    drawn = np.isfinite(np.column_stack(arrays)).all(axis=1)
+    return tuple(x[drawn] for x in arrays)
 
 
 def _header(vertex: np.dtype, count: int) -> bytes:

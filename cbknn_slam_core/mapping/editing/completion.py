@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.backend.arrays import Array, to_host
@@ -83,8 +82,9 @@ class HoleFiller:
         new = guesses(own, small, map(self._witness, self._others(id)))
         # A guess that a camera passed close to would hang before it as a blob.
         cameras = self._map.block_poses(self._ids.tolist(), own.T_world_camera)[:, :3, 3]
-        clearance, _ = KDTree(cameras).query(means := new[MEANS].T)
-        if (clear := clearance > limit.GUESS_CLEARANCE * means[:, 2]).any():
+        means = new[MEANS]
+        squares = ((cameras**2).sum(1)[:, None] - 2 * cameras @ means).min(0) + (means**2).sum(0)
+        if (clear := squares > (limit.GUESS_CLEARANCE * means[2]) ** 2).any():
             self._map.guesses.append(id, new[:, clear])
 
     def _witness(self, id: int) -> Witness:

@@ -9,14 +9,18 @@ with Slam(sequence.camera, config) as slam:
 import resource
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
 
 from cbknn_slam_core.alignment.calibration.check import CalibrationCheck
 from cbknn_slam_core.alignment.pyramid import working_images
+from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.every_pixel import score_every_pixel, spread
 from cbknn_slam_core.evaluation.image_quality import (
@@ -26,11 +30,14 @@ from cbknn_slam_core.evaluation.image_quality import (
     scored_indices,
 )
 from cbknn_slam_core.evaluation.pose_error import pose_metrics
-from cbknn_slam_core.frame import Frame, Result, State
+from cbknn_slam_core.frame import Frame, State
+from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.read_ahead import read_ahead
 from cbknn_slam_core.io.sensors.start import starting_pose
 from cbknn_slam_core.io.sequence import Sequence
+from cbknn_slam_core.rendering.types import View
 from cbknn_slam_core.slam import Slam
 
 _KEPT_VIEW_BYTES = 128 * 2**20
@@ -49,14 +56,22 @@ class Score:
 
 
 class Run:
-    """`slam` is new, or has a map loaded; `indices` are the frames to use, by default all."""
+    """`slam` is new, or has a map loaded; `indices` are the frames to use, by default all.
 
-    def __init__(self, slam: Slam, sequence: Sequence, indices: range | None = None) -> None:
-        self.slam, self.sequence = slam, sequence
+    `T_map_base` is about where the base is in that map, at the first frame that can be read.
+    """
+
+    def __init__(
+        self,
+        slam: Slam,
+        sequence: Sequence,
+        indices: range | None = None,
+        T_map_base: np.ndarray | None = None,
+    ) -> None:
+        self.slam, self.sequence, self._T_map_base = slam, sequence, T_map_base
         self.indices = range(len(sequence)) if indices is None else indices
         self.states: list[tuple[float, State]] = []
-        self.deviations: list[tuple[float, float] | None] = []
-        """For each state, the pose's largest standard deviation in metres and in radians."""
+        self._covariances = np.full((len(self.indices), 2, 3, 3), np.nan)
         self._index_by_stamp: dict[float, int] = {}
         self.pose: np.ndarray | None = None
         """The latest in the map frame. Any thread may read it."""
@@ -78,6 +93,14 @@ class Run:
         return Trajectory(np.array(self._online_stamps), self._online_poses[:count])
 
     @property
+    def deviations(self) -> list[tuple[float, float] | None]:
+        """For each state, the pose's largest standard deviation in metres and in radians."""
+        blocks = self._covariances[: len(self.states)]
+        largest = np.sqrt(np.linalg.eigvalsh(np.nan_to_num(blocks))[..., -1]).tolist()
+        known = ~np.isnan(blocks[:, 0, 0, 0])
+        return [tuple(pair) if has else None for pair, has in zip(largest, known, strict=True)]
+
+    @property
     def lost(self) -> int:
         return sum(state == State.LOST for _, state in self.states)
 
@@ -89,20 +112,29 @@ class Run:
                 numbered = zip(self.indices, frames, strict=True)
                 for index, frame in watch(numbered, len(self.indices)):
                     self._process(index, frame)
-            self.slam.finish()
+            self._finish()
             self.complete = len(self.states) + self.skipped == len(self.indices)
         finally:
             self._seconds = time.perf_counter() - start
 
-    def score(self, lpips: ImageMetric | None = None) -> Score:
-        """The only place where ground truth is used."""
+    def score(self, lpips: ImageMetric | None = None, stop: Event | None = None) -> Score:
+        """The only place where ground truth is used. Once another thread sets `stop`, it ends
+        with CancelledError."""
+
+        def draw(pose: np.ndarray, camera: Camera | None = None) -> View:
+            if stop and stop.is_set():
+                raise CancelledError
+            return self.slam.draw(pose, camera)
+
         trajectories = self.slam.trajectories()
         trained = self.slam.trained_stamps()
-        quality = score_views(self._scored_views(), trajectories[0], self.slam.draw, trained, lpips)
+        quality = score_views(self._scored_views(), trajectories[0], draw, trained, lpips)
         metrics = {
             **pose_metrics(trajectories[0], self.sequence.ground_truth, self.online),
             **quality.metrics,
-            **self._score_every_pixel(trajectories[0]),
+            **score_every_pixel(
+                self._full_views(trajectories[0]), partial(draw, camera=self.sequence.camera)
+            ),
             **self._frame_counts(trajectories),
             **self._costs(),
             "input": self.sequence.name,
@@ -119,12 +151,16 @@ class Run:
             return
         if self._needs_first_pose:
             self._start_at(frame)
+        if self._T_map_base is not None and not self.states:
+            mount = self._mount_at(frame)
+            self.slam.hint(self._T_map_base @ (T_LINK_OPTICAL if mount is None else mount))
         result = self.slam.process(frame)
         self._calibration.add(frame, result)
         self._needs_first_pose &= result.state == State.LOST
         self._index_by_stamp[frame.stamp] = index
+        if result.T_world_camera is not None and (both := result.covariance) is not None:
+            self._covariances[len(self.states)] = both[:3, :3], both[3:, 3:]
         self.states.append((frame.stamp, result.state))
-        self.deviations.append(_largest_deviations(result))
         if result.T_world_camera is not None:
             self.pose = self._online_poses[len(self._online_stamps)] = result.T_world_camera
             self._online_stamps.append(frame.stamp)
@@ -132,10 +168,30 @@ class Run:
             self._views[index] = self._working_view(frame) if self._has_room() else None
 
     def _start_at(self, frame: Frame) -> None:
-        sensors, planar = self.sequence.sensors, self.slam.config.planar
-        mount = sensors.mount.near(frame.stamp) if sensors.mount else None
-        up = sensors.up(frame.stamp)
+        up, mount = self.sequence.sensors.up(frame.stamp), self._mount_at(frame)
+        planar = self.slam.config.planar
         self.slam.start_at(*starting_pose(frame, self.sequence.camera, up, planar, mount))
+
+    def _mount_at(self, frame: Frame) -> np.ndarray | None:
+        mount = self.sequence.sensors.mount
+        return mount.near(frame.stamp) if mount else None
+
+    def _finish(self) -> None:
+        """The last pass often leaves a core idle. That core does what needs no final map."""
+        with ThreadPoolExecutor(1, "results") as aside:
+            aside.submit(self._prepare_results)
+            self.slam.finish()
+
+    def _prepare_results(self) -> None:
+        """Each of these is kept once made. If one fails, it fails again where it is needed."""
+        _ = self._calibration_faults
+        if not self.slam.localization_only:
+            for keyframe in self.slam.snapshot().keyframes.values():
+                _ = keyframe.compressed
+
+    @cached_property
+    def _calibration_faults(self) -> list[str]:
+        return self._calibration.faults(*_ADVICE)
 
     def _sensors(self) -> dict[str, Any]:
         report = self.slam.sensors()
@@ -143,7 +199,7 @@ class Run:
             "used": list(report.used),
             "errors": {name: float(value) for name, value in report.errors.items()},
             "faults": [
-                *self._calibration.faults(*_ADVICE),
+                *self._calibration_faults,
                 *self.sequence.sensors.faults,
                 *report.faults,
             ],
@@ -167,14 +223,11 @@ class Run:
             if not isinstance(frame, InputError):
                 yield self._working_view(frame)
 
-    def _score_every_pixel(self, trajectory: Trajectory) -> dict[str, float]:
+    def _full_views(self, trajectory: Trajectory) -> Iterator[tuple[Frame, np.ndarray]]:
         chosen = list(spread(len(trajectory)))
         indices = [self._index_by_stamp[stamp] for stamp in trajectory.stamps[chosen]]
         views = zip(read_ahead(self.sequence, indices), trajectory.poses[chosen], strict=True)
-        return score_every_pixel(
-            ((frame, pose) for frame, pose in views if isinstance(frame, Frame)),
-            lambda pose: self.slam.draw(pose, self.sequence.camera),
-        )
+        return ((frame, pose) for frame, pose in views if isinstance(frame, Frame))
 
     def _frame_counts(self, trajectories: dict[int, Trajectory]) -> dict[str, Any]:
         unjoined = [each for segment, each in trajectories.items() if segment]
@@ -208,11 +261,3 @@ class Run:
             "over_budget": statistics.over_budget,
             "stage_seconds": statistics.stage_seconds,
         }
-
-
-def _largest_deviations(result: Result) -> tuple[float, float] | None:
-    if result.T_world_camera is None or result.covariance is None:
-        return None
-    blocks = [result.covariance[:3, :3], result.covariance[3:, 3:]]
-    metres, radians = np.sqrt(np.linalg.eigvalsh(blocks)[:, -1]).tolist()
-    return metres, radians

@@ -4,8 +4,10 @@ import json
 import math
 import textwrap
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from cbknn_slam_core.config import GridConfig
@@ -18,7 +20,8 @@ from cbknn_slam_core.navigation.grid import Grid, write_grid
 
 if TYPE_CHECKING:
     from cbknn_slam_core.map.snapshot import MapSnapshot
-    from cbknn_slam_core.runner import Run
+    from cbknn_slam_core.rendering.types import Gaussians
+    from cbknn_slam_core.runner import Run, Score
 
 MAP = "map.cbknn"
 PLY = "map.ply"
@@ -35,15 +38,32 @@ NAMES = (MAP, PLY, ONLINE_TRAJECTORY, TRAJECTORY, TRACKING, *GRID_FILES, METRICS
 
 
 def write_results(folder: Path, run: "Run", lpips: ImageMetric | None = None) -> dict[str, Any]:
-    """What cannot be made again comes first. Returns the metrics."""
-    _write_poses_and_map(folder, run)
-    grid = write_map_grid(folder, run.slam.snapshot(), run.slam.config.grid)
-    score, gaussians = run.score(lpips), run.slam.blocks().gaussians()
-    write_metrics(folder / METRICS, score.metrics)
-    if not run.slam.localization_only:
-        write_splats(folder / PLY, gaussians)
+    """What cannot be made again is written first, while a second thread scores the run.
+
+    Returns the metrics.
+    """
+    stop = Event()
+    with ThreadPoolExecutor(1, "results") as aside:
+        scoring = aside.submit(run.score, lpips, stop)
+        try:
+            _write_poses_and_map(folder, run)
+            grid = write_map_grid(folder, run.slam.snapshot(), run.slam.config.grid)
+            gaussians, score = run.slam.blocks().gaussians(), scoring.result()
+        finally:
+            stop.set()
+        write_metrics(folder / METRICS, score.metrics)
+        report = aside.submit(_write_report, folder / REPORT, run, score, gaussians, grid)
+        if not run.slam.localization_only:
+            write_splats(folder / PLY, gaussians)
+        report.result()
+    return score.metrics
+
+
+def _write_report(
+    path: Path, run: "Run", score: "Score", gaussians: "Gaussians", grid: Grid | None
+) -> None:
     write_report(
-        folder / REPORT,
+        path,
         title=run.sequence.name,
         metrics=score.metrics,
         trajectory=run.slam.trajectories()[0],
@@ -54,7 +74,6 @@ def write_results(folder: Path, run: "Run", lpips: ImageMetric | None = None) ->
         stage_seconds=score.metrics["stage_seconds"],
         grid=grid,
     )
-    return score.metrics
 
 
 def _write_poses_and_map(folder: Path, run: "Run") -> None:

@@ -20,7 +20,7 @@ MAX_VIEWS = 200
 EXAMPLES = 6
 _SSIM_RADIUS = 5
 _SSIM_SIGMA = 1.5
-_SSIM_ROWS = 40
+_SSIM_ROWS = 96
 """So many are compared at a time, to stay in the cache."""
 _LEAST_SQUARED_ERROR = 1e-10
 _LPIPS_LEAST_SIDE = 31

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from cbknn_slam_core.backend.arrays import Array, is_tensor, library, to_host, torch
@@ -95,7 +96,8 @@ class View:
     @classmethod
     def of(cls, channels: Array) -> "View":
         """From (5, H, W)."""
-        return cls(_last(channels[:3]), channels[3], channels[4])
+        color = _last(channels[:3]) if is_tensor(channels) else cv2.merge([*channels[:3]])
+        return cls(color, channels[3], channels[4])
 
     def as_tensors(self) -> "View":
         return View(*map(torch().as_tensor, vars(self).values()))

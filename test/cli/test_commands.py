@@ -1,5 +1,6 @@
 """The commands from end to end, on the first second of the synthetic room."""
 
+import errno
 import json
 import shutil
 import signal
@@ -225,3 +226,29 @@ def test_a_run_imports_no_slow_package_that_it_has_no_use_for(room, tmp_path):
     command = [sys.executable, "-c", program, "run", room, "--out", tmp_path, "--device", "cpu"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert not {"scipy.spatial", "scipy.special", "skimage", "rosbags", "trimesh"} & set(imported)
+
+
+def test_a_failed_save_ends_the_scoring_and_nothing_follows_it(room, tmp_path, monkeypatch, capsys):
+    score, draw, stops, drawn = runner.Run.score, runner.Slam.draw, [], []
+
+    def score_late(run, lpips, stop):
+        stops.append(stop.wait(60))
+        return score(run, lpips, stop)
+
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(runner.Run, "score", score_late)
+    monkeypatch.setattr(runner.Slam, "draw", lambda *args: drawn.append(1) or draw(*args))
+    monkeypatch.setattr(runner.Slam, "save", refuse)
+    assert run(room, tmp_path, "--max-frames", 5) == 1
+    assert "No space left" in capsys.readouterr().err.splitlines()[-1]
+    assert (stops, drawn) == ([True], [])
+    assert names_in(tmp_path) == {results.ONLINE_TRAJECTORY, results.TRACKING, results.TRAJECTORY}
+
+
+def test_a_failure_in_scoring_leaves_the_map(room, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner.Slam, "draw", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run(room, tmp_path, "--max-frames", 5)
+    assert {results.MAP, results.TRAJECTORY} <= names_in(tmp_path)

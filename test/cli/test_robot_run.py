@@ -35,13 +35,16 @@ def test_the_map_starts_at_the_base_and_every_frame_has_a_deviation(tmp_path):
     assert 0 < float(rows[-1][2]) < 0.2 and 0 < float(rows[-1][3]) < 5
 
 
-def test_an_initial_pose_places_frames_that_the_map_has_never_seen(tmp_path):
+@pytest.mark.parametrize("damaged", [0, 1])
+def test_an_initial_pose_places_frames_that_the_map_has_never_seen(tmp_path, damaged):
     folder = write_drive(tmp_path / "drive", short_drive())
     run(folder, tmp_path / "map")
+    for image in sorted((folder / "depth").iterdir())[:damaged]:
+        image.write_bytes(b"not an image")
     saved = str(tmp_path / "map" / results.MAP)
     online = run(folder, tmp_path, "--map", saved, "--localize", "--initial-pose", "-9", "2", "180")
     T_map_base = online.poses[0] @ se3.inverse(short_drive().robot.T_base_camera)
-    assert len(online) == FRAMES
+    assert len(online) == FRAMES - damaged
     assert T_map_base[:2, [0, 3]] == pytest.approx(np.array([[-1, -9], [0, 2]]), abs=1e-3)
 
 

@@ -17,7 +17,6 @@ from cbknn_slam_core.cli.terminal import Failure, Progress, show
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.image_quality import load_lpips
 from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
 from cbknn_slam_core.io.sequence import Sequence
 
 if TYPE_CHECKING:
@@ -77,9 +76,8 @@ def _run_sequence(arguments: argparse.Namespace, sequence: Sequence, indices: ra
         if arguments.map:
             slam.load(arguments.map)
             slam.localization_only = arguments.localize
-        if arguments.initial_pose:
-            slam.hint(_first_camera_pose(sequence, indices, *arguments.initial_pose))
-        run = Run(slam, sequence, indices)
+        start = _base_pose(*arguments.initial_pose) if arguments.initial_pose else None
+        run = Run(slam, sequence, indices, start)
         with view.watched(run, arguments) as linger:
             _track(run, progress, arguments)
             folder, outside = arguments.out, len(slam.trajectories()[0]) == 0
@@ -94,14 +92,10 @@ def _run_sequence(arguments: argparse.Namespace, sequence: Sequence, indices: ra
     return progress.status
 
 
-def _first_camera_pose(
-    sequence: Sequence, indices: range, x: float, y: float, yaw: float
-) -> np.ndarray:
-    mount = sequence.sensors.mount
-    T_base_camera = mount.near(sequence.read(indices[0]).stamp) if mount else T_LINK_OPTICAL
+def _base_pose(x: float, y: float, yaw: float) -> np.ndarray:
     T_map_base = se3.exp(np.radians([0, 0, 0, 0, 0, yaw]))
     T_map_base[:2, 3] = x, y
-    return T_map_base @ T_base_camera
+    return T_map_base
 
 
 def _track(run: "Run", progress: Progress, arguments: argparse.Namespace) -> None:

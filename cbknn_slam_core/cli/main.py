@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import ctypes
 import gc
 import importlib
 import sys
@@ -23,6 +24,7 @@ COMMANDS = {
     "render": "Draw a saved map along a trajectory, as images or a video.",
     "ablate": "Measure what CB-KNN does, with its parts on and off.",
 }
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,6 +42,7 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: list[str] | None = None) -> int:
     gc.set_threshold(50_000)  # by default, collections take a quarter of the time of the imports
     atexit.register(gc.freeze)  # and those at exit half a second
+    _reuse_freed_memory()
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         return arguments.execute(arguments)
@@ -52,6 +55,13 @@ def main(argv: list[str] | None = None) -> int:
         return _fail(f"{place}{error.strerror or error}", status=1)
     except KeyboardInterrupt:
         return _fail("interrupted", status=130)
+
+
+def _reuse_freed_memory() -> None:
+    """By default glibc hands a freed image back to the kernel, which must zero the next one."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+    mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:

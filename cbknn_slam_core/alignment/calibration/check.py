@@ -106,9 +106,12 @@ def _misalignment(views: list[View]) -> tuple[float, float] | None:
 
 
 def _focal_factor(camera: Camera, pairs: list[tuple[View, View]]) -> float | None:
+    views = {id(view): view for pair in pairs for view in pair}  # most are in two pairs
+    corners = cache(lambda key: focal_length.Corners.of(*views[key]))
+
     @cache
     def estimate(n: int) -> tuple[float, float] | None:
-        return focal_length.log_factor(camera, *(focal_length.Corners.of(*x) for x in pairs[n]))
+        return focal_length.log_factor(camera, *(corners(id(view)) for view in pairs[n]))
 
     least = math.log1p(thresholds.FOCAL_ERROR)
     first = list(filter(None, map(estimate, _first_look(len(pairs)))))

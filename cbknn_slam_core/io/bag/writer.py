@@ -105,7 +105,8 @@ class _Messages:
             self._add_info(frame.stamp)
             self._add_image(COLOR_TOPIC, frame.stamp, frame.rgb, "rgb8")
         if depth_stamp != self._depth_stamp:
-            depth = np.where(frame.depth > 0, frame.depth, np.nan).astype("<f4")
+            depth = frame.depth.astype("<f4")
+            depth[depth <= 0] = np.nan
             self._add_image(DEPTH_TOPIC, depth_stamp, depth, "32FC1")
         self._color_stamp, self._depth_stamp = frame.stamp, depth_stamp
         return frame.stamp

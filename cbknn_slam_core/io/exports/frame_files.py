@@ -2,15 +2,16 @@
 
 import errno
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.files.atomic import atomic_write
+from cbknn_slam_core.io.files.png import encode_png
 
 COLOR, DEPTH = "color", "depth"
 MIN_RATE, MAX_RATE = 1.0, 120.0
@@ -21,15 +22,23 @@ def write_images(folder: Path, frames: Iterable[Frame]) -> int:
     """color/STAMP.png, and depth/STAMP.png in millimetres. Returns the number of frames."""
     for name in (COLOR, DEPTH):
         (folder / name).mkdir(exist_ok=True)
-    count = 0
-    for frame in frames:
-        units = np.rint(1000 * frame.depth)
-        depth = np.where(units <= np.iinfo(np.uint16).max, units, 0).astype(np.uint16)
-        for name, image in ((COLOR, frame.rgb), (DEPTH, depth)):
-            with atomic_write(folder / name / f"{frame.stamp:.6f}.png") as file:
-                Image.fromarray(image).save(file, "PNG", compress_level=1)
-        count += 1
+    count, writing = 0, None
+    with ThreadPoolExecutor(1, "images") as writer:  # one frame is written while the next is made
+        for frame in frames:
+            if writing:
+                writing.result()
+            writing, count = writer.submit(_write_pair, folder, frame), count + 1
+        if writing:
+            writing.result()
     return count
+
+
+def _write_pair(folder: Path, frame: Frame) -> None:
+    units = np.rint(1000 * frame.depth)
+    depth = np.where(units <= np.iinfo(np.uint16).max, units, 0).astype(np.uint16)
+    for name, image in ((COLOR, frame.rgb), (DEPTH, depth)):
+        with atomic_write(folder / name / f"{frame.stamp:.6f}.png") as file:
+            file.write(encode_png(image, smooth=True))
 
 
 def frame_rate(stamps: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 The volume is fused one block at a time, so only the images and the mesh take memory.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import product
@@ -42,8 +43,10 @@ class PosedDepth:
         """Indices (N, 3) of the blocks that lie within the truncation of a measured point."""
         v, u = np.nonzero(self._cosines)
         points = se3.transform(self.T_world_camera, self.camera.backproject(u, v, self.depth[v, u]))
-        cells = _unique_rows(np.floor(points / voxel).astype(int))
-        corners = np.array(list(product((-1, 1), repeat=3))) * (_TRUNCATION_VOXELS + 1)
+        reach = _TRUNCATION_VOXELS + 1
+        side = math.gcd(reach, _BLOCK_VOXELS)  # the voxels of such a cell reach the same blocks
+        cells = _unique_rows(np.floor(points / voxel).astype(int) // side) * side
+        corners = np.array(list(product((-1, 1), repeat=3))) * reach
         return _unique_rows((cells + corners[:, None]).reshape(-1, 3) // _BLOCK_VOXELS)
 
     def observe(self, points: np.ndarray, truncation: float) -> tuple[np.ndarray, ...]:
@@ -141,5 +144,10 @@ def _incidence_cosines(camera: Camera, depth: np.ndarray) -> np.ndarray:
 
 def _unique_rows(rows: np.ndarray) -> np.ndarray:
     """As `np.unique(axis=0)`, which is many times slower."""
-    ordered = rows[np.lexsort(rows.T)]
-    return ordered[np.diff(ordered, axis=0, prepend=ordered[:1] + 1).any(axis=1)]
+    rows = _without_repeats(rows)  # neighbouring pixels mostly agree, which leaves little to sort
+    return _without_repeats(rows[np.lexsort(rows.T)])
+
+
+def _without_repeats(rows: np.ndarray) -> np.ndarray:
+    x, y, z = np.diff(rows, axis=0, prepend=rows[:1] + 1).T
+    return rows.compress(x | y | z != 0, axis=0)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import MAX_IMAGE_SIDE, check_image_size
-from cbknn_slam_core.io.files.depth_png import decode_depth_png, is_depth_png
+from cbknn_slam_core.io.files.png import decode_depth_png, is_depth_png
 
 MAX_IMAGE_BYTES = 512 * 2**20
 Bytes = bytes | memoryview

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cbknn_slam_core.errors import InputError
-from cbknn_slam_core.io.files.depth_png import encode_depth_png
+from cbknn_slam_core.io.files.png import encode_png
 from cbknn_slam_core.io.images.image_codec import decode_unchanged
 from cbknn_slam_core.map.compressed_pair import millimetres
 
@@ -49,9 +49,12 @@ def test_an_interlaced_image_decodes():
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 1), (48, 65)])
-def test_other_programs_read_what_is_written(shape):
+@pytest.mark.parametrize("smooth", [False, True])
+def test_other_programs_read_what_is_written(shape, smooth):
+    rgb = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    np.testing.assert_array_equal(by_opencv(encode_png(rgb[..., ::-1], smooth)), rgb)
     depth = np.random.default_rng(0).integers(0, 2**16, shape, np.uint16)[::-1]
-    data = encode_depth_png(depth)
+    data = encode_png(depth, smooth)
     np.testing.assert_array_equal(by_opencv(data), depth)
     np.testing.assert_array_equal(decode_unchanged(data), depth)
 

@@ -90,8 +90,8 @@ class TrackingConfig(Section):
 class MappingConfig(Section):
     steps: int = setting(
         -1,
-        "Adam steps for each keyframe; -1 means 6 on a card and 2 on the CPU, or there 1 in "
-        "lockstep if `final_steps` follow.",
+        "Adam steps for each keyframe; -1 means 6 on a card and 2 on the CPU, or there 0 in "
+        "lockstep if `final_steps` follow. Then a still camera's frames get 1.",
         -1,
         10_000,
     )
@@ -209,7 +209,7 @@ class Config(Section):
         """A copy for this back end, with the choices that were left to it made."""
         steps, usual = self.mapping.steps, MAPPING_STEPS[device]
         if device == "cpu" and self.schedule == "lockstep" and self.mapping.final_steps:
-            usual = 1  # the last pass makes up for it, with better poses
+            usual = 0  # the last pass trains as well alone, since it has the final poses
         return self.updated(
             {
                 "working_width": self.working_width or WORKING_WIDTH[device],

@@ -110,11 +110,12 @@ class GaussianStore:
     def append(self, id: int, parameters: np.ndarray) -> None:
         if id not in self._blocks:
             return self.put(id, parameters)
-        block, end, added = self.block(id, trainable=True), self._ends[id], parameters.shape[1]
-        if end + added > block.parameters.shape[1] and block.state is not None:
+        self.block(id)
+        block, end, added = self._blocks[id], self._ends[id], parameters.shape[1]
+        if end + added > block.parameters.shape[1]:
             alive = block.parameters[OPACITY] > 0
             kept = library(alive).where(alive)[0] if end else slice(0)
-            planes = [rows[:, kept] for rows in (block.parameters, block.state)]
+            planes = [rows[:, kept] for rows in (block.parameters, block.state) if rows is not None]
             end = planes[0].shape[1]
             room = aligned((end + added) * 5 // 4)
             block = self._set(id, Block(*(padded(rows, room) for rows in planes)))

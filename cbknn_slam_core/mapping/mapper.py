@@ -167,6 +167,15 @@ class Mapper:
         self.map.pyramid(keyframe, known=deskewed.pyramid)
         return keyframe
 
+    def _view_for_tracker(self, context: KeyframeContext, render: Array | None) -> Reference:
+        """The render that training left, or else the one that placed the keyframe."""
+        deskewed, weight = context.job.deskewed, self._config.tracking.map_weight
+        if render is not None:
+            pyramid = Pyramid.of_render(self.map.backend, render, deskewed.image.camera)
+            return Reference(pyramid, deskewed.T_odom_camera, weight)
+        T_camera_view = se3.inverse(context.T_world_camera) @ context.view.T_world_camera
+        return Reference(context.view.surface, deskewed.T_odom_camera @ T_camera_view, weight)
+
     def _conclude(
         self,
         placement: Placement,
@@ -178,11 +187,7 @@ class Mapper:
         job, deskewed, view = context.job, context.job.deskewed, None
         with self._timed("reference_render"):
             if not job.still and (trained or standing is Standing.CONFIRMED):
-                camera = deskewed.image.camera
-                if render is None:
-                    render = self.map.render(list(context.local), context.T_world_camera, camera)
-                pyramid = Pyramid.of_render(self.map.backend, render, camera)
-                view = Reference(pyramid, deskewed.T_odom_camera, self._config.tracking.map_weight)
+                view = self._view_for_tracker(context, render)
             self.map.store.rest_all_but(context.local)
         self.map.graph.covariance(context.anchor)
         return MapUpdate(

@@ -74,7 +74,7 @@ def test_a_failing_mapper_stops_the_run_and_leaves_a_map_to_save(monkeypatch, tm
     with Slam(SMALL, config()) as slam:
         for frame in demo_frames()[:10]:
             slam.process(frame)
-        monkeypatch.setattr(editor, "train", lambda *_: (_ for _ in ()).throw(MemoryError("full")))
+        monkeypatch.setattr(editor, "seeds", lambda *_: (_ for _ in ()).throw(MemoryError("full")))
         with pytest.raises(MemoryError):
             for frame in demo_frames()[10:40]:
                 slam.process(frame)
@@ -280,7 +280,7 @@ def test_when_real_depth_ends_a_pose_is_right_or_absent(data_dir):
 
 def test_settings_left_to_the_back_end_suit_it_and_given_ones_stay():
     cpu, card = (Config().suited_to(device) for device in ("cpu", "cuda"))
-    assert (cpu.working_width, cpu.mapping.steps) == (320, 1)
+    assert (cpu.working_width, cpu.mapping.steps) == (320, 0)
     assert Config(schedule="live").suited_to("cpu").mapping.steps == 2
     assert (card.working_width, card.mapping.steps) == (640, 6)
     given = Config().updated({"working_width": 100, "mapping.steps": 0})

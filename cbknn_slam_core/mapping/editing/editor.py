@@ -7,7 +7,6 @@ import numpy as np
 
 from cbknn_slam_core.backend.arrays import Array
 from cbknn_slam_core.backend.stopwatch import Stopwatch
-from cbknn_slam_core.backend.transfers import request
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.gaussian_store import moved
@@ -49,15 +48,12 @@ class MapEditor:
         image, pose = context.job.deskewed.image, context.T_world_camera
         ids, render = list(context.local), context.view.render
 
-        def draw() -> Array:
-            request(render := map.render(ids, pose, image.camera, context.smoothing))
-            return render
-
         map.store.request_all_but(ids)
         if config.follow_changes:
             outdate(map, ids, image, render, pose)
             if carve(map, ids, context.view.overlaps, image, pose, config.seed_spacing):
-                render = map.rasterizer.with_one_wait(draw)
+                context.look()
+                render = context.view.render
         new = seeds(image, render, config)
         T_anchor_camera = se3.inverse(map.graph.poses[context.anchor]) @ pose
         map.store.append(context.anchor, moved(new, T_anchor_camera))
@@ -68,7 +64,9 @@ class MapEditor:
         config, ids, job = self._config.mapping, list(context.local), context.job
         smoothing, render = context.smoothing if config.smoothed_training else None, None
         own = TrainingView(job.deskewed.image, context.T_world_camera, job.deskewed.shutter)
-        for step in range(config.steps if shows_colour(own.image) else 0, 0, -1):
+        # The last pass knows only kept keyframes, and a still camera adds none.
+        steps = config.steps or int(job.still and config.final_steps > 0)
+        for step in range(steps if steps and shows_colour(own.image) else 0, 0, -1):
             if step == 1 or not hurried():
                 view = own if step % 3 == 1 or job.still else self._replayed(context) or own
                 render = train(self.map, ids, view, config, smoothing)

@@ -4,11 +4,12 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <optional>
-
+#include "alignment.h"
 #include "common/backend.h"
+#include "estimation.h"
 #include "floor.h"
 #include "se3.h"
+#include "witness.h"
 
 namespace py = pybind11;
 using namespace cbknn;
@@ -57,58 +58,6 @@ std::vector<Block> read_blocks(const BlockTable& table, const Doubles& T_camera_
   return blocks;
 }
 
-py::tuple unpacked(const Alignment& result, int references) {
-  require(0 <= references && references <= kMaxReferences, "too many references");
-  std::vector<std::array<float, 2>> exposures(references);
-  for (int k = 0; k < references; ++k) exposures[k] = {result.gain[k], result.offset[k]};
-  double pose[4][4] = {{}, {}, {}, {0, 0, 0, 1}};
-  std::memcpy(pose, result.T_camera_world, sizeof result.T_camera_world);
-  return py::make_tuple(Doubles({4, 4}, pose[0]), Doubles({6, 6}, result.information[0]),
-                        Doubles(6, result.gradient),
-                        Doubles({references, int(kStats)}, result.stats[0]), exposures,
-                        Doubles({references, 2, kTriangle}, result.uncertainty[0][0]));
-}
-
-// With a `state` it only starts, and `read_alignment` takes the result from a copy of that memory.
-py::object align(Backend& backend, const Pyramid& image, const std::vector<Pyramid>& pyramids,
-                 const Doubles& T_world_references, const std::vector<int>& level_shifts,
-                 const std::vector<std::tuple<int, int, std::vector<float>>>& plan,
-                 std::array<int, 2> band, const Noise& noise, const Doubles& T_camera_world,
-                 const Doubles& T_prior, const std::array<double, 6>& prior_information,
-                 const std::vector<std::array<float, 2>>& exposures, bool with_uncertainty,
-                 Address state) {
-  require(exposures.size() == pyramids.size(), "each reference needs a gain and an offset");
-  require(0 <= band[0] && band[0] < band[1] && band[1] <= 64, "no such band");
-  require(pyramids.size() <= kMaxReferences, "too many references");
-  std::vector<Reference> references(pyramids.size());
-  for (size_t k = 0; k < pyramids.size(); ++k) {
-    references[k].pyramid = pyramids[k];
-    references[k].level_shift = level_shifts.at(k);
-    read_pose(T_world_references, k, references[k].T_world_reference.m);
-  }
-  std::vector<Stage> stages;
-  for (const auto& [level, iterations, weights] : plan) {
-    require(weights.size() == pyramids.size(), "a stage needs one weight a reference");
-    stages.push_back({level, iterations, {}, band[0], band[1]});
-    std::copy(weights.begin(), weights.end(), stages.back().weights);
-  }
-  Alignment result{};
-  result.with_uncertainty = with_uncertainty;
-  read_pose(T_camera_world, 0, result.T_camera_world);
-  read_pose(T_prior, 0, result.T_prior);
-  std::copy(prior_information.begin(), prior_information.end(), result.prior_information);
-  for (size_t k = 0; k < exposures.size(); ++k)
-    result.gain[k] = exposures[k][0], result.offset[k] = exposures[k][1];
-  {
-    py::gil_scoped_release unlocked;
-    if (state)
-      backend.start_alignment(image, references, stages, noise, result, floats(state));
-    else
-      backend.align(image, references, stages, noise, result);
-  }
-  return state ? py::object(py::none()) : unpacked(result, int(pyramids.size()));
-}
-
 void bind_values(py::module_& module) {
   py::class_<Camera>(module, "Camera").def(py::init<float, float, float, float, int, int, float>());
   py::class_<Smoothing>(module, "Smoothing")
@@ -134,6 +83,12 @@ void bind_values(py::module_& module) {
       .def(py::init([](Address texels, Address surface, const Camera& camera) {
         return Pyramid{floats(texels), floats(surface), camera};
       }));
+  module.def("surface_samples", [](Camera camera, int levels) {
+    int samples = 0;
+    for (; levels > 0; --levels, camera = camera.halved())
+      samples += Pyramid{nullptr, nullptr, camera}.samples();
+    return samples;
+  });
   module.attr("PARAMETERS") = int(kParameters);
   module.attr("ALIGNMENT_FLOATS") = kAlignmentStateBytes / sizeof(float);
   module.attr("ADAM_PLANES") = kAdamPlanes;
@@ -238,7 +193,15 @@ void bind_backend(py::module_& module) {
           },
           Unlocked())
       .def("add_surface", &Backend::add_surface, Unlocked())
-      .def("align", &align);
+      .def(
+          "align", [](Backend& self, alignment::Task& task) { task.run(self); }, Unlocked())
+      .def(
+          "start_alignment",
+          [](Backend& self, alignment::Task& task, Address state) { task.start(self, state); },
+          Unlocked())
+      .def(
+          "add_uncertainty",
+          [](Backend& self, alignment::Task& task) { task.add_uncertainty(self); }, Unlocked());
 }
 
 }  // namespace
@@ -249,6 +212,9 @@ PYBIND11_MODULE(_native, module) {
   ground::bind(module);
   bind_rasterizer(module);
   bind_backend(module);
+  alignment::bind(module);
+  estimation::bind(module);
+  witness::bind(module);
   module.def("cpu_targets", &cpu_targets);
   module.def("cpu_backend", &make_cpu_backend);
   module.def("cuda_problem", &cuda_problem);
@@ -259,7 +225,4 @@ PYBIND11_MODULE(_native, module) {
         cuda_copy(floats(to), floats(from), bytes, device, stream);
       },
       Unlocked());
-  module.def("read_alignment", [](Address state, int references) {
-    return unpacked(*reinterpret_cast<const Alignment*>(state), references);
-  });
 }

@@ -80,11 +80,46 @@ inline void adjoint(const double* T, double* A) {
   }
 }
 
+inline void distance(const double* T, double* metres) {
+  *metres = std::sqrt(T[3] * T[3] + T[7] * T[7] + T[11] * T[11]);
+}
+
+inline void angle(const double* T, double* radians) {
+  *radians = std::acos(std::clamp((T[0] + T[5] + T[10] - 1) / 2, -1.0, 1.0));
+}
+
+// One Newton step toward the nearest rotation: R (3 I - R'R) / 2.
+inline void orthonormalized(const double* T, double* result) {
+  for (int j = 0; j < 3; ++j) {
+    Vector gram;
+    for (int k = 0; k < 3; ++k) gram[k] = T[k] * T[j] + T[4 + k] * T[4 + j] + T[8 + k] * T[8 + j];
+    for (int i = 0; i < 3; ++i) {
+      const double* row = T + 4 * i;
+      result[4 * i + j] = (3 * row[j] - row[0] * gram[0] - row[1] * gram[1] - row[2] * gram[2]) / 2;
+    }
+    result[4 * j + 3] = T[4 * j + 3], result[12 + j] = 0;
+  }
+  result[15] = 1;
+}
+
+// The largest magnitude in the matrix, and how far its upper left is from a rotation.
+inline void flaws(const double* T, double* result) {
+  double &largest = result[0], &skewed = result[1];
+  largest = skewed = 0;
+  for (int k = 0; k < 16; ++k)
+    largest = std::isnan(T[k]) ? INFINITY : std::fmax(largest, fabs(T[k]));
+  for (const double* a : {T, T + 4, T + 8})
+    for (const double* b : {T, T + 4, T + 8})
+      skewed = std::fmax(skewed, fabs(a[0] * b[0] + a[1] * b[1] + a[2] * b[2] - (a == b)));
+  const Vector third = cross({T[0], T[1], T[2]}, {T[4], T[5], T[6]});
+  if (third[0] * T[8] + third[1] * T[9] + third[2] * T[10] < 0) skewed = INFINITY;
+}
+
 // `function` on each item of an array whose last dimensions are `from`; it writes one shaped `to`.
 inline auto over_arrays(void (*function)(const double*, double*),
                         std::vector<pybind11::ssize_t> from, std::vector<pybind11::ssize_t> to) {
   using Array = pybind11::array_t<double, pybind11::array::c_style | pybind11::array::forcecast>;
-  return [=](const Array& items) {
+  return [=](const Array& items) -> pybind11::object {
     std::vector<pybind11::ssize_t> shape(items.shape(), items.shape() + items.ndim());
     if (shape.size() < from.size() || !std::equal(from.rbegin(), from.rend(), shape.rbegin()))
       throw std::invalid_argument("expected 4x4 poses, or twists of six");
@@ -96,7 +131,8 @@ inline auto over_arrays(void (*function)(const double*, double*),
     for (pybind11::ssize_t n = 0; n < count; ++n)
       function(items.data() + n * (items.size() / count),
                results.mutable_data() + n * (results.size() / count));
-    return results;
+    if (shape.empty()) return results[pybind11::tuple()];
+    return std::move(results);
   };
 }
 
@@ -105,6 +141,10 @@ inline void bind(pybind11::module_& module) {
   module.def("se3_log", over_arrays(log, {4, 4}, {6}));
   module.def("se3_inverse", over_arrays(inverse, {4, 4}, {4, 4}));
   module.def("se3_adjoint", over_arrays(adjoint, {4, 4}, {6, 6}));
+  module.def("se3_distance", over_arrays(distance, {4, 4}, {}));
+  module.def("se3_angle", over_arrays(angle, {4, 4}, {}));
+  module.def("se3_orthonormalized", over_arrays(orthonormalized, {4, 4}, {4, 4}));
+  module.def("se3_flaws", over_arrays(flaws, {4, 4}, {2}));
 }
 
 }  // namespace cbknn::se3

@@ -6,6 +6,7 @@ gradients are host tensors still, so a backward pass through `render()` is beyon
 """
 
 import ctypes
+import itertools
 import threading
 import weakref
 
@@ -27,7 +28,7 @@ WRITTEN = {
     "forward": [5],
     "loss": [5],
     "exposed_loss": [7],
-    "align": [-1],
+    "start_alignment": [1],
     "carve_gaussians": [0],
     "carve_depth": [0],
     "deskew": [5, 6],
@@ -183,9 +184,15 @@ class Pyramid(kernels.native.Pyramid):
         self.arguments = arguments
 
 
+class Alignment(kernels.native.Alignment):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.arguments = arguments
+
+
 def _memories(arguments):
-    addresses = _among([arguments, [x.arguments for x in _among(arguments, Pyramid)]], Address)
-    return [address.memory for address in addresses]
+    held = [_memories(x.arguments) for x in _among(arguments, Pyramid | Alignment)]
+    return [*(address.memory for address in _among(arguments, Address)), *itertools.chain(*held)]
 
 
 class OnItsStream:
@@ -250,6 +257,7 @@ def pretend_card(monkeypatch, make_kernels=cpu_kernels, machine=None):
     monkeypatch.setattr(choice, "has_cuda_driver", lambda: True)
     monkeypatch.setattr(kernels.native, "cuda_copy", _copy)
     monkeypatch.setattr(kernels.native, "Pyramid", Pyramid)
+    monkeypatch.setattr(kernels.native, "Alignment", Alignment)
     monkeypatch.setattr(kernels.native, "cuda_problem", lambda _: "")
     monkeypatch.setattr(
         kernels.native, "cuda_backend", lambda _: OnItsStream(make_kernels(), machine)

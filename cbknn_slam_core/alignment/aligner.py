@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,8 +41,8 @@ class AlignmentResult:
     stats: list[AlignmentStats]
     exposures: list[tuple[float, float]]
     depth: float
-    uncertainty: Callable[[], np.ndarray]
-    """Gives (2, 6, 6): the noise in `information`, and the scatter of the residuals' pulls."""
+    uncertainty: Callable[[], tuple[np.ndarray, np.ndarray]]
+    """Gives, each (6, 6), the noise in `information`, and the scatter of the residuals' pulls."""
 
     @cached_property
     def observability(self) -> Observability:
@@ -131,78 +130,41 @@ class Aligner:
         exposures: list[tuple[float, float]] | None = None,
     ) -> Callable[[], AlignmentResult]:
         """`solve`, with the result on call. Those begun together share one wait for a card."""
-        # Solving about the start keeps single precision exact however large the map is.
-        T_start_world = se3.inverse(start)
-        shifts = [reference.pyramid.levels - image.levels for reference in references]
-        weights = [reference.weight for reference in references]
-        align = partial(
-            self.backend.kernels.align,
+        kernels = self.backend.kernels
+        task = native.Alignment(
             image.native,
-            [reference.pyramid.native for reference in references],
-            T_start_world @ [reference.T_world_reference for reference in references],
-            shifts,
+            [
+                (x.pyramid.native, x.T_world_reference, x.pyramid.levels - image.levels, x.weight)
+                for x in references
+            ],
+            start,
+            stages,
+            band,
+            noise or self.noise(),
+            prior and (prior.T_world_camera, prior.information),
+            exposures,
         )
-        noise = noise or self.noise()
-        answer = self._answer(
-            image,
-            len(references),
-            partial(
-                align,
-                [(level, iterations, weights) for level, iterations in stages],
-                band,
-                noise,
-                _IDENTITY,
-                se3.inverse(T_start_world @ prior.T_world_camera) if prior else _IDENTITY,
-                prior.information if prior else _NO_PRIOR,
-                exposures or [(1.0, 0.0)] * len(references),
-            ),
-        )
+        download = None
+        if self.backend.device == CPU:
+            kernels.align(task)
+        else:
+            image.request(image.check_level)
+            state = self.backend.empty(native.ALIGNMENT_FLOATS)
+            kernels.start_alignment(task, address(state))
+            download = Download(state)
+
+        def uncertainty(_keeps_the_images: object = (image, references)) -> Any:
+            if not download:  # for a card, asking again would cost more than the pass
+                kernels.add_uncertainty(task)
+            return task.uncertainty()
 
         def result() -> AlignmentResult:
-            T_camera_start, information, gradient, sums, exposures, spread = answer()
-            if not np.isfinite(information.sum() + gradient.sum() + sums.sum()):
-                # Sums that overflowed show nothing, like images that do not overlap.
-                information, gradient, sums = map(np.zeros_like, (information, gradient, sums))
-            cameras = [
-                reference.pyramid.cameras[max(stages[-1][0] + shift, 0)]
-                for reference, shift in zip(references, shifts, strict=True)
-            ]
-            stats = [
-                AlignmentStats(camera.width * camera.height, *row)
-                for camera, row in zip(cameras, sums.tolist(), strict=True)
-            ]
-
-            def uncertainty(_keeps_the_images: object = (image, references)) -> np.ndarray:
-                if not information.any():
-                    return np.zeros((2, 6, 6))
-                sums, last = spread, [(stages[-1][0], 0, [0.0] * len(weights))]
-                if self.backend.device == CPU:
-                    at = T_camera_start, _IDENTITY, _NO_PRIOR, exposures
-                    *_, sums = align(last, band, noise, *at, True, 0)
-                # Several references meet the same image, whose errors they share.
-                total = np.nan_to_num(np.einsum("k,kij->ij", weights, sums), posinf=0, neginf=0)
-                return (total * [[1], [sum(weights)]])[:, _TRIANGLE]
-
-            pose, depth = start @ se3.inverse(T_camera_start), image.typical_depth
+            if download:
+                task.read(address(download.result()))
+            pose, information, gradient, sums, exposures = task.result()
+            stats = [AlignmentStats(*row) for row in sums]
             return AlignmentResult(
-                pose, information, -gradient, stats, exposures, depth, uncertainty
+                pose, information, gradient, stats, exposures, image.typical_depth, uncertainty
             )
 
         return result
-
-    def _answer(self, image: Pyramid, references: int, align: Any) -> Callable[[], Any]:
-        """The CPU finds the uncertainty only if asked. For a card, asking would cost more."""
-        if self.backend.device == CPU:
-            answer = align(False, 0)
-            return lambda: answer
-        image.request(image.check_level)
-        state = self.backend.empty(native.ALIGNMENT_FLOATS)
-        align(True, address(state))
-        download = Download(state)
-        return lambda: native.read_alignment(address(download.result()), references)
-
-
-_IDENTITY = np.eye(4)
-_NO_PRIOR = (0.0,) * 6
-_TRIANGLE = np.zeros((6, 6), int)
-_TRIANGLE[np.triu_indices(6)] = _TRIANGLE.T[np.triu_indices(6)] = np.arange(21)

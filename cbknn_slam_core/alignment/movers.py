@@ -24,9 +24,9 @@ class Movers:
 
     witness: Witness
     stamp: float
-    moved_at: np.ndarray
+    moved_at: np.ndarray | None = None
     """(H, W) when each mover was last seen to move."""
-    released: bool
+    released: bool = False
 
 
 class MoverDetector:
@@ -40,7 +40,7 @@ class MoverDetector:
     def expected(self, image: Pyramid) -> np.ndarray | None:
         """Where the last frame's movers are now, before the pose is known."""
         last = self._last
-        if last is None or not last.witness.moving.any():
+        if last is None or last.witness.moving is None:
             return None
         depth, reach = image.texels(image.check_level)[..., 1], disc(thresholds.MOVER_REACH)
         if depth.shape != last.witness.depth.shape:
@@ -67,10 +67,13 @@ class MoverDetector:
             self._witnesses[i].witness for i in {0, len(self._witnesses) - 1} if self._witnesses
         ]
         background = [*recent, *self._map_witness(map_view)]
-        intruders, inherited = _intruders(now, background), self._inherited(now)
-        if suspects is None and not intruders.any() and not (inherited > _NEVER).any():
-            return Movers(now, stamp, inherited, released=False)
-        suspects = np.zeros_like(intruders) if suspects is None else suspects
+        intruders, inherited = now.intruders(background), self._inherited(now)
+        if suspects is None and intruders is None and inherited is None:
+            return Movers(now, stamp)
+        nothing = np.zeros(now.depth.shape, bool)
+        suspects = nothing if suspects is None else suspects
+        intruders = nothing if intruders is None else intruders
+        inherited = np.full(nothing.shape, _NEVER) if inherited is None else inherited
         still = np.zeros_like(intruders)
         for witness in [*background, *([self._settled] if self._settled else [])]:
             still |= witness.agrees(now, with_movers=False)[0] & ~suspects
@@ -94,11 +97,13 @@ class MoverDetector:
             self._map = view, Witness.of(view.pyramid, view.T_world_reference)
         return [self._map[1]]
 
-    def _inherited(self, now: Witness) -> np.ndarray:
+    def _inherited(self, now: Witness) -> np.ndarray | None:
         last = self._last
-        if last is None or not last.witness.moving.any():
-            return np.full(now.depth.shape, _NEVER)
-        return np.where(now.continues(last.witness), last.moved_at, _NEVER)
+        if last is None or last.moved_at is None or last.witness.moving is None:
+            return None
+        continued = now.continues(last.witness)
+        found = (continued & last.witness.moving).any()
+        return np.where(continued, last.moved_at, _NEVER) if found else None
 
     def _labelled(
         self,
@@ -137,30 +142,19 @@ class MoverDetector:
         return Movers(now.with_moving(moved_at > _NEVER), stamp, moved_at, released)
 
 
-def _intruders(now: Witness, background: list[Witness]) -> np.ndarray:
-    """A wrong pose puts as much behind what was seen as before it, so that shows nothing."""
-    found = np.zeros(now.depth.shape, np.uint8)
-    for witness in background:
-        before, behind_share = witness.free_space_violations(now)
-        if behind_share < thresholds.MAX_SEEN_THROUGH:
-            found |= before
-    opened = cv2.morphologyEx(found, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)) > 0
-    return opened & (opened.mean() > thresholds.LEAST_INTRUSION)
-
-
 def person_sized(
     image: Pyramid, T_ground_camera: np.ndarray | None, nearest: bool = False
 ) -> np.ndarray:
     """The segments that stand apart and are narrow enough to walk off by themselves; or only the
     `nearest` of those that are large enough to drag the pose."""
     now = Witness.of(image, np.eye(4) if T_ground_camera is None else T_ground_camera)
-    points = now.points_in(np.eye(4))
+    points = now.points()
     upright = now.depth > 0
     if T_ground_camera is not None:
-        upright &= points[2] > thresholds.FLOOR_MARGIN
+        upright &= points[..., 2] > thresholds.FLOOR_MARGIN
     found, across = [], [0, 2] if T_ground_camera is None else [0, 1]
     for segment in now.segments(upright, upright):
-        low, high = np.percentile(points[across][:, segment], [2, 98], axis=1)
+        low, high = np.percentile(points[segment][:, across], [2, 98], axis=0)
         if np.hypot(*(high - low)) < thresholds.MOVER_WIDTH:
             found.append(segment)
     if nearest:

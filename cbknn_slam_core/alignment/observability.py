@@ -6,6 +6,7 @@ import numpy as np
 
 from cbknn_slam_core.alignment import thresholds
 from cbknn_slam_core.backend.caching import cached_property
+from cbknn_slam_core.backend.kernels import native
 
 
 @dataclass(frozen=True)
@@ -29,23 +30,19 @@ class Observability:
     def of(
         cls, information: np.ndarray, noise: np.ndarray, scatter: np.ndarray, depth: float
     ) -> "Observability":
-        """From J'WJ, the part of it that is sensor noise, and the scatter of the residuals' pulls.
-
-        The generalised eigenvalues of signal against total are each direction's share of real
-        shape and texture. The covariance is the sandwich estimator's, over the signal alone.
-        """
-        # A turn moves the scene by its angle times its depth, which makes the units comparable.
-        scale = np.array([1, 1, 1, 1 / depth, 1 / depth, 1 / depth])
-        values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
-        floor = thresholds.SYSTEMATIC_SHARE * values[-1] + thresholds.CORRELATED_PIXELS
-        whitening = scale[:, None] * vectors / np.sqrt(values.clip(0) + abs(floor))
-        shares, turn = np.linalg.eigh(whitening.T @ (information - noise) @ whitening)
-        directions, firm = whitening @ turn, shares > thresholds.MIN_SIGNAL_SHARE
-        rows, shares = np.linalg.inv(directions)[firm], shares[firm].clip(max=1)
-        measured, free = directions[:, firm], directions[:, ~firm]
-        pulls = measured.T @ scatter @ measured + thresholds.LEAST_SCATTER * np.eye(len(rows))
-        covariance = thresholds.CORRELATED_PIXELS * pulls / np.outer(shares, shares)
-        return cls(rows, covariance, measured, free / np.linalg.norm(free / scale[:, None], axis=0))
+        """From J'WJ, the part of it that is sensor noise, and the scatter of the residuals' pulls;
+        see csrc/estimation.h."""
+        fields = native.observability(
+            information,
+            noise,
+            scatter,
+            depth,
+            thresholds.SYSTEMATIC_SHARE,
+            thresholds.CORRELATED_PIXELS,
+            thresholds.MIN_SIGNAL_SHARE,
+            thresholds.LEAST_SCATTER,
+        )
+        return cls(*fields)
 
     @property
     def complete(self) -> bool:

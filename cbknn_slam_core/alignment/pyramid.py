@@ -1,6 +1,7 @@
 """Frames at the working resolution, and their pyramids."""
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -46,12 +47,12 @@ def working_images(frame: Frame, factor: int, limits: DepthConfig) -> tuple[np.n
     )
     with _host().running():
         _host().kernels.bin_depth(
-            full.ctypes.data,
+            address(full),
             full.shape[1],
             factor,
             limits.min,
             limits.max,
-            depth.ctypes.data,
+            address(depth),
             width,
             height,
         )
@@ -70,7 +71,9 @@ class Image:
 
     @classmethod
     def of(cls, camera: Camera, rgb: np.ndarray, depth: np.ndarray, device: Device) -> "Image":
-        return cls(camera, moved_to(np.stack(cv2.split(rgb)), device), moved_to(depth, device))
+        color = np.empty((3, *rgb.shape[:2]), rgb.dtype)
+        cv2.split(rgb, list(color))
+        return cls(camera, moved_to(color, device), moved_to(depth, device))
 
     def to(self, device: Device) -> "Image":
         if device == CPU:
@@ -111,31 +114,38 @@ def masked_exactly(image: Image, mask: np.ndarray) -> Image:
     return Image(image.camera, image.color, library(hidden).where(hidden, MASKED, image.depth))
 
 
-@functools.lru_cache(maxsize=16)
-def level_cameras(camera: Camera) -> tuple[Camera, ...]:
-    """Finest first."""
-    cameras = [camera]
-    while (
-        cameras[-1].fx > math.sqrt(2) * COARSEST_FOCAL_LENGTH
-        and min(cameras[-1].width, cameras[-1].height) >= 2 * MIN_SIDE
-    ):
-        cameras.append(cameras[-1].binned(2))
-    return tuple(cameras)
+class _Layout:
+    """The levels of a camera's pyramids, finest first."""
+
+    def __init__(self, camera: Camera) -> None:
+        cameras = [camera]
+        while (
+            cameras[-1].fx > math.sqrt(2) * COARSEST_FOCAL_LENGTH
+            and min(cameras[-1].width, cameras[-1].height) >= 2 * MIN_SIDE
+        ):
+            cameras.append(cameras[-1].binned(2))
+        self.cameras, self.lenses = tuple(cameras), [native_camera(each) for each in cameras]
+        self.starts = [0, *itertools.accumulate(each.width * each.height for each in cameras)]
+        self.samples = native.surface_samples(self.lenses[0], len(cameras))
+
+
+_layout = functools.lru_cache(maxsize=16)(_Layout)
 
 
 class Pyramid:
     """Intensity and depth at halving resolutions, with the gradients and normals of a reference."""
 
     def __init__(self, backend: Backend, camera: Camera) -> None:
-        self.cameras = level_cameras(camera)
-        self.levels = len(self.cameras)
-        pixels = sum(level.width * level.height for level in self.cameras)
-        self._texels = backend.empty(pixels, 2)
-        self._surface = backend.empty(pixels, native.SURFACE_PLANES)
+        self._layout = layout = _layout(camera)
+        self.cameras, self.levels = layout.cameras, len(layout.cameras)
+        self.check_level = max(self.levels - 2, 0)
+        """Where results are judged: coarse enough that noise and blur matter little."""
+        self._texels = backend.empty(layout.starts[-1], 2)
+        self._surface = backend.empty(layout.samples, native.SURFACE_PLANES)
         self._surface_level = self.levels
         self._on_host: tuple[int, Download] | None = None
         self.native: Any = native.Pyramid(
-            address(self._texels), address(self._surface), native_camera(camera)
+            address(self._texels), address(self._surface), layout.lenses[0]
         )
 
     @classmethod
@@ -159,11 +169,6 @@ class Pyramid:
             self._surface_level = finest_level
         return self
 
-    @property
-    def check_level(self) -> int:
-        """Where results are judged: coarse enough that noise and blur matter little."""
-        return max(self.levels - 2, 0)
-
     @cached_property
     def points(self) -> np.ndarray:
         """(N, 3): a few hundred points of the scene, in the camera frame."""
@@ -173,14 +178,11 @@ class Pyramid:
 
     @property
     def has_depth(self) -> bool:
-        return (
-            4 * len(self.points)
-            > MIN_DEPTH_SHARE * self.cameras[-1].width * self.cameras[-1].height
-        )
+        return self._depth_summary[0] > MIN_DEPTH_SHARE
 
-    @cached_property
+    @property
     def typical_depth(self) -> float:
-        return float(np.sort(self.points[:, 2])[len(self.points) // 2]) if len(self.points) else 1.0
+        return self._depth_summary[1]
 
     def surface_points(self) -> tuple[np.ndarray, np.ndarray]:
         """Of a reference's coarsest level: points (N, 3), and their normals toward the camera."""
@@ -195,14 +197,17 @@ class Pyramid:
         known = self._on_host
         if known is None or level < known[0]:
             level = level if on_card(self._texels) else 0
-            known = self._on_host = level, Download(self._texels[self._start(level) :])
+            known = self._on_host = level, Download(self._texels[self._layout.starts[level] :])
         return known
 
     def texels(self, level: int) -> np.ndarray:
         """(H, W, 2) intensity and depth, on the host."""
         (finest, download), camera = self.request(level), self.cameras[level]
-        texels = download.result()[self._start(level) - self._start(finest) :]
-        return texels[: camera.width * camera.height].reshape(camera.height, camera.width, 2)
+        start, end = (
+            x - self._layout.starts[finest] for x in self._layout.starts[level : level + 2]
+        )
+        return download.result()[start:end].reshape(camera.height, camera.width, 2)
 
-    def _start(self, level: int) -> int:
-        return sum(camera.width * camera.height for camera in self.cameras[:level])
+    @cached_property
+    def _depth_summary(self) -> tuple[float, float]:
+        return native.depth_summary(self.texels(self.levels - 1), self._layout.lenses[-1])

@@ -11,6 +11,7 @@ class AlignmentStats:
     """How a reference's pixels fare in the image; see csrc/common/alignment_types.h."""
 
     pixels: int
+    """Those that are looked at, which on a fine level are not all."""
     usable: float
     in_view: float
     compared: float

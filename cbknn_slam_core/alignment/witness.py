@@ -1,29 +1,27 @@
 """A coarse, posed view that later ones are compared with, pixel by pixel."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
 
 from cbknn_slam_core.alignment import thresholds
 from cbknn_slam_core.alignment.pyramid import Pyramid
+from cbknn_slam_core.backend.caching import cached_property
+from cbknn_slam_core.backend.kernels import native, native_camera
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 
 _BEND = np.array([[1, 0, -2, 0, 1]], np.float32)
+_SQUARE = np.ones((3, 3), np.uint8)
 
 
 @functools.cache
 def disc(radius: int) -> np.ndarray:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
-
-
-@functools.lru_cache(maxsize=4)
-def _rays(camera: Camera) -> np.ndarray:
-    v, u = np.mgrid[: camera.height, : camera.width]
-    return camera.backproject(u, v, np.ones(u.shape)).reshape(-1, 3).T.astype(np.float32)
 
 
 def _tolerance(depth: np.ndarray) -> np.ndarray:
@@ -35,48 +33,47 @@ def _tolerance(depth: np.ndarray) -> np.ndarray:
 class Witness:
     camera: Camera
     T_world_camera: np.ndarray
-    intensity: np.ndarray
-    depth: np.ndarray
-    """Zero where unknown."""
-    moving: np.ndarray
-    bounds: list[np.ndarray]
-    """Worked out when first needed."""
+    texels: np.ndarray
+    """(H, W, 2), as in a pyramid."""
+    moving: np.ndarray | None = None
+    """None if nothing moves."""
 
     @classmethod
     def of(cls, pyramid: Pyramid, T_world_camera: np.ndarray) -> "Witness":
         level = pyramid.check_level
-        intensity, depth = cv2.split(pyramid.texels(level))
-        cv2.patchNaNs(intensity, 0)
-        moving = np.zeros(depth.shape, bool)
-        return cls(pyramid.cameras[level], T_world_camera, intensity, depth, moving, [])
+        return cls(pyramid.cameras[level], T_world_camera, pyramid.texels(level).copy())
+
+    @cached_property
+    def intensity(self) -> np.ndarray:
+        return cv2.patchNaNs(self.texels[..., 0].copy(), 0)
+
+    @cached_property
+    def depth(self) -> np.ndarray:
+        """Zero where unknown."""
+        return self.texels[..., 1].copy()
 
     def with_moving(self, moving: np.ndarray) -> "Witness":
-        return replace(self, moving=moving, bounds=[])
+        return replace(self, moving=moving if moving.any() else None)
 
-    def points_in(self, T_world_frame: np.ndarray) -> np.ndarray:
-        """(3, H, W)."""
-        T = (se3.inverse(T_world_frame) @ self.T_world_camera).astype(np.float32)
-        points = T[:3, :3] @ _rays(self.camera) * self.depth.ravel() + T[:3, 3:]
-        return points.reshape(3, *self.depth.shape)
+    def points(self) -> np.ndarray:
+        """(H, W, 3) in the world."""
+        v, u = np.ogrid[: self.camera.height, : self.camera.width]
+        return se3.transform(self.T_world_camera, self.camera.backproject(u, v, self.depth))
 
-    def free_space_violations(self, other: "Witness") -> tuple[np.ndarray, float]:
-        """The other's pixels that lie where we saw nothing, and the share that lie behind what we
-        saw standing."""
-        if not self.bounds:
-            window, known = disc(thresholds.POSE_SLACK), self.depth > 0
-            nearest = cv2.erode(np.where(known, self.depth, np.inf), window)
-            farthest = cv2.dilate(np.where(self.moving, np.inf, self.depth), window)
-            margin = thresholds.INTRUSION_MARGIN * _tolerance(self.depth)
-            self.bounds.append(cv2.merge([np.where(known, nearest - margin, 0), farthest + margin]))
-        z, u, v = self._projection(other)
-        nearest, farthest = cv2.split(cv2.remap(self.bounds[0], u, v, cv2.INTER_NEAREST))
-        compared = nearest > 0
-        return z < nearest, np.count_nonzero(compared & (z > farthest)) / (compared.sum() + 1)
+    def intruders(self, background: Sequence["Witness"]) -> np.ndarray | None:
+        """The patches that lie where those saw free space. None if they are too small to matter."""
+        views = [(each._lens, self._pose_in(each), each._bounds) for each in background]
+        found, count = native.intruders(self.texels, self._lens, views, thresholds.MAX_SEEN_THROUGH)
+        least = thresholds.LEAST_INTRUSION * found.size
+        if count <= least:
+            return None
+        opened = cv2.morphologyEx(found, cv2.MORPH_OPEN, _SQUARE)
+        return opened.view(bool) if cv2.countNonZero(opened) > least else None
 
     def agrees(self, other: "Witness", with_movers: bool) -> tuple[np.ndarray, np.ndarray]:
         """Where the other shows the same depth and look as we do, and where it does not."""
-        z, u, v = self._projection(other)
-        ours = self.depth if with_movers else np.where(self.moving, 0, self.depth)
+        z, u, v = native.warp(other.texels, other._lens, other._pose_in(self), self._lens)
+        ours = self.depth if with_movers else self._depth_with_movers_at(0)
         depth = cv2.remap(ours, u, v, cv2.INTER_NEAREST)
         low, high = (
             cv2.remap(f(ours, disc(1)), u, v, cv2.INTER_NEAREST) for f in (cv2.erode, cv2.dilate)
@@ -125,10 +122,21 @@ class Witness:
         near = self.depth < farthest + 2 * _tolerance(farthest)
         return np.where(near & (farthest > 0), cv2.dilate(labels, window), labels)
 
-    def _projection(self, other: "Witness") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Depth, column and row of the other's pixels in our image; outside if they have none."""
-        camera, (x, y, z) = self.camera, other.points_in(self.T_world_camera)
-        known = (other.depth > 0) & (z > 0.05)
-        z = np.where(known, z, np.float32(1e3))
-        u = np.where(known, np.float32(camera.fx) * x / z + np.float32(camera.cx), np.float32(-9))
-        return z, u, np.float32(camera.fy) * y / z + np.float32(camera.cy)
+    @cached_property
+    def _lens(self) -> Any:
+        return native_camera(self.camera)
+
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        """(H, W, 2) the depths between which what stands still may lie, given a pose's errors."""
+        window, known = disc(thresholds.POSE_SLACK), self.depth > 0
+        nearest = cv2.erode(np.where(known, self.depth, np.inf), window)
+        farthest = cv2.dilate(self._depth_with_movers_at(np.inf), window)
+        margin = thresholds.INTRUSION_MARGIN * _tolerance(self.depth)
+        return cv2.merge([np.where(known, nearest - margin, 0), farthest + margin])
+
+    def _depth_with_movers_at(self, depth: float) -> np.ndarray:
+        return self.depth if self.moving is None else np.where(self.moving, depth, self.depth)
+
+    def _pose_in(self, other: "Witness") -> np.ndarray:
+        return se3.inverse(other.T_world_camera) @ self.T_world_camera

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.errors import InputError
 
 
@@ -23,15 +24,14 @@ class Belief:
 
     def given(self, measurement: Measurement) -> tuple["Belief", float]:
         """The Kalman update, and the innovation's squared Mahalanobis distance."""
-        H = measurement.jacobian
-        if not len(H):
-            return self, 0.0
-        innovation, shared = measurement.value - H @ self.mean, H @ self.covariance
-        weight = np.linalg.inv(shared @ H.T + measurement.covariance)
-        gain = shared.T @ weight
-        covariance = self.covariance - gain @ shared
-        posterior = Belief(self.mean + gain @ innovation, (covariance + covariance.T) / 2)
-        return posterior, float(innovation @ weight @ innovation)
+        mean, covariance, distance = native.kalman_update(
+            self.mean,
+            self.covariance,
+            measurement.jacobian,
+            measurement.value,
+            measurement.covariance,
+        )
+        return Belief(mean, covariance), distance
 
 
 def diagonal(position: float, angle: float) -> np.ndarray:

@@ -15,6 +15,10 @@ log: Callable[[np.ndarray], np.ndarray] = _native.se3_log
 inverse: Callable[[np.ndarray], np.ndarray] = _native.se3_inverse
 adjoint: Callable[[np.ndarray], np.ndarray] = _native.se3_adjoint
 """The (..., 6, 6) matrix A with T exp(x) = exp(A x) T."""
+distance: Callable[[np.ndarray], np.ndarray] = _native.se3_distance
+angle: Callable[[np.ndarray], np.ndarray] = _native.se3_angle
+orthonormalized: Callable[[np.ndarray], np.ndarray] = _native.se3_orthonormalized
+"""Project back onto SE(3), from which a long chain of products drifts by rounding."""
 
 
 def skew(vector: np.ndarray) -> np.ndarray:
@@ -38,21 +42,6 @@ def moved_covariance(T_a_b: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     return A @ covariance @ A.T
 
 
-def distance(T: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(T[..., :3, 3], axis=-1)
-
-
-def angle(T: np.ndarray) -> np.ndarray:
-    cosine = (T[..., 0, 0] + T[..., 1, 1] + T[..., 2, 2] - 1) / 2
-    return np.arccos(np.clip(cosine, -1, 1))
-
-
-def orthonormalized(T: np.ndarray) -> np.ndarray:
-    """Project back onto SE(3), from which a long chain of products drifts by rounding."""
-    R = T[..., :3, :3]
-    return compose(1.5 * R - 0.5 * R @ R.swapaxes(-1, -2) @ R, T[..., :3, 3])
-
-
 def fit(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Kabsch: the least-squares T_target_source of paired points (..., N, 3)."""
     source_mean, target_mean = source.mean(-2, keepdims=True), target.mean(-2, keepdims=True)
@@ -65,12 +54,11 @@ def fit(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 def checked(T: np.ndarray, many: bool = False) -> np.ndarray:
     """A float64 copy of a pose, or of several, that came from outside."""
     poses = np.array(T, dtype=float)
-    if poses.shape[many:] != (4, 4) or not (np.abs(poses) < 1e9).all():
+    largest = skewed = np.inf
+    if poses.shape[many:] == (4, 4):
+        largest, skewed = _native.se3_flaws(poses).reshape(-1, 2).max(0, initial=0).tolist()
+    if largest >= 1e9:
         raise InputError("a pose must be a 4x4 matrix of finite numbers under 1e9")
-    R = poses[..., :3, :3]
-    if (
-        np.abs(R @ R.swapaxes(-1, -2) - np.eye(3)).max(initial=0) > 1e-3
-        or (np.linalg.det(R) < 0).any()
-    ):
+    if skewed > 1e-3:
         raise InputError("a pose's upper left 3x3 must be a rotation")
     return poses

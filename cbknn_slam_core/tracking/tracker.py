@@ -117,7 +117,7 @@ class Tracker:
         elif not prediction.dead_reckoned and best.fit.stats[0].is_strained:
             # What comes in from the side shows in no free space, but as a second rigid motion.
             nearest = person_sized(current.pyramid, prediction.T_ground_camera, nearest=True)
-            if (nearest if expected is None else nearest & ~expected).mean() > DRAGGING_SHARE:
+            if _new_share(nearest, expected) > DRAGGING_SHARE:
                 trial = attempt_also_without(nearest)
                 if trial.fit.stats[0].relieves(best.fit.stats[0]):
                     best, suspects = trial, nearest
@@ -129,8 +129,11 @@ class Tracker:
             current.pyramid, pose, current.frame.stamp, self._map_view, suspects
         )
         moving = movers.witness.moving
-        unexpected = moving if expected is None else moving & ~expected
-        if suspects is None and unexpected.mean() > NEW_MOVER_SHARE:
+        if (
+            suspects is None
+            and moving is not None
+            and _new_share(moving, expected) > NEW_MOVER_SHARE
+        ):
             best = attempt(moving)
         placed = self._is_placed(chain, current, best, prediction)
         self._movers.remember(movers, posed=placed or prediction.dead_reckoned)
@@ -237,6 +240,10 @@ class Tracker:
     def _as_previous(self, current: PreprocessedFrame, motion: Motion) -> Reference:
         pyramid = current.pyramid.as_reference(self._backend, current.pyramid.check_level)
         return Reference(pyramid, motion.T_odom_camera)
+
+
+def _new_share(moving: np.ndarray, expected: np.ndarray | None) -> float:
+    return np.count_nonzero(moving if expected is None else moving & ~expected) / moving.size
 
 
 def _is_recent(chain: _Chain, current: PreprocessedFrame) -> bool:

@@ -20,7 +20,7 @@ CBKNN_HD void place_references(AlignmentState& state) {
 
 struct GaussNewtonOp {
   // A stage ends once a step moves the image by less than this many of its pixels.
-  static constexpr double kConverged = 0.02;
+  static constexpr double kConverged = 0.1;
   static constexpr double kMinGain = 0.2, kMaxGain = 5;
   AlignmentState* state;
   Stage stage;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <algorithm>
+#include <type_traits>
 
 #include "common/backend.h"
 #include "common/carving.h"
@@ -68,8 +69,15 @@ class Kernels final : public Backend {
 
   void bin_depth(const float* depth, int stride, int factor, float near, float far, float* binned,
                  int width, int height) override {
-    executor_->for_each(width * height,
-                        BinDepthOp{depth, stride, factor, near, far, binned, width, height});
+    const auto run = [&](auto side) {
+      using Op = BinDepthOp<decltype(side)::value>;
+      executor_->for_each(width * height,
+                          Op{depth, stride, factor, near, far, binned, width, height});
+    };
+    if (factor == 1) run(std::integral_constant<int, 1>());
+    if (factor == 2) run(std::integral_constant<int, 2>());
+    if (factor == 3) run(std::integral_constant<int, 3>());
+    if (factor >= 4) run(std::integral_constant<int, 4>());
   }
 
   void deskew(const Image& image, const Camera& camera, const Shutter& shutter, uint8_t* color,
@@ -98,7 +106,8 @@ class Kernels final : public Backend {
     for (int index = first_level; index < levels; ++index) {
       const Pyramid level = pyramid.level(index);
       const int reach = std::clamp(int(level.camera.fx / 100), 1, 4);
-      executor_->for_each(level.camera.pixels(), SurfaceOp{level, reach});
+      executor_->for_each(level.samples(),
+                          SurfaceOp{level, level.thinning(), level.samples(), reach});
     }
   }
 
@@ -136,8 +145,10 @@ class Kernels final : public Backend {
     return int(result);
   }
 
-  static int band_start(const Camera& camera, int band, int bands) {
-    return camera.height * band / bands * camera.width;
+  // No vector straddles two runs.
+  static int band_start(const Pyramid& level, int band, int bands) {
+    if (band == bands) return level.samples();
+    return int(int64_t(level.samples()) * band / bands) / Pyramid::kRun * Pyramid::kRun;
   }
 
   void halve(Pyramid level, int levels) {
@@ -151,9 +162,10 @@ class Kernels final : public Backend {
     // A coarse level starts farther from the answer.
     noise.gate *= 1 + 0.5f * stage.level;
     const Pyramid level = reference.pyramid.level(stage.level + reference.level_shift);
-    const int begin = band_start(level.camera, stage.band, stage.bands);
-    const int end = band_start(level.camera, stage.band + 1, stage.bands);
-    return {image.level(stage.level), level, noise, state, index, begin, end};
+    const int begin = band_start(level, stage.band, stage.bands);
+    const int end = band_start(level, stage.band + 1, stage.bands);
+    return {image.level(stage.level), level,           noise, state, index,
+            level.thinning(),         level.samples(), begin, end};
   }
 
   void run_stage(AlignmentState* state, const Pyramid& image,

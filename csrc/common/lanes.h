@@ -57,6 +57,7 @@ CBKNN_HD void gather_four(const float* p, I index, F* out) {
 CBKNN_HD void store_pairs(float* p, F a, F b, M m) {
   if (m) p[0] = a, p[1] = b;
 }
+CBKNN_HD void load_pairs(const float* p, F& a, F& b) { a = p[0], b = p[1]; }
 CBKNN_HD void load_pairs(const float* p, M m, F& a, F& b) {
   a = m ? p[0] : 0.0f, b = m ? p[1] : 0.0f;
 }

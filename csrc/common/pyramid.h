@@ -23,9 +23,12 @@ CBKNN_HD F nearest_surface(const F* depths, int samples) {
   return sum / maximum(members, 1.0f);
 }
 
+// Whether a vector of pixels lies within one row, where its sources follow one another too.
+CBKNN_HD bool in_one_row(int first, int width) { return first % width + kLanes <= width; }
+
+// A block is sampled on a grid of kSide points a side.
+template <int kSide>
 struct BinDepthOp {
-  // Larger blocks are sampled on a grid of this many points a side.
-  static constexpr int kMaxSide = 4;
   const float* depth;
   int stride, factor;
   float near, far;
@@ -33,17 +36,32 @@ struct BinDepthOp {
   int width, height;
 
   CBKNN_HD void operator()(int first) const {
+    const M inside = lane_index() + first < width * height;
+    F samples[kSide * kSide];
+    if (kSide <= 2 && in_one_row(first, width))
+      load_blocks(first, samples);
+    else
+      gather_blocks(first, samples);
+    for (F& z : samples) z = where((z >= near) & (z <= far), z);
+    store(binned + first, nearest_surface(samples, kSide * kSide), inside);
+  }
+
+ private:
+  CBKNN_HD void load_blocks(int first, F* samples) const {
+    const float* corner = depth + (first / width * stride + first % width) * kSide;
+    if constexpr (kSide == 1) samples[0] = load(corner);
+    if constexpr (kSide == 2)
+      for (int row = 0; row < 2; ++row)
+        load_pairs(corner + row * stride, samples[2 * row], samples[2 * row + 1]);
+  }
+  CBKNN_HD void gather_blocks(int first, F* samples) const {
     const Pixels pixels(first, width, height);
     const I corner = (to_int(where(pixels.inside, pixels.v)) * stride + to_int(pixels.u)) * factor;
-    const int side = factor < kMaxSide ? factor : kMaxSide;
-    F samples[kMaxSide * kMaxSide];
-    for (int k = 0; k < side * side; ++k) {
-      const int row = (2 * (k / side) + 1) * factor / (2 * side);
-      const int column = (2 * (k % side) + 1) * factor / (2 * side);
-      const F z = gather(depth + row * stride + column, corner);
-      samples[k] = where((z >= near) & (z <= far), z);
+    for (int k = 0; k < kSide * kSide; ++k) {
+      const int row = (2 * (k / kSide) + 1) * factor / (2 * kSide);
+      const int column = (2 * (k % kSide) + 1) * factor / (2 * kSide);
+      samples[k] = gather(depth + row * stride + column, corner);
     }
-    store(binned + first, nearest_surface(samples, side * side), pixels.inside);
   }
 };
 
@@ -100,10 +118,12 @@ struct HalveOp {
 
 struct SurfaceOp {
   Pyramid level;
+  int thinning, samples;
   int reach;  // normals span this many pixels each way, to average out depth noise
 
-  CBKNN_HD void operator()(int first) const {
+  CBKNN_HD void operator()(int sample) const {
     const Camera& camera = level.camera;
+    const int first = Pyramid::pixel_of(sample, thinning);
     const Pixels pixels(first, camera.width, camera.height);
     const float margin = reach;
     const M interior = (pixels.u >= margin) & (pixels.u < camera.width - margin) &
@@ -136,8 +156,8 @@ struct SurfaceOp {
 
     const M known = finite(planes[kIntensity] + planes[kGradientX] + planes[kGradientY]);
     for (int k = 0; k < kSurfacePlanes; ++k)
-      store(level.surface + int64_t(k) * camera.pixels() + first, where(known, planes[k]),
-            pixels.inside);
+      store(level.surface + int64_t(k) * samples + sample, where(known, planes[k]),
+            lane_index() + sample < samples);
   }
 };
 

@@ -42,13 +42,14 @@ struct Residuals {
   Pyramid image, reference;
   Noise noise;
   const AlignmentState* state;
-  int index, begin, end;
+  int index, thinning, samples;
+  int begin, end;  // of the reference's samples
 
   // False if none of these pixels is in view. Adds to the kStats `stats` either way.
   CBKNN_HD bool evaluate(int first, Residual& r, F* stats) const {
     const Camera &from = reference.camera, &to = image.camera;
     first += begin;
-    Pixels pixels(first, from.width, from.height);
+    Pixels pixels(Pyramid::pixel_of(first, thinning), from.width, from.height);
     pixels.inside = lane_index() + first < end;
     const F z = plane(kZ, first, pixels.inside);
     const M usable = z > 0.0f;
@@ -108,10 +109,11 @@ struct Residuals {
 
  private:
   CBKNN_HD F plane(int k, int first, M inside) const {
-    return load(reference.surface + int64_t(k) * reference.camera.pixels() + first, inside);
+    return load(reference.surface + int64_t(k) * samples + first, inside);
   }
-  CBKNN_HD static F student(F residual, F sigma) {
-    return (kDegreesOfFreedom + 1) *
+  // A sample weighs as much as the pixels that it stands for.
+  CBKNN_HD F student(F residual, F sigma) const {
+    return (kDegreesOfFreedom + 1) * thinning *
            reciprocal(kDegreesOfFreedom * sigma * sigma + residual * residual);
   }
   // One channel of two rows of two texels.

@@ -104,11 +104,27 @@ struct Margin {
 enum SurfacePlane { kZ, kIntensity, kGradientX, kGradientY, kNormal, kSurfacePlanes = 7 };
 struct Pyramid {
   float* texels;   // per level (height, width, 2): intensity (NaN if unknown), depth (0 if unknown)
-  float* surface;  // per level (kSurfacePlanes, height, width); only a reference needs it
+  float* surface;  // per level (kSurfacePlanes, samples); only a reference needs it
   Camera camera;
 
+  // Neighbours on a fine level tell an alignment much the same, so its surface holds only one in
+  // so many runs of pixels. It goes by angular resolution, and spares the coarse levels.
+  static constexpr int kRun = 16;
+  CBKNN_HD int thinning() const {
+    return camera.fx > 91 && camera.width >= 64 && camera.height >= 64 ? 2 : 1;
+  }
+  CBKNN_HD int samples() const {
+    const int span = kRun * thinning();
+    return span == kRun ? camera.pixels() : (camera.pixels() + span - 1) / span * kRun;
+  }
+  // Multiples of the golden ratio pick the runs, which then form no stripes at any width.
+  CBKNN_HD static int pixel_of(int sample, int thinning) {
+    const unsigned run = unsigned(sample) / kRun, pick = (run * 0x9e3779b9u >> 16) * thinning >> 16;
+    return int((run * thinning + pick) * kRun + unsigned(sample) % kRun);
+  }
+
   CBKNN_HD Pyramid halved() const {
-    float* next = surface ? surface + kSurfacePlanes * camera.pixels() : nullptr;
+    float* next = surface ? surface + kSurfacePlanes * samples() : nullptr;
     return {texels + 2 * camera.pixels(), next, camera.halved()};
   }
   CBKNN_HD Pyramid level(int index) const {

@@ -168,32 +168,35 @@ CBKNN_HD Floats zip_low(Floats a, Floats b) {
 CBKNN_HD Floats zip_high(Floats a, Floats b) {
   return CBKNN_SHUFFLE(a, b, CBKNN_EVERY(CBKNN_ZIP, kLanes / 2));
 }
+CBKNN_HD void unzip(Floats low, Floats high, F& a, F& b) {
+  a = CBKNN_SHUFFLE(low, high, CBKNN_EVERY(CBKNN_UNZIP, 0));
+  b = CBKNN_SHUFFLE(low, high, CBKNN_EVERY(CBKNN_UNZIP, 1));
+}
 CBKNN_HD void store_pairs(float* p, F a, F b, M m) {
+  if (!any(!m)) return store(p, zip_low(a.v, b.v)), store(p + kLanes, zip_high(a.v, b.v));
   const Floats keep = select(m, 1.0f, 0.0f).v;
   store(p, zip_low(a.v, b.v), F(zip_low(keep, keep)) > 0.0f);
   store(p + kLanes, zip_high(a.v, b.v), F(zip_high(keep, keep)) > 0.0f);
 }
+CBKNN_HD void load_pairs(const float* p, F& a, F& b) { unzip(load(p).v, load(p + kLanes).v, a, b); }
 CBKNN_HD void load_pairs(const float* p, M m, F& a, F& b) {
+  if (!any(!m)) return load_pairs(p, a, b);
   const Floats keep = select(m, 1.0f, 0.0f).v;
-  const Floats low = load(p, F(zip_low(keep, keep)) > 0.0f).v;
-  const Floats high = load(p + kLanes, F(zip_high(keep, keep)) > 0.0f).v;
-  a = CBKNN_SHUFFLE(low, high, CBKNN_EVERY(CBKNN_UNZIP, 0));
-  b = CBKNN_SHUFFLE(low, high, CBKNN_EVERY(CBKNN_UNZIP, 1));
+  unzip(load(p, F(zip_low(keep, keep)) > 0.0f).v,
+        load(p + kLanes, F(zip_high(keep, keep)) > 0.0f).v, a, b);
 }
 
 CBKNN_HD void gather_two(const float* p, I index, F* out) {
   const Indices indices(index);
   float pairs[2 * kLanes];
   for (int lane = 0; lane < kLanes; ++lane) std::memcpy(pairs + 2 * lane, p + indices.at[lane], 8);
-  load_pairs(pairs, from_bits(~0u), out[0], out[1]);
+  load_pairs(pairs, out[0], out[1]);
 }
 CBKNN_HD void gather_two(const uint8_t* p, I index, F* out) {
   const Indices indices(index);
   uint8_t bytes[2 * kLanes];
   for (int lane = 0; lane < kLanes; ++lane) std::memcpy(bytes + 2 * lane, p + indices.at[lane], 2);
-  const Floats low = to_float(widen(bytes)).v, high = to_float(widen(bytes + kLanes)).v;
-  out[0] = CBKNN_SHUFFLE(low, high, CBKNN_EVERY(CBKNN_UNZIP, 0));
-  out[1] = CBKNN_SHUFFLE(low, high, CBKNN_EVERY(CBKNN_UNZIP, 1));
+  unzip(to_float(widen(bytes)).v, to_float(widen(bytes + kLanes)).v, out[0], out[1]);
 }
 CBKNN_HD void store(uint8_t* p, F a, M m) {
   using Bytes = uint8_t __attribute__((vector_size(kLanes)));

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from small_views import START, picture
 
 from cbknn_slam_core import Frame
@@ -23,3 +24,11 @@ def test_pyramid(backend):
     )
     halved = grey[:58, :80].reshape(29, 2, 40, 2).mean((1, 3))
     np.testing.assert_allclose(pyramid.texels(1)[..., 0], halved, atol=1e-5)
+
+
+@pytest.mark.parametrize("factor", [1, 2, 3, 5])
+def test_binning_does_not_depend_on_where_a_row_ends(factor):
+    blocks = np.random.default_rng(0).uniform(1, 3, (5, 37)).astype(np.float32)
+    depth = np.pad(blocks.repeat(factor, 0).repeat(factor, 1), (0, factor - 1))
+    frame = Frame(0, np.zeros((*depth.shape, 3), np.uint8), depth)
+    np.testing.assert_allclose(working_images(frame, factor, DepthConfig())[1], blocks, rtol=1e-6)

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+
+from cbknn_slam_core.estimation.kalman import Belief, Measurement
+
+
+@pytest.mark.parametrize("rows", [0, 1, 6])
+def test_an_update_adds_information(rows):
+    random = np.random.default_rng(rows).normal
+    root, H = random(size=(9, 9)), random(size=(rows, 9))
+    prior = Belief(random(size=9), root @ root.T + np.eye(9))
+    measurement = Measurement(H, random(size=rows), 0.5 * np.eye(rows))
+    posterior, distance = prior.given(measurement)
+    covariance = np.linalg.inv(np.linalg.inv(prior.covariance) + 2 * H.T @ H)
+    innovation = measurement.value - H @ prior.mean
+    np.testing.assert_allclose(posterior.covariance, covariance, atol=1e-9)
+    np.testing.assert_allclose(posterior.mean, prior.mean + 2 * covariance @ H.T @ innovation)
+    spread = H @ prior.covariance @ H.T + measurement.covariance
+    assert distance == pytest.approx(innovation @ np.linalg.solve(spread, innovation))
+
+
+def test_a_measurement_of_another_size_is_refused():
+    with pytest.raises(ValueError, match="size"):
+        Belief(np.zeros(3), np.eye(3)).given(Measurement(np.eye(2), np.zeros(2), np.eye(2)))

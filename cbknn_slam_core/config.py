@@ -144,7 +144,7 @@ class MappingConfig(Section):
 
 class LoopConfig(Section):
     enabled: bool = setting(True, "Recognise places, and close loops.")
-    links: int = setting(5, "Earlier keyframes that a kept one is aligned with, at most.", 0, 32)
+    links: int = setting(3, "Earlier keyframes that a kept one is aligned with, at most.", 0, 32)
     realign: bool = setting(
         False, "When a run ends, align the keyframes again, with the shutter known by then."
     )

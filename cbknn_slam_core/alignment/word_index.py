@@ -3,33 +3,32 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import sparse
 
 _GROWTH = 4
 
 
 class _Run:
-    """Postings, sorted by word: a sparse matrix with a row for each word that occurs."""
+    """Postings, sorted by word."""
 
     def __init__(self, words: np.ndarray, owners: np.ndarray) -> None:
         starts = np.flatnonzero(np.diff(words, prepend=-1))
-        self._words, self.size = words[starts], len(words)
-        contents = np.ones(len(owners), bool), owners, np.r_[starts, len(words)]
-        self._matrix = sparse.csr_matrix(contents, (len(starts), owners.max(initial=0) + 1))
+        self._words, self._starts = words[starts], np.append(starts, len(words))
+        self._owners, self.size = owners, len(words)
 
     def merged(self, other: "_Run", alive: np.ndarray) -> "_Run":
-        words = np.concatenate(
-            [run._words.repeat(np.diff(run._matrix.indptr)) for run in (self, other)]
-        )
-        owners = np.r_[self._matrix.indices, other._matrix.indices]
+        words = np.concatenate([run._words.repeat(np.diff(run._starts)) for run in (self, other)])
+        owners = np.concatenate([self._owners, other._owners])
         order = np.argsort(words, kind="stable")
         order = order[alive[owners[order]]]
         return _Run(words[order], owners[order])
 
-    def find(self, words: np.ndarray) -> tuple[np.ndarray, sparse.csr_matrix]:
+    def find(self, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = self._words.searchsorted(words).clip(max=len(self._words) - 1)
         which = np.flatnonzero(self._words[rows] == words)
-        return which, self._matrix[rows[which]]
+        starts, ends = self._starts[rows[which]], self._starts[rows[which] + 1]
+        counts = ends - starts
+        places = np.arange(counts.sum()) + (ends - counts.cumsum()).repeat(counts)
+        return which.repeat(counts), self._owners[places]
 
 
 class WordIndex:
@@ -54,6 +53,6 @@ class WordIndex:
                 runs.append(run)
         return WordIndex(tuple(runs), sizes)
 
-    def find(self, words: np.ndarray) -> list[tuple[np.ndarray, sparse.csr_matrix]]:
-        """In parts: which of these sorted words it has, and for each a row of who has it, by id."""
+    def find(self, words: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """In parts, the postings of these sorted words: the word's index, and who has it."""
         return [run.find(words) for run in self._runs]

@@ -75,20 +75,16 @@ class KeyframeGraph:
         self.segments = np.append(self.segments, segment)
         return len(self.poses) - 1
 
-    def weighed(self, edge: Edge) -> Edge:
-        """A new edge, with what a narrow view at either end adds to its covariance."""
-        if self.narrow.isdisjoint((edge.a, edge.b)):
-            return edge
-        information = np.linalg.inv(np.linalg.inv(edge.information) + _NARROW_VIEW)
-        return replace(edge, information=(information + information.T) / 2)
-
-    def add_edge(self, edge: Edge, provisional: bool = False) -> None:
-        """A provisional edge corrects the poses, but makes no neighbours of its ends."""
+    def add_edge(self, edge: Edge, provisional: bool = False) -> Edge:
+        """Returns it as it is held: a narrow view at either end adds to its covariance.
+        A provisional edge corrects the poses, but makes no neighbours of its ends."""
+        if not self.narrow.isdisjoint((edge.a, edge.b)):
+            information = np.linalg.inv(np.linalg.inv(edge.information) + _NARROW_VIEW)
+            edge = replace(edge, information=(information + information.T) / 2)
         if provisional:
             self._provisional.add(len(self.edges))
-        for node in (edge.a, edge.b):
-            self._incident[node].append(len(self.edges))
-        self.edges.append(edge)
+        self._hold(edge)
+        return edge
 
     def keep_provisional(self) -> None:
         self._provisional = set()
@@ -97,7 +93,7 @@ class KeyframeGraph:
         kept = [edge for index, edge in enumerate(self.edges) if index not in self._provisional]
         self.edges, self._incident, self._provisional = [], defaultdict(list), set()
         for edge in kept:
-            self.add_edge(edge)
+            self._hold(edge)
         self.covariances = {}
 
     def distances(self, source: int, limit: float = math.inf) -> dict[int, float]:
@@ -181,6 +177,11 @@ class KeyframeGraph:
         later = [node for node in self.neighbourhood(newest) if node > nodes.max()]
         follows = later if nodes.max() in self.distances(newest, 3 * LOCAL_TRAVEL) else []
         self._move(np.r_[nodes, follows].astype(int), segment, se3.inverse(T_joined_own))
+
+    def _hold(self, edge: Edge) -> None:
+        for node in (edge.a, edge.b):
+            self._incident[node].append(len(self.edges))
+        self.edges.append(edge)
 
     def _move(self, nodes: np.ndarray, segment: int, T_new_old: np.ndarray) -> None:
         self.poses, self.segments = self.poses.copy(), self.segments.copy()

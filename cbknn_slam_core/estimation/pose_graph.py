@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from cbknn_slam_core.estimation.attitude import Attitude, heights, tilt_errors
 from cbknn_slam_core.estimation.thresholds import FLOOR_HEIGHT
@@ -15,6 +13,7 @@ from cbknn_slam_core.geometry import se3
 OUTLIER_SCALE = 5.0
 CONVERGED = 1e-4
 _GAUGE = 1e12
+_MOST_DENSE_POSES = 64
 
 
 @dataclass(frozen=True)
@@ -124,7 +123,8 @@ def _gauge(poses: np.ndarray, roots: np.ndarray) -> _Factors:
 
 
 def _solve(kinds: list[_Factors], slots: np.ndarray, size: int, robust: bool) -> np.ndarray:
-    hessian, gradient = 1e-6 * sparse.identity(6 * size, format="csc"), np.zeros(6 * size)
+    side = 6 * size
+    entries, gradient = [(np.full(side, 1e-6), np.arange(side), np.arange(side))], np.zeros(side)
     for factors in (each for each in kinds if len(each.nodes)):
         weights = 1 / (1 + robust * (factors.deviations / OUTLIER_SCALE) ** 2)
         weighted = factors.jacobians.swapaxes(1, 2) @ (weights[:, None, None] * factors.information)
@@ -136,7 +136,14 @@ def _solve(kinds: list[_Factors], slots: np.ndarray, size: int, robust: bool) ->
         index = (6 * slots[factors.nodes][..., None] + np.arange(6)).reshape(len(blocks), -1)
         rows, columns = np.broadcast_arrays(index[:, :, None], index[:, None, :])
         used = (rows >= 0) & (columns >= 0)
-        hessian += sparse.csc_matrix((blocks[used], (rows[used], columns[used])), hessian.shape)
-        gradient += np.bincount(index[index >= 0], pulls[index >= 0], 6 * size)
-    factorised = splu(hessian, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        entries.append((blocks[used], rows[used], columns[used]))
+        gradient += np.bincount(index[index >= 0], pulls[index >= 0], side)
+    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+    if size <= _MOST_DENSE_POSES:
+        hessian = np.bincount(rows * side + columns, values).reshape(side, side)
+        return -np.linalg.solve(hessian, gradient).reshape(size, 6)
+    from scipy.sparse import csc_matrix, linalg  # slow to import, and a room does without
+
+    hessian = csc_matrix((values, (rows, columns)))
+    factorised = linalg.splu(hessian, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
     return -factorised.solve(gradient).reshape(size, 6)

@@ -125,7 +125,7 @@ class Placement:
         if self._anchor is not None:
             step = se3.inverse(graph.poses[self._anchor]) @ pose
             covariance = se3.moved_covariance(se3.inverse(pose), self._covariance)
-            graph.add_edge(graph.weighed(measured_edge(self._anchor, id, step, covariance)))
+            graph.add_edge(measured_edge(self._anchor, id, step, covariance))
         self._anchor_at(id, job, np.zeros((6, 6)))
         return id
 

@@ -19,10 +19,10 @@ def similar(snapshot: MapSnapshot, ids: Iterable[int], features: Features) -> li
     wanted[chosen] = 1
     postings, spread = index.find(features.words), np.zeros(len(features.words))
     for which, owners in postings:
-        spread[which] += owners @ wanted[: owners.shape[1]]
+        spread += np.bincount(which, wanted[owners], len(spread))
     rarity = np.log1p(len(chosen) / np.maximum(spread, 1))
     for which, owners in postings:
-        scores[: owners.shape[1]] += owners.T @ rarity[which]
+        scores += np.bincount(owners, rarity[which], len(scores))
     scores = scores[chosen] / (index.sizes[chosen] + 500)
     best = np.argsort(-scores, kind="stable")[:CANDIDATES]
     return [snapshot.keyframes[id] for id in chosen[best[scores[best] > 0]].tolist()]

@@ -79,7 +79,7 @@ class LoopCloser:
     def close(self, id: int, match: Match) -> bool:
         """Add the loop's edge and solve. False, with nothing changed, if that tears the graph."""
         graph = self._map.graph
-        edge = graph.weighed(match.edge_to(id))
+        edge = match.edge_to(id)
         if self._probation:
             graph.add_edge(edge, provisional=True)
             return True
@@ -91,7 +91,7 @@ class LoopCloser:
         distances = distances if match.keyframe in distances else graph.distances(id)
         joined = graph.join(edge) if graph.segments[id] != graph.segments[match.keyframe] else None
         jump = joined is not None or is_jump(believed, measured)
-        graph.add_edge(edge, provisional=jump)
+        edge = graph.add_edge(edge, provisional=jump)
         if not joined:
             # Robust weights would take the new edge, which alone disagrees, for the outlier.
             graph.optimize(distances, iterations=5, robust=False)
@@ -164,7 +164,7 @@ class LoopCloser:
         """Add edges to the neighbours that see the same, and optimise around the keyframe."""
         graph = self._map.graph
         for match in self._links(keyframe, image, self._map.local(keyframe.id), self._config.links):
-            graph.add_edge(graph.weighed(match.edge_to(keyframe.id)))
+            graph.add_edge(match.edge_to(keyframe.id))
         graph.optimize(list(graph.neighbourhood(keyframe.id))[: thresholds.WINDOW], iterations=2)
 
     def _is_elsewhere(
@@ -190,7 +190,7 @@ class LoopCloser:
             linked = map.graph.distances(young, 1.0)
             others = {other: 1.0 for other in old if other not in linked}
             for match in self._links(keyframe, image, others, 2):
-                map.graph.add_edge(map.graph.weighed(match.edge_to(young)), provisional)
+                map.graph.add_edge(match.edge_to(young), provisional)
 
     def _links(
         self, keyframe: Keyframe, image: Pyramid, travels: dict[int, float], most: int

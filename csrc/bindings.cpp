@@ -6,6 +6,7 @@
 
 #include "alignment.h"
 #include "common/backend.h"
+#include "descriptors.h"
 #include "estimation.h"
 #include "floor.h"
 #include "se3.h"
@@ -210,6 +211,7 @@ PYBIND11_MODULE(_native, module) {
   bind_values(module);
   se3::bind(module);
   ground::bind(module);
+  descriptors::bind(module);
   bind_rasterizer(module);
   bind_backend(module);
   alignment::bind(module);

@@ -7,6 +7,7 @@ import numpy as np
 
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.backend.caching import cached_property
+from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.geometry import se3
 
 MAX_FEATURES = 400
@@ -37,7 +38,7 @@ class Features:
         corners, descriptors = detector.detectAndCompute(grey, mask)
         if descriptors is None:
             return cls.none()
-        u, v = np.array([corner.pt for corner in corners[:MAX_FEATURES]]).T
+        u, v = np.array(cv2.KeyPoint.convert(corners[:MAX_FEATURES]), float).T
         z = nearest[np.rint(v).astype(int), np.rint(u).astype(int)]
         known = np.isfinite(z)
         points = pyramid.cameras[level].backproject(u[known], v[known], z[known])
@@ -66,13 +67,11 @@ def match_pose(reference: Features, image: Features) -> np.ndarray | None:
     """T_reference_image, by Lowe's ratio test and Kabsch RANSAC on the matches' 3D points."""
     if min(len(reference), len(image)) < MIN_MATCHES:
         return None
-    distances, nearest = cv2.batchDistance(
-        image.descriptors, reference.descriptors, cv2.CV_32S, normType=cv2.NORM_HAMMING, K=2
-    )
-    ours = np.flatnonzero(distances[:, 0] < np.minimum(0.85 * distances[:, 1], 70))
+    nearest, least, second = native.two_nearest(image.descriptors, reference.descriptors).T
+    ours = np.flatnonzero(least < np.minimum(0.85 * second, 70))
     if len(ours) < MIN_MATCHES:
         return None
-    theirs = nearest[ours, 0]
+    theirs = nearest[ours]
     source, target = image.points[ours].astype(float), reference.points[theirs].astype(float)
     tolerance = 0.02 + 0.025 * np.maximum(source[:, 2], target[:, 2])
 

@@ -56,7 +56,7 @@ class Keyframe:
         """Made at the first save, and kept for the next."""
         return CompressedPair.of(self.image.camera, self.image.rgb, self.image.depth)
 
-    @property
+    @cached_property
     def bytes(self) -> int:
         """With room for the compressed copy and the features' words and their index."""
         return 8 * self.image.depth.size + 144 * len(self.features) + 6000

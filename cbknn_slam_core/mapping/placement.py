@@ -227,4 +227,5 @@ class Placement:
 
 
 def _is_hidden(job: KeyframeJob) -> bool:
-    return bool((on_host(job.deskewed.image.depth) < 0).mean() > HIDDEN_SHARE)
+    depth = on_host(job.deskewed.image.depth)
+    return bool(np.count_nonzero(depth < 0) > HIDDEN_SHARE * depth.size)

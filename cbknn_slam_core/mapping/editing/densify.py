@@ -20,8 +20,8 @@ def seeds(image: Image, render: Array, config: MappingConfig) -> np.ndarray:
     spacing = config.seed_spacing
     grid = slice(spacing // 2, None, spacing)
     depth = np.ascontiguousarray(on_host(image.depth, spacing))
-    rgb = cv2.blur(image.rgb, (spacing, spacing))[grid, grid]
-    drawn, silhouette = on_host(render)[3:, grid, grid]
+    rgb = cv2.merge([cv2.blur(x, (spacing, spacing))[grid, grid] for x in on_host(image.color)])
+    drawn, silhouette = np.ascontiguousarray(on_host(render)[3:, grid, grid])
     wanted = _lacking(depth, drawn, silhouette, small_changes=config.follow_changes)
     wanted, doubled = _fewer_where_plain(wanted, depth, rgb)
     rows, columns = np.nonzero(wanted)
@@ -61,8 +61,8 @@ def _lacking(
 ) -> np.ndarray:
     valid, covered = observed > 0, silhouette >= MIN_SILHOUETTE
     surface = np.where(covered, depth / np.maximum(silhouette, MIN_SILHOUETTE), np.float32(1e9))
-    errors = np.abs(surface - observed)[valid & covered][::4]
-    gap = limit.MEDIAN_ERRORS * np.median(errors) if len(errors) else np.inf
+    errors = np.abs(surface[::2, ::2] - observed[::2, ::2])[(valid & covered)[::2, ::2]]
+    gap = limit.MEDIAN_ERRORS * np.sort(errors)[len(errors) // 2] if len(errors) else np.inf
     if not small_changes:
         return valid & (~covered | (surface - observed > gap))
     gap = np.minimum(gap, limit.NEW_SURFACE * (1 + observed)).clip(min=limit.MIN_NEW_SURFACE)
@@ -88,11 +88,13 @@ def _fewer_where_plain(
 def _inverse_depth_slopes(depth: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """(2, N) along x and y. Inverse depth is linear across a plane; beside an edge, the gentler
     side counts."""
-    inverse = np.pad(np.where(depth > 0, 1 / depth.clip(min=1e-3), 0), 2)
-    v, u = rows + 2, columns + 2
-    centre = inverse[v, u]
-    before = centre - np.array([inverse[v, u - 2], inverse[v - 2, u]])
-    after = np.array([inverse[v, u + 2], inverse[v + 2, u]]) - centre
+    framed = cv2.copyMakeBorder(depth, 2, 2, 2, 2, cv2.BORDER_CONSTANT)
+    width = framed.shape[1]
+    steps = np.array([[0], [-2], [-2 * width], [2], [2 * width]])
+    z = framed.take((rows + 2) * width + columns + 2 + steps)
+    inverse = (z > 0) / np.maximum(z, 1e-3)
+    centre = inverse[0]
+    before, after = centre - inverse[1:3], inverse[3:] - centre
     gentler = np.where(np.abs(before) < np.abs(after), before, after) * (before * after > 0)
     flat = np.abs(before - after) < limit.MAX_BEND * centre
     return np.where(flat, (before + after) / 2, gentler) / 2

@@ -7,7 +7,7 @@
   <maintainer email="maintainers@example.org">The cbknn_slam_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- PyTorch, pydantic 2, rosbags, mcap, deflate, OpenEXR 3.4 and trimesh 4 are not in Ubuntu 22.04 or 24.04. `make venv` installs them. -->
+  <!-- PyTorch, pydantic 2, rosbags, mcap, OpenEXR 3.4 and trimesh 4 are not in Ubuntu 22.04 or 24.04. `make venv` installs them. -->
   <buildtool_depend>cmake</buildtool_depend>
   <buildtool_depend>python3-setuptools</buildtool_depend>
   <buildtool_depend>python3-venv</buildtool_depend>

@@ -116,11 +116,7 @@ def summary(folder: Path, run: "Run", metrics: Mapping[str, Any]) -> Iterator[st
     size, working = (
         "x".join(map(str, metrics[key])) for key in ("resolution", "working_resolution")
     )
-    steps = 0 if run.slam.localization_only else run.slam.config.mapping.steps
-    yield (
-        f"{run.sequence.name}: {size}, worked at {working} on {metrics['device']}, "
-        f"with {steps} mapping step{'s' * (steps != 1)} a keyframe"
-    )
+    yield f"{run.sequence.name}: {size}, worked at {working} on {metrics['device']}"
     rows = [*_figures(metrics), *_sensor_rows(metrics["sensors"])]
     rows += [("note", note) for note in _notes(run, metrics)]
     yield from (f"  {label:<7}{text}" for label, text in rows)

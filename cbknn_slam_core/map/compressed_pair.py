@@ -7,7 +7,6 @@ import numpy as np
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import Camera
-from cbknn_slam_core.io.files.png import encode_png
 from cbknn_slam_core.io.images import image_codec
 
 UNITS_PER_METRE = 1000
@@ -32,7 +31,7 @@ class CompressedPair:
     @classmethod
     def of(cls, camera: Camera, rgb: np.ndarray, depth: np.ndarray) -> "CompressedPair":
         color = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), _JPEG)[1]
-        return cls(camera, color.tobytes(), encode_png(millimetres(depth)))
+        return cls(camera, color.tobytes(), image_codec.encode_png(millimetres(depth)))
 
     def decoded(self) -> tuple[np.ndarray, np.ndarray]:
         rgb = image_codec.decode_rgb(self.color)

@@ -5,7 +5,7 @@ import numpy as np
 
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.archive import Archive
-from cbknn_slam_core.map.compressed_pair import CompressedPair
+from cbknn_slam_core.map.compressed_pair import CompressedPair, millimetres
 
 CAMERA = Camera(50, 50, 32, 24, 64, 48)
 
@@ -36,3 +36,8 @@ def test_a_full_disk_loses_no_original_that_was_promised(monkeypatch):
 
     monkeypatch.setattr(os, "pwrite", refuse)
     assert kept_by(Archive(1e9)) == 1
+
+
+def test_depth_that_sixteen_bits_cannot_hold_is_unknown():
+    depth = np.array([[np.nan, np.inf, -np.inf, -1, 65.6, 1e38, 0.0014, 65.53]], np.float32)
+    assert millimetres(depth).tolist() == [[0, 0, 0, 0, 0, 0, 1, 65530]]

@@ -8,7 +8,7 @@ import numpy as np
 from cbknn_slam_core.geometry import quaternion, se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.files.atomic import atomic_write
-from cbknn_slam_core.io.files.png import encode_png
+from cbknn_slam_core.io.images.image_codec import encode_png
 
 PosedImage = tuple[Camera, np.ndarray, np.ndarray]
 """The camera, T_world_camera, and RGB (H, W, 3) uint8."""
@@ -26,7 +26,7 @@ def write_colmap(
     for image_id, (camera, T_world_camera, rgb) in enumerate(images, 1):
         name = f"{image_id:06d}.png"
         with atomic_write(folder / "images" / name) as file:
-            file.write(encode_png(rgb, smooth=True))
+            file.write(encode_png(rgb))
         camera_id = camera_ids.setdefault(camera, len(camera_ids) + 1)
         # Each image has a second line for its keypoints, of which there are none.
         image_lines += [_line(image_id, *_pose(T_world_camera), camera_id, name), ""]

@@ -11,7 +11,7 @@ import numpy as np
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.files.atomic import atomic_write
-from cbknn_slam_core.io.files.png import encode_png
+from cbknn_slam_core.io.images.image_codec import encode_png
 
 COLOR, DEPTH = "color", "depth"
 MIN_RATE, MAX_RATE = 1.0, 120.0
@@ -38,7 +38,7 @@ def _write_pair(folder: Path, frame: Frame) -> None:
     depth = np.where(units <= np.iinfo(np.uint16).max, units, 0).astype(np.uint16)
     for name, image in ((COLOR, frame.rgb), (DEPTH, depth)):
         with atomic_write(folder / name / f"{frame.stamp:.6f}.png") as file:
-            file.write(encode_png(image, smooth=True))
+            file.write(encode_png(image))
 
 
 def frame_rate(stamps: np.ndarray) -> float:

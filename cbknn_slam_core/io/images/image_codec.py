@@ -1,9 +1,7 @@
-"""Encoded images to RGB and to metres. Sizes are checked before anything is allocated."""
+"""Encoded images to RGB and to metres, and back. Sizes are checked before anything is allocated."""
 
 import io
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -11,21 +9,24 @@ from PIL import Image
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import MAX_IMAGE_SIDE, check_image_size
-from cbknn_slam_core.io.files.png import decode_depth_png, is_depth_png
 
 MAX_IMAGE_BYTES = 512 * 2**20
 Bytes = bytes | memoryview
-_DAMAGED = "the image is damaged, or is not PNG, JPEG, TIFF, BMP or PNM"
 # Pillow warns of damage and great size before it, or we, refuse the image in one line.
 warnings.filterwarnings("ignore", module=r"PIL\.(Image|\w+ImagePlugin)$")
 
 
 def decode_rgb(data: Bytes) -> np.ndarray:
     """(H, W, 3) uint8. A rotation tag is ignored: depth and intrinsics do not turn with it."""
-    with _refusing_damage():
-        bgr = _decode(data, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
+    bgr = _decode(data, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
     pixels = in_eight_bits(bgr)
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
+
+
+def encode_png(image: np.ndarray) -> bytes:
+    """From depth (H, W) uint16, or RGB (H, W, 3) uint8."""
+    pixels = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".png", pixels)[1].tobytes()
 
 
 def in_eight_bits(pixels: np.ndarray) -> np.ndarray:
@@ -39,8 +40,7 @@ def in_eight_bits(pixels: np.ndarray) -> np.ndarray:
 
 
 def decode_unchanged(data: Bytes) -> np.ndarray:
-    with _refusing_damage():
-        return decode_depth_png(data) if is_depth_png(data) else _decode(data, cv2.IMREAD_UNCHANGED)
+    return _decode(data, cv2.IMREAD_UNCHANGED)
 
 
 def default_depth_scale(raw: np.ndarray) -> float:
@@ -70,21 +70,17 @@ def depth_in_metres(raw: np.ndarray, units_per_metre: float | None = None) -> np
 
 def _decode(data: Bytes, flags: int) -> np.ndarray:
     # OpenCV decodes faster, but only Pillow can tell the size first.
-    with Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "BMP", "PPM")) as header:
-        check_image_size(*header.size)
-        header.verify()
-    if (image := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is None:
-        raise InputError(_DAMAGED)
-    return image
-
-
-@contextmanager
-def _refusing_damage() -> Iterator[None]:
     try:
-        yield
+        with Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "BMP", "PPM")) as header:
+            check_image_size(*header.size)
+            header.verify()
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except InputError:
         raise
     except Image.DecompressionBombError:
         raise InputError(f"an image is over the limit of {MAX_IMAGE_SIDE} pixels a side") from None
     except Exception:  # the decoders raise many unrelated types on damaged data
-        raise InputError(_DAMAGED) from None
+        image = None
+    if image is None:
+        raise InputError("the image is damaged, or is not PNG, JPEG, TIFF, BMP or PNM")
+    return image

@@ -7,7 +7,6 @@ from itertools import zip_longest
 import numpy as np
 
 from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.io.files.png import encode_png
 from cbknn_slam_core.io.images import image_codec
 from cbknn_slam_core.map.storage.entry_reader import EntryReader, camera_of
 from cbknn_slam_core.map.storage.map_manifest import GlanceRecord, Plane, SurveyRecord
@@ -27,7 +26,7 @@ def survey_entries(
     glances = (survey.glances if survey else () for survey in (old, new))
     for n, (before, glance) in enumerate(zip_longest(*glances)):
         if glance is not before:
-            png = encode_png(glance.millimetres) if glance else None
+            png = image_codec.encode_png(glance.millimetres) if glance else None
             yield f"{id}/glance_{n}.png", png
 
 

@@ -10,12 +10,11 @@ import io
 import os
 import struct
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
-
-import deflate
 
 from cbknn_slam_core.io.files.atomic import atomic_write
 
@@ -99,7 +98,7 @@ class ZipLog:
             0,
             0,
             _FIRST_DAY,
-            deflate.crc32(data),
+            zlib.crc32(data),
             len(data),
             len(data),
             len(text),

@@ -34,10 +34,12 @@ CBKNN_HD F power_of_two(F a) { return exp2f(a); }
 CBKNN_HD F binary_log(F a) { return log2f(a); }
 CBKNN_HD I to_int(F a) { return static_cast<int>(a); }
 CBKNN_HD F to_float(I a) { return static_cast<float>(a); }
+CBKNN_HD int run_start(I index) { return index; }  // -1 unless the lanes' indices are consecutive
 CBKNN_HD float total(F a) { return a; }
 
 CBKNN_HD F load(const float* p) { return *p; }
 CBKNN_HD F load(const float* p, M m) { return m ? *p : 0.0f; }
+CBKNN_HD F load(const uint8_t* p) { return *p; }
 CBKNN_HD F load(const uint8_t* p, M m) { return m ? *p : 0.0f; }
 CBKNN_HD void store(float* p, F a) { *p = a; }
 CBKNN_HD void store(float* p, F a, M m) {
@@ -54,6 +56,7 @@ CBKNN_HD void gather_two(const Number* p, I index, F* out) {
 CBKNN_HD void gather_four(const float* p, I index, F* out) {
   for (int k = 0; k < 4; ++k) out[k] = p[index + k];
 }
+CBKNN_HD void load_fours(const float* p, F* out) { gather_four(p, 0, out); }
 CBKNN_HD void store_pairs(float* p, F a, F b, M m) {
   if (m) p[0] = a, p[1] = b;
 }

@@ -104,15 +104,19 @@ struct HalveOp {
   Pyramid fine, coarse;
 
   CBKNN_HD void operator()(int first) const {
-    const Pixels pixels(first, coarse.camera.width, coarse.camera.height);
-    const int width = fine.camera.width;
-    const I corner = (to_int(where(pixels.inside, pixels.v)) * width + to_int(pixels.u)) * 4;
+    const int width = fine.camera.width, half = coarse.camera.width;
     F top[4], bottom[4];
-    gather_four(fine.texels, corner, top);
-    gather_four(fine.texels + 2 * width, corner, bottom);
+    if (in_one_row(first, half)) {
+      const float* corner = fine.texels + (first / half * width + first % half) * 4;
+      load_fours(corner, top), load_fours(corner + 2 * width, bottom);
+    } else {
+      const Pixels pixels(first, half, coarse.camera.height);
+      const I corner = (to_int(where(pixels.inside, pixels.v)) * width + to_int(pixels.u)) * 4;
+      gather_four(fine.texels, corner, top), gather_four(fine.texels + 2 * width, corner, bottom);
+    }
     const F depths[4] = {top[1], top[3], bottom[1], bottom[3]};
     store_pairs(coarse.texels + 2 * first, 0.25f * (top[0] + top[2] + bottom[0] + bottom[2]),
-                nearest_surface(depths, 4), pixels.inside);
+                nearest_surface(depths, 4), lane_index() + first < coarse.camera.pixels());
   }
 };
 

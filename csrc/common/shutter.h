@@ -8,6 +8,7 @@ namespace cbknn::CBKNN_TARGET {
 // A place between four pixels.
 struct Tap {
   I corner;
+  int run;  // as run_start. A shutter moves neighbours alike, so most vectors need no gathering
   F s, t;
   M inside;
 
@@ -19,6 +20,7 @@ struct Tap {
     const I column = to_int(minimum(x, camera.width - 2.0f));
     const I row = to_int(minimum(y, camera.height - 2.0f));
     corner = row * camera.width + column, s = x - to_float(column), t = y - to_float(row);
+    run = run_start(corner);
     inside = (magnitude(u - x) < 1.0f) & (magnitude(v - y) < 1.0f);
   }
   CBKNN_HD F blend(const F* c) const {
@@ -84,8 +86,11 @@ struct DeskewOp {
  private:
   template <class Number>
   CBKNN_HD void fetch(const Number* plane, const Tap& at, F* corners) const {
-    gather_two(plane, at.corner, corners);
-    gather_two(plane + camera.width, at.corner, corners + 2);
+    for (int row = 0; row < 2; ++row, plane += camera.width, corners += 2)
+      if (at.run < 0)
+        gather_two(plane, at.corner, corners);
+      else
+        corners[0] = load(plane + at.run), corners[1] = load(plane + at.run + 1);
   }
 };
 
@@ -109,7 +114,13 @@ struct DeskewTexelsOp {
   CBKNN_HD void fetch(const Tap& at, int channel, F* corners) const {
     for (int row = 0; row < 2; ++row) {
       F texels[4];
-      gather_four(source.texels + 2 * row * source.camera.width, at.corner * 2, texels);
+      const float* start = source.texels + 2 * row * source.camera.width;
+      if (at.run < 0) {
+        gather_four(start, at.corner * 2, texels);
+      } else {
+        load_pairs(start + 2 * at.run, texels[0], texels[1]);
+        load_pairs(start + 2 * at.run + 2, texels[2], texels[3]);
+      }
       corners[2 * row] = texels[channel], corners[2 * row + 1] = texels[2 + channel];
     }
   }

@@ -101,8 +101,14 @@ CBKNN_HD float total(F a) {
   return sum;
 }
 
+CBKNN_HD int run_start(I index) {
+  const I expected = lane_index() + index.v[0];
+  return any((index < expected) | (expected < index)) ? -1 : index.v[0];
+}
+
+CBKNN_HD F load(const uint8_t* p) { return to_float(widen(p)); }
 CBKNN_HD F load(const uint8_t* p, M m) {
-  if (bits(m) == (1u << kLanes) - 1) return to_float(widen(p));
+  if (bits(m) == (1u << kLanes) - 1) return load(p);
   uint8_t bytes[kLanes];
   for (int lane = 0; lane < kLanes; ++lane) bytes[lane] = bits(m) >> lane & 1 ? p[lane] : 0;
   return to_float(widen(bytes));
@@ -184,6 +190,12 @@ CBKNN_HD void load_pairs(const float* p, M m, F& a, F& b) {
   const Floats keep = select(m, 1.0f, 0.0f).v;
   unzip(load(p, F(zip_low(keep, keep)) > 0.0f).v,
         load(p + kLanes, F(zip_high(keep, keep)) > 0.0f).v, a, b);
+}
+
+CBKNN_HD void load_fours(const float* p, F* out) {
+  F even[2], odd[2];
+  load_pairs(p, even[0], odd[0]), load_pairs(p + 2 * kLanes, even[1], odd[1]);
+  unzip(even[0].v, even[1].v, out[0], out[2]), unzip(odd[0].v, odd[1].v, out[1], out[3]);
 }
 
 CBKNN_HD void gather_two(const float* p, I index, F* out) {

@@ -63,6 +63,7 @@ void bind_values(py::module_& module) {
   py::class_<Camera>(module, "Camera").def(py::init<float, float, float, float, int, int, float>());
   py::class_<Smoothing>(module, "Smoothing")
       .def(py::init<int, float, float, float, bool, bool, bool>());
+  py::class_<Cutoffs>(module, "Cutoffs").def(py::init<float, float>());
   py::class_<Adam>(module, "Adam")
       .def(py::init<float, float, float, float, float, float, float, float, float, float>());
   py::class_<Margin>(module, "Margin").def(py::init<float, float, float>());
@@ -101,10 +102,11 @@ void bind_rasterizer(py::module_& module) {
   py::class_<Rasterizer>(module, "Rasterizer")
       .def("forward",
            [](Rasterizer& self, const BlockTable& table, const Doubles& T_camera_blocks,
-              const Camera& camera, const Smoothing& smoothing, bool for_backward, Address render) {
+              const Camera& camera, const Smoothing& smoothing, bool for_backward, Address render,
+              const Cutoffs* draft) {
              const std::vector<Block> blocks = read_blocks(table, T_camera_blocks);
              py::gil_scoped_release unlocked;
-             self.forward(blocks, camera, smoothing, for_backward, floats(render));
+             self.forward(blocks, camera, smoothing, draft, for_backward, floats(render));
            })
       .def(
           "backward",

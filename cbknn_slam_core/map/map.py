@@ -19,7 +19,7 @@ from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.map.submap import Submap
 from cbknn_slam_core.map.survey import Survey
-from cbknn_slam_core.rendering.rasterizer import Rasterizer
+from cbknn_slam_core.rendering.rasterizer import Draft, Rasterizer
 from cbknn_slam_core.rendering.types import Gaussians, Smoothing
 
 CACHED_PYRAMIDS = 8
@@ -109,13 +109,14 @@ class Map:
         for_backward: bool = False,
         adam: Any = None,
         guesses: bool = False,
+        draft: Draft | None = None,
     ) -> Array:
         """(5, H, W) of these keyframes' Gaussians. With `adam`, a backward pass trains them."""
         blocks = [self.store.block(id, trainable=adam is not None) for id in ids]
         guessed = [id for id in ids if guesses and id in self.guesses]
         blocks += [self.guesses.block(id, trainable=adam is not None) for id in guessed]
         poses = self.block_poses([*ids, *guessed], T_world_camera)
-        return self.rasterizer.forward(blocks, poses, camera, smoothing, for_backward, adam)
+        return self.rasterizer.forward(blocks, poses, camera, smoothing, for_backward, adam, draft)
 
     def leave_card(self, host: Backend) -> list[int]:
         """Returns the keyframes whose newest Gaussians are lost with it."""

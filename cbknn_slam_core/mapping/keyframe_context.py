@@ -17,6 +17,7 @@ from cbknn_slam_core.estimation.thresholds import CONFLICT
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping.gradient_pose import descend
+from cbknn_slam_core.mapping.thresholds import LOOKING_DRAFT
 from cbknn_slam_core.rendering.types import Smoothing
 from cbknn_slam_core.tracking.handover import KeyframeJob
 
@@ -79,7 +80,7 @@ class KeyframeContext:
         map, pose, camera = self._map, self.T_world_camera, self.job.deskewed.image.camera
 
         def draw() -> tuple[Array, Pyramid]:
-            render = map.render(list(self.local), pose, camera, self.smoothing)
+            render = map.render(list(self.local), pose, camera, self.smoothing, draft=LOOKING_DRAFT)
             if not self.job.read_only:
                 request(render)
             return render, Pyramid.of_render(map.backend, render, camera)

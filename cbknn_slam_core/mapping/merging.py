@@ -15,7 +15,8 @@ def merge(map: Map, young: Collection[int], old: Collection[int], binning: int =
     for id in young:
         # Passing keyframes add Gaussians beyond the kept one's view, hence the wider camera.
         camera = map.keyframes[id].image.camera.binned(binning).widened()
-        depth, silhouette = to_host(map.render(list(old), map.graph.poses[id], camera)[3:])
+        render = map.render(list(old), map.graph.poses[id], camera, draft=limit.LOOKING_DRAFT)
+        depth, silhouette = to_host(render[3:])
         if silhouette.max() < limit.DOUBLED_SILHOUETTE:
             continue
         surface = np.where(

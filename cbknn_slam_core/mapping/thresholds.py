@@ -1,5 +1,13 @@
 """The limits by which the mapper decides. Pixels are those of the working resolution."""
 
+from cbknn_slam_core.rendering.rasterizer import Draft
+
+# Drafts
+TRAINING_DRAFT = Draft(min_alpha=1 / 64, min_transmittance=0.005)
+"""What it leaves out is not trained, and yet shows in the map's full render."""
+LOOKING_DRAFT = Draft(min_alpha=1 / 32, min_transmittance=0.05)
+"""For renders that only place a keyframe, or find what the map lacks or has twice."""
+
 # Coverage, as the silhouette of a render
 THINLY_COVERED = 0.7
 """Less gets new Gaussians: settled neighbours no longer grow to close a gap."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,13 @@ from cbknn_slam_core.rendering.types import Smoothing
 
 CHANNELS = 5
 T = TypeVar("T")
+
+
+class Draft(NamedTuple):
+    """A quicker render than the definition's: see docs/native.md. A card draws as ever."""
+
+    min_alpha: float
+    min_transmittance: float
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,7 @@ class Rasterizer:
         smoothing: Smoothing | None = None,
         for_backward: bool = False,
         adam: Any = None,
+        draft: Draft | None = None,
     ) -> Array:
         """(5, H, W): colour, depth, silhouette. With `adam`, the backward pass takes a step."""
         state_rows = native.PARAMETERS if adam is None else native.ADAM_PLANES
@@ -82,6 +90,7 @@ class Rasterizer:
             _native_smoothing(smoothing),
             for_backward,
             self.backend.address(render, self._size),
+            native.Cutoffs(*draft) if draft else None,
         )
         return render
 

@@ -16,8 +16,10 @@ namespace cbknn {
 class Rasterizer {
  public:
   virtual ~Rasterizer() = default;
+  // With a `draft`'s cut-offs the back end may depart from the definition, where that saves time.
   virtual void forward(const std::vector<Block>& blocks, const Camera& camera,
-                       const Smoothing& smoothing, bool for_backward, float* render) = 0;
+                       const Smoothing& smoothing, const Cutoffs* draft, bool for_backward,
+                       float* render) = 0;
   // Each visible Gaussian of a block with state takes an Adam step, or with `adam` null has its
   // gradient written there. `pose_gradient` (kPoseGradients) may be null.
   virtual void backward(const float* render, const float* render_gradient, const Adam* adam,

@@ -11,6 +11,7 @@ constexpr float kDilation = 0.3f, kFrustumSlack = 0.15f;
 // of the centre, so that a tile's splats suffice to count the centres in its cells.
 struct Bounds {
   F left, right, top, bottom;
+  F half_width, half_height;  // of the ellipse: in its centre's row, and in all
 };
 
 CBKNN_HD int whole_cells(int pixels) { return (pixels + kCell - 1) / kCell * kCell; }
@@ -39,7 +40,7 @@ class Projection {
   }
 
   // Returns which Gaussians reach the image; the others' results are meaningless.
-  CBKNN_HD M forward(SplatOf<F>& splat, Bounds& bounds) {
+  CBKNN_HD M forward(SplatOf<F>& splat, Bounds& bounds, float min_alpha = kMinAlpha) {
     shape();
     const F opacity = gaussians_[kOpacity];
     splat.u = u_, splat.v = v_, splat.depth = point_.z;
@@ -49,10 +50,11 @@ class Projection {
     F checksum = conic_xx_ + conic_xy_ + conic_yy_ + u_ + v_ + point_.z + determinant_;
     for (int c = 0; c < 3; ++c) checksum += splat.color[c] = gaussians_[kColor + c];
 
-    // The falloff reaches kMinAlpha at this squared Mahalanobis distance.
-    const F reach = 2 / kLog2e * binary_log(maximum(splat.opacity / kMinAlpha, 1.0f)) + 1e-3f;
+    // The falloff reaches `min_alpha` at this squared Mahalanobis distance.
+    const F reach = 2 / kLog2e * binary_log(maximum(splat.opacity * (1 / min_alpha), 1.0f)) + 1e-3f;
     const F x = maximum(square_root(reach * variance_x_), 0.51f);
     const F y = maximum(square_root(reach * variance_y_), 0.51f);
+    bounds.half_width = reach * inverse_root(reach * conic_xx_), bounds.half_height = y;
     const float width = whole_cells(camera_.width), height = whole_cells(camera_.height);
     bounds.left = -round_down(-clamp(u_ - x, 0.0f, width));
     bounds.right = round_down(clamp(u_ + x, -1.0f, width - 1));

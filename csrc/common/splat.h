@@ -26,6 +26,8 @@ CBKNN_HD F falloff(const Splat& s, F dx, F dy) {
                  kMaxAlpha);
 }
 
+CBKNN_HD F odds(const Splat&, F alpha) { return alpha * reciprocal(1.0f - alpha); }
+
 // K for a cell of kCell x kCell pixels that holds `centres` projected centres.
 CBKNN_HD int neighbour_count(const Smoothing& smoothing, int centres) {
   const float density = centres / float(kCell * kCell);
@@ -67,7 +69,8 @@ struct Neighbourhood {
   CBKNN_HD void average() {
     members = maximum(members, 1.0f), falloffs = maximum(falloffs, 1e-20f);
     dx = dx / members, dy = dy / members;
-    for (int c = 0; c < 3; ++c) color[c] = color[c] / falloffs;
+    const F share = reciprocal(falloffs);
+    for (int c = 0; c < 3; ++c) color[c] *= share;
   }
   // Move a neighbour's offset `alpha` pixels toward the centroid.
   CBKNN_HD void pull(float alpha, M near, F& splat_dx, F& splat_dy) const {
@@ -90,7 +93,8 @@ struct Blend {
     channels[kSilhouette] += weight;
   }
   // `f` is the falloff before the move, and zero where the splat does not contribute.
-  CBKNN_HD void add_smoothed(const Splat& s, F dx, F dy, F f, M near, const Smoothing& smoothing,
+  template <class S>
+  CBKNN_HD void add_smoothed(const S& s, F dx, F dy, F f, M near, const Smoothing& smoothing,
                              Neighbourhood& neighbours) {
     if (smoothing.position) {
       neighbours.pull(smoothing.alpha, near, dx, dy);
@@ -113,7 +117,8 @@ struct BlendBackward {
   F d[kChannels], behind, transmittance;
   F shared_shade, color_share;
 
-  CBKNN_HD BlendBackward(const F* channels, const F* gradient) : behind(0.0f), transmittance(1.0f) {
+  CBKNN_HD void start(const F* channels, const F* gradient) {
+    behind = 0.0f, transmittance = 1.0f;
     for (int c = 0; c < kChannels; ++c) d[c] = gradient[c], behind += gradient[c] * channels[c];
   }
   CBKNN_HD void share_color(const Neighbourhood& neighbours) {
@@ -121,15 +126,17 @@ struct BlendBackward {
     color_share = neighbours.weight / neighbours.falloffs;
   }
 
-  // `out` receives kSplatGradients values.
-  CBKNN_HD void step(const Splat& s, F dx, F dy, M contributes, F* out) {
+  // `f` is zero where the splat does not contribute. `out` receives kSplatGradients values.
+  template <class S>
+  CBKNN_HD void step(const S& s, F dx, F dy, F f, F* out) {
     F weight;
-    const F h = advance(s, where(contributes, falloff(s, dx, dy)), shade(s.color), weight);
+    const F h = advance(s, f, shade(s.color), weight);
     moments(h, dx, dy, out);
     appearance(weight, weight, out);
   }
 
-  CBKNN_HD void step_smoothed(const Splat& s, F dx, F dy, F f, M near, const Smoothing& smoothing,
+  template <class S>
+  CBKNN_HD void step_smoothed(const S& s, F dx, F dy, F f, M near, const Smoothing& smoothing,
                               const Neighbourhood& neighbours, F* out) {
     F moved_dx = dx, moved_dy = dy, alpha = f, weight;
     if (smoothing.position) {
@@ -153,12 +160,13 @@ struct BlendBackward {
   CBKNN_HD F shade(const Number* color) const {
     return d[0] * color[0] + d[1] * color[1] + d[2] * color[2];
   }
-  CBKNN_HD F advance(const Splat& s, F alpha, F shade, F& weight) {
+  template <class S>
+  CBKNN_HD F advance(const S& s, F alpha, F shade, F& weight) {
     weight = alpha * transmittance;
     transmittance -= weight;
     const F own = weight * (shade + d[kDepth] * s.depth + d[kSilhouette]);
     behind -= own;
-    return where(alpha < kMaxAlpha, own - behind * alpha * reciprocal(1.0f - alpha));
+    return where(alpha < kMaxAlpha, own - behind * odds(s, alpha));
   }
   CBKNN_HD static void moments(F h, F dx, F dy, F* out) {
     out[kH] = h, out[kHx] = h * dx, out[kHy] = h * dy;

@@ -53,6 +53,11 @@ struct Smoothing {
   bool one_surface = false;
 };
 
+// A splat adds nothing to a pixel where its falloff, or the light that reaches it, is less.
+struct Cutoffs {
+  float alpha, transmittance;
+};
+
 // Scales move in log space and opacity in logit space. Gaussians past the limits are pruned.
 struct Adam {
   float mean_rate, scale_rate, rotation_rate, opacity_rate, color_rate;

@@ -23,6 +23,7 @@ namespace cbknn::CBKNN_TARGET {
 constexpr int kLanes = CBKNN_LANES;
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int __attribute__((vector_size(4 * kLanes)));
+using Words = unsigned __attribute__((vector_size(4 * kLanes)));
 
 struct F {
   Floats v;
@@ -49,8 +50,15 @@ CBKNN_HD F& operator*=(F& a, F b) { return a = a * b; }
 CBKNN_HD I operator+(I a, I b) { return a.v + b.v; }
 CBKNN_HD I operator-(I a, I b) { return a.v - b.v; }
 CBKNN_HD I operator*(I a, I b) { return a.v * b.v; }
+CBKNN_HD I operator&(I a, I b) { return a.v & b.v; }
+CBKNN_HD I operator|(I a, I b) { return a.v | b.v; }
+CBKNN_HD I operator~(I a) { return ~a.v; }
+CBKNN_HD I operator<<(I a, I b) { return Ints(Words(a.v) << Words(b.v)); }
+CBKNN_HD I operator>>(I a, I b) { return a.v >> b.v; }
 CBKNN_HD I to_int(F a) { return __builtin_convertvector(a.v, Ints); }
 CBKNN_HD F to_float(I a) { return __builtin_convertvector(a.v, Floats); }
+CBKNN_HD I bits_of(F a) { return Ints(a.v); }
+CBKNN_HD F with_bits(I bits) { return Floats(bits.v); }
 CBKNN_HD F magnitude(F a) { return Floats(Ints(a.v) & 0x7fffffff); }
 
 CBKNN_HD I lane_index() {
@@ -145,15 +153,32 @@ struct Indices {
   }
 };
 
-// Four consecutive floats from each lane's index: loads and a transposition beat four gathers.
-CBKNN_HD void gather_four(const float* p, I index, F* out) {
-  const Indices indices(index);
-  const int* at = indices.at;
-  const Floats a = quads(p, at), b = quads(p, at + 1), c = quads(p, at + 2), d = quads(p, at + 3);
+// Within each group of four lanes.
+CBKNN_HD void transpose(Floats a, Floats b, Floats c, Floats d, F* out) {
   const Floats even_ab = evens(a, b), even_cd = evens(c, d);
   const Floats odd_ab = odds(a, b), odd_cd = odds(c, d);
   out[0] = evens(even_ab, even_cd), out[2] = odds(even_ab, even_cd);
   out[1] = evens(odd_ab, odd_cd), out[3] = odds(odd_ab, odd_cd);
+}
+
+// Four consecutive floats from each lane's address: loads and a transposition beat four gathers.
+template <class Address>
+CBKNN_HD void gather_four(Address address, F* out) {
+  transpose(quads(address, 0), quads(address, 1), quads(address, 2), quads(address, 3), out);
+}
+CBKNN_HD void gather_four(const float* p, I index, F* out) {
+  const Indices indices(index);
+  gather_four([&](int lane) { return p + indices.at[lane]; }, out);
+}
+// The reverse, for lanes that are `stride` apart.
+CBKNN_HD void store_fours(float* p, int stride, const F* values) {
+  F rows[4];
+  transpose(values[0].v, values[1].v, values[2].v, values[3].v, rows);
+  for (int k = 0; k < 4; ++k) store_rows(p + k * stride, 4 * stride, rows[k]);
+}
+// Rows of four floats that are `stride` apart.
+CBKNN_HD F load_rows(const float* p, int stride) {
+  return quads([&](int lane) { return p + lane / 4 * stride; }, 0);
 }
 
 // row[k] += total(values[k]) for k < 4.

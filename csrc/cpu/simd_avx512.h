@@ -23,8 +23,9 @@ CBKNN_HD F minimum(F a, F b) { return Floats(_mm512_min_ps(a.v, b.v)); }
 CBKNN_HD F maximum(F a, F b) { return Floats(_mm512_max_ps(a.v, b.v)); }
 CBKNN_HD F square_root(F a) { return Floats(_mm512_sqrt_ps(a.v)); }
 CBKNN_HD F round_down(F a) { return Floats(_mm512_roundscale_ps(a.v, _MM_FROUND_FLOOR)); }
+CBKNN_HD F rough_reciprocal(F a) { return Floats(_mm512_rcp14_ps(a.v)); }
 CBKNN_HD F reciprocal(F a) {
-  const F r = Floats(_mm512_rcp14_ps(a.v));
+  const F r = rough_reciprocal(a);
   return r * (2.0f - a * r);
 }
 CBKNN_HD F inverse_root(F a) {
@@ -45,11 +46,18 @@ CBKNN_HD F gather(const float* p, I index) {
 CBKNN_HD I widen(const uint8_t* p) {
   return Ints(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))));
 }
-CBKNN_HD Floats quads(const float* p, const int* at) {
-  __m512 v = _mm512_broadcast_f32x4(_mm_loadu_ps(p + at[0]));
-  v = _mm512_insertf32x4(v, _mm_loadu_ps(p + at[4]), 1);
-  v = _mm512_insertf32x4(v, _mm_loadu_ps(p + at[8]), 2);
-  return _mm512_insertf32x4(v, _mm_loadu_ps(p + at[12]), 3);
+template <class Address>
+CBKNN_HD Floats quads(Address address, int lane) {
+  __m512 v = _mm512_broadcast_f32x4(_mm_loadu_ps(address(lane)));
+  v = _mm512_insertf32x4(v, _mm_loadu_ps(address(lane + 4)), 1);
+  v = _mm512_insertf32x4(v, _mm_loadu_ps(address(lane + 8)), 2);
+  return _mm512_insertf32x4(v, _mm_loadu_ps(address(lane + 12)), 3);
+}
+CBKNN_HD void store_rows(float* p, int64_t stride, F a) {
+  _mm_storeu_ps(p, _mm512_castps512_ps128(a.v));
+  _mm_storeu_ps(p + stride, _mm512_extractf32x4_ps(a.v, 1));
+  _mm_storeu_ps(p + 2 * stride, _mm512_extractf32x4_ps(a.v, 2));
+  _mm_storeu_ps(p + 3 * stride, _mm512_extractf32x4_ps(a.v, 3));
 }
 CBKNN_HD __m128 add_quads(Floats v) {
   const __m256 half = _mm512_castps512_ps256(v) + _mm512_extractf32x8_ps(v, 1);

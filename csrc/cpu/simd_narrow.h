@@ -22,9 +22,11 @@ CBKNN_HD unsigned bits(M m) { return _mm256_movemask_ps(__m256(m.v)); }
 CBKNN_HD F minimum(F a, F b) { return Floats(_mm256_min_ps(a.v, b.v)); }
 CBKNN_HD F maximum(F a, F b) { return Floats(_mm256_max_ps(a.v, b.v)); }
 CBKNN_HD F square_root(F a) { return Floats(_mm256_sqrt_ps(a.v)); }
-CBKNN_HD Floats quads(const float* p, const int* at) {
-  return _mm256_loadu2_m128(p + at[4], p + at[0]);
+template <class Address>
+CBKNN_HD Floats quads(Address address, int lane) {
+  return _mm256_loadu2_m128(address(lane + 4), address(lane));
 }
+CBKNN_HD void store_rows(float* p, int stride, F a) { _mm256_storeu2_m128(p + stride, p, a.v); }
 CBKNN_HD __m128 add_quads(Floats v) {
   return _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
 }
@@ -38,12 +40,17 @@ CBKNN_HD F square_root(F a) { return Floats(vsqrtq_f32(float32x4_t(a.v))); }
 #endif
 CBKNN_HD F minimum(F a, F b) { return a.v < b.v ? a.v : b.v; }
 CBKNN_HD F maximum(F a, F b) { return a.v > b.v ? a.v : b.v; }
-CBKNN_HD Floats quads(const float* p, const int* at) { return load(p + at[0]).v; }
+template <class Address>
+CBKNN_HD Floats quads(Address address, int lane) {
+  return load(address(lane)).v;
+}
+CBKNN_HD void store_rows(float* p, int, F a) { store(p, a); }
 CBKNN_HD Floats add_quads(Floats v) { return v; }
 #endif
 
 CBKNN_HD bool any(M m) { return bits(m) != 0; }
 CBKNN_HD F reciprocal(F a) { return 1.0f / a; }
+CBKNN_HD F rough_reciprocal(F a) { return 1.0f / a; }
 CBKNN_HD F inverse_root(F a) { return 1.0f / square_root(a); }
 // For magnitudes that an int holds.
 CBKNN_HD F round_down(F a) {
@@ -56,10 +63,7 @@ CBKNN_HD void split_whole(F a, F& whole, F& rest) {
   whole = a + 12582912.0f;
   rest = a - (whole - 12582912.0f);
 }
-CBKNN_HD F scale_by_power(F a, F whole) {
-  using Words = unsigned __attribute__((vector_size(4 * kLanes)));
-  return a * Floats((Words(whole.v) + 127) << 23);
-}
+CBKNN_HD F scale_by_power(F a, F whole) { return a * Floats((Words(whole.v) + 127) << 23); }
 
 CBKNN_HD F load(const float* p, M m) {
   if (!any(!m)) return load(p);

@@ -1,7 +1,8 @@
 // The CPU back end. This file is compiled once for each instruction set.
 #include "common/kernels.h"
 #include "common/update.h"
-#include "cpu/tile.h"
+#include "cpu/plain_tile.h"
+#include "cpu/smoothed_tile.h"
 
 namespace cbknn::CBKNN_TARGET {
 
@@ -11,13 +12,16 @@ class CpuRasterizer final : public Rasterizer {
       : executor_(std::move(executor)), scratch_(executor_->threads()) {}
 
   void forward(const std::vector<Block>& blocks, const Camera& camera, const Smoothing& smoothing,
-               bool for_backward, float* render) override {
-    ready_ = false, camera_ = camera, smoothing_ = smoothing;
-    binning_.build(*executor_, blocks, camera);
-    if (tiles_.size() < size_t(binning_.tiles())) tiles_.resize(binning_.tiles());
-    executor_->run(binning_.tiles(), [&](int tile, int thread) {
-      tiles_[tile].forward(binning_, tile, camera, smoothing, for_backward, scratch_[thread],
-                           render);
+               const Cutoffs* draft, bool for_backward, float* render) override {
+    ready_ = false, camera_ = camera, smoothing_ = smoothing, draft_ = draft;
+    cutoffs_ = draft ? *draft : Cutoffs{kMinAlpha, kMinTransmittance};
+    binning_.build(*executor_, blocks, camera, draft);
+    const size_t tiles = binning_.tiles();
+    if (plain_.size() < tiles) plain_.resize(tiles);
+    if (smoothing.k0 && for_backward && smoothed_.size() < tiles) smoothed_.resize(tiles);
+    executor_->run(binning_.tiles(), [&](int index, int thread) {
+      draft_ ? draw<RoughSplat>(index, for_backward, scratch_[thread], render)
+             : draw<Splat>(index, for_backward, scratch_[thread], render);
     });
     ready_ = for_backward;
   }
@@ -25,16 +29,16 @@ class CpuRasterizer final : public Rasterizer {
   void backward(const float* render, const float* render_gradient, const Adam* adam,
                 double* pose_gradient) override {
     if (!ready_) throw std::logic_error("backward needs a forward pass that was kept for it");
-    // Training gains nothing from Gaussians that no pixel can see, and they are a third of the
-    // work.
-    const float hidden = adam ? kVisibleTransmittance : 0;
-    pair_gradients_.reserve(size_t(binning_.pairs()) * kGradientRow);
-    executor_->run(binning_.tiles(), [&](int tile, int thread) {
-      tiles_[tile].backward(camera_, smoothing_, hidden, render, render_gradient, scratch_[thread],
-                            pair_gradients_.data());
+    const size_t size = size_t(binning_.pairs()) * kGradientRow;
+    pair_gradients_.reserve(size + 1), pose_sums_.resize(binning_.chunk_count);
+    std::fill_n(pair_gradients_.data(), size, 0.0f);
+    executor_->run(binning_.tiles(), [&](int index, int) {
+      draft_ ? differentiate<RoughSplat>(index, render, render_gradient)
+             : differentiate<Splat>(index, render, render_gradient);
     });
-    pose_sums_.resize(binning_.chunks.size());
-    executor_->run(int(binning_.chunks.size()), [&](int chunk, int) { update(chunk, adam); });
+    executor_->run(binning_.chunk_count, [&](int chunk, int) {
+      pose_gradient ? update<true>(chunk, adam) : update<false>(chunk, adam);
+    });
     for (int k = 0; pose_gradient && k < kPoseGradients; ++k) {
       pose_gradient[k] = 0;
       for (const auto& sums : pose_sums_) pose_gradient[k] += sums[k];
@@ -42,44 +46,93 @@ class CpuRasterizer final : public Rasterizer {
   }
 
  private:
-  // A splat's pairs are added in a fixed order, so the thread count cannot change the result.
-  void update(int index, const Adam* adam) {
-    const Binning::Chunk& chunk = binning_.chunks[index];
-    const VisibleSplat *s = &binning_.splats[chunk.begin], *end = s + chunk.splats;
-    F pose[kPoseGradients];
-    std::fill_n(pose, kPoseGradients, F(0.0f));
-    while (s < end) {
-      const int first = s->gaussian / kLanes * kLanes;
-      float rows[kLanes][kGradientRow] = {};
-      unsigned visible = 0;
-      for (; s < end && s->gaussian < first + kLanes; ++s) {
-        add_pairs(*s, rows[s->gaussian - first]);
-        visible |= 1u << (s->gaussian - first);
-      }
-      F sums[kGradientRow];
-      for (int k = 0; k < kGradientRow; k += 4)
-        gather_four(&rows[0][k], lane_index() * kGradientRow, sums + k);
-      const Block& block = find_block(binning_.blocks.data(), int(binning_.blocks.size()), first);
-      update_gaussians(block, first, camera_, sums, from_bits(visible), adam, pose);
-    }
-    for (int k = 0; k < kPoseGradients; ++k) pose_sums_[index][k] = total(pose[k]);
+  // A thread's working memory.
+  struct Scratch {
+    TileSplats list;
+    SmoothedTile::Scratch smoothed;
+    SmoothedTile tile;  // for a render that needs no backward pass
+  };
+
+  Tile tile_at(int index) const {
+    return {index % binning_.columns * kTile, index / binning_.columns * kTile, camera_};
   }
 
-  void add_pairs(const VisibleSplat& s, float* __restrict row) const {
-    const float* pair = &pair_gradients_[size_t(s.first_pair) * kGradientRow];
-    for (int left = s.pairs(); left > 0; --left, pair += kGradientRow)
-      for (int k = 0; k < kGradientRow; ++k) row[k] += pair[k];
+  template <class S>
+  void draw(int index, bool for_backward, Scratch& scratch, float* render) {
+    const Tile tile = tile_at(index);
+    const VisibleSplat* splats = binning_.splats.data();
+    tile.prefetch(render);
+    scratch.list.collect(binning_, index, tile, kIsRough<S>);
+    if (smoothing_.k0)
+      (for_backward ? smoothed_[index] : scratch.tile)
+          .forward<S>(tile, scratch.list, splats, smoothing_, cutoffs_, for_backward,
+                      scratch.smoothed, render);
+    else if (for_backward)
+      plain_[index].forward<S, true>(tile, scratch.list, splats, cutoffs_, render);
+    else
+      plain_[index].forward<S, false>(tile, scratch.list, splats, cutoffs_, render);
+  }
+
+  template <class S>
+  void differentiate(int index, const float* render, const float* render_gradient) {
+    float* rows = pair_gradients_.data();
+    tile_at(index).prefetch(render), tile_at(index).prefetch(render_gradient);
+    if (smoothing_.k0)
+      smoothed_[index].backward<S>(tile_at(index), smoothing_, render, render_gradient, rows);
+    else
+      plain_[index].backward<S>(tile_at(index), binning_.splats.data(), cutoffs_, render,
+                                render_gradient, rows);
+  }
+
+  // A splat's pairs are added in a fixed order, so the thread count cannot change the result.
+  template <bool kForPose>
+  void update(int index, const Adam* adam) {
+    const Binning::Chunk& chunk = binning_.chunks[index];
+    const float* gradient = &pair_gradients_[size_t(chunk.first_pair) * kGradientRow];
+    const Camera camera = camera_;
+    F pose[kPoseGradients];
+    std::fill_n(pose, kPoseGradients, F(0.0f));
+    int pair = 0;
+    for (const Binning::Group& group : chunk.groups) {
+      if (&group + kAhead <= &chunk.groups.back()) prefetch((&group)[kAhead], adam);
+      float rows[kLanes][kGradientRow] = {};
+      for (; pair < group.pairs_end; ++pair, gradient += kGradientRow)
+        add_row(rows[chunk.pairs[pair].splat & (kLanes - 1)], gradient);
+      F sums[kGradientRow], strength = 0;
+      for (int k = 0; k < kGradientRow; k += 4)
+        gather_four([&](int lane) { return rows[lane] + k; }, sums + k);
+      for (int k = 0; k < kSplatGradients; ++k) strength += magnitude(sums[k]);
+      if (const M reached = strength > 0.0f; any(reached))
+        update_gaussians(*group.block, group.first, camera, sums, reached, adam, pose);
+    }
+    for (int k = 0; kForPose && k < kPoseGradients; ++k) pose_sums_[index][k] = total(pose[k]);
+  }
+
+  CBKNN_HD static void add_row(float* __restrict sum, const float* __restrict row) {
+    for (int k = 0; k < kGradientRow; ++k) sum[k] += row[k];
+  }
+
+  // A step reads more planes than the processor follows by itself.
+  static constexpr int kAhead = 32 / kLanes;
+  CBKNN_HD static void prefetch(const Binning::Group& group, const Adam* adam) {
+    if (!adam || !group.block->state) return;
+    const Planes parameters = parameters_of(*group.block, group.first);
+    const Planes state = state_of(*group.block, group.first);
+    for (int k = 0; k < kParameters; ++k) __builtin_prefetch(parameters.at(k));
+    for (int k = 0; k < kAdamPlanes; ++k) __builtin_prefetch(state.at(k));
   }
 
   std::shared_ptr<Executor> executor_;
-  std::vector<TileScratch> scratch_;
-  std::vector<Tile> tiles_;
+  std::vector<Scratch> scratch_;
+  std::vector<PlainTile> plain_;
+  std::vector<SmoothedTile> smoothed_;
   std::vector<std::array<float, kPoseGradients>> pose_sums_;
   Binning binning_;
   Buffer<float> pair_gradients_;
   Camera camera_{};
   Smoothing smoothing_{};
-  bool ready_ = false;
+  Cutoffs cutoffs_{};
+  bool ready_ = false, draft_ = false;
 };
 
 std::shared_ptr<Backend> make_backend(int threads) {

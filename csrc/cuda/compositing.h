@@ -115,7 +115,8 @@ struct Backward {
     if (patch.empty()) return;
     float channels[kChannels], gradient[kChannels];
     patch.read(render, channels), patch.read(render_gradient, gradient);
-    BlendBackward blend(channels, gradient);
+    BlendBackward blend;
+    blend.start(channels, gradient);
     SmoothedPixel pixel{};
     if (kSmoothed) pixel = saved[thread_in_grid()], blend.share_color(pixel.neighbours);
 
@@ -126,7 +127,7 @@ struct Backward {
         blend.step_smoothed(c.splat, c.dx, c.dy, c.falloff, pixel.cutoff.admits(c), smoothing,
                             pixel.neighbours, out);
       else
-        blend.step(c.splat, c.dx, c.dy, c.falloff > 0, out);
+        blend.step(c.splat, c.dx, c.dy, c.falloff, out);
       float* row = splat_gradients + size_t(c.gaussian) * kSplatGradients;
       warp_totals(out, [&](int k, float total) { atomicAdd(row + k, total); });
     });

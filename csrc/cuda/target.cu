@@ -36,7 +36,7 @@ class CudaRasterizer final : public Rasterizer {
   }
 
   void forward(const std::vector<Block>& blocks, const Camera& camera, const Smoothing& smoothing,
-               bool for_backward, float* render) override {
+               const Cutoffs*, bool for_backward, float* render) override {
     ready_ = false, camera_ = camera, smoothing_ = smoothing;
     scratch_->binning.build(*executor_, blocks, camera, smoothing.k0 > 0, guessing_);
     const TileLists lists = scratch_->binning.lists();

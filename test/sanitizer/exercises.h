@@ -53,17 +53,21 @@ inline Outputs rasterize(Backend& backend, Inputs& inputs) {
     const Floats gradient = inputs.noise(kChannels * camera.pixels());
     Floats render(gradient.size());
     double pose[kPoseGradients];
-    rasterizer->forward(scene.blocks, camera, any_smoothing(inputs), true, render.data());
+    rasterizer->forward(scene.blocks, camera, any_smoothing(inputs), nullptr, true, render.data());
     rasterizer->backward(render.data(), gradient.data(), step, pose);
     const Smoothing smoothing = any_smoothing(inputs);
     rasterizer->set_guessing(true);
-    rasterizer->forward(scene.blocks, camera, smoothing, false, render.data());
+    rasterizer->forward(scene.blocks, camera, smoothing, nullptr, false, render.data());
     rasterizer->set_guessing(false);
     if (!rasterizer->guessed_enough())
-      rasterizer->forward(scene.blocks, camera, smoothing, false, render.data());
+      rasterizer->forward(scene.blocks, camera, smoothing, nullptr, false, render.data());
     outputs[step ? "render after Adam" : "render"] = render;
     outputs["pose gradient"] = floats_of(pose, kPoseGradients);
     if (!step && !scene.states.empty()) outputs["gradients"] = scene.states.back();
+    // Targets may differ in their drafts, so these only have to survive.
+    const Cutoffs draft{1 / 32.0f, 0.05f};
+    rasterizer->forward(scene.blocks, camera, smoothing, &draft, true, render.data());
+    rasterizer->backward(render.data(), gradient.data(), step, nullptr);
   }
   return outputs;
 }

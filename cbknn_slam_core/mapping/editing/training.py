@@ -15,6 +15,7 @@ from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping import thresholds as limit
 from cbknn_slam_core.mapping.editing.changes import request_cells, without_changes, without_passers
 from cbknn_slam_core.mapping.editing.exposure import energy, gain_of, request_samples
+from cbknn_slam_core.rendering.rasterizer import Draft
 from cbknn_slam_core.rendering.types import Smoothing
 
 
@@ -87,6 +88,7 @@ def train(
     smoothing: Smoothing | None = None,
     last_pass: float | None = None,
     exposure: bool = True,
+    draft: Draft | None = limit.TRAINING_DRAFT,
 ) -> Array:
     """One Adam step on the Gaussians of `ids` that the view sees, unless it is too dark or too
     bright. Returns the render before it. A `last_pass` scales the rates in place of the
@@ -95,7 +97,8 @@ def train(
     adam = adam_of(config, last_pass or 1, settling=not last)
 
     def draw() -> Array:
-        render = map.render(ids, view.T_world_camera, image.camera, smoothing, True, adam, last)
+        pose, camera = view.T_world_camera, image.camera
+        render = map.render(ids, pose, camera, smoothing, True, adam, last, draft)
         image.request()
         request_samples(render)
         if view.outdated or view.unmasked:

@@ -90,7 +90,9 @@ class Trainer:
         pose, exposure = viewpoint.T_world_camera, self._config.refine.exposure
         outdated = (viewpoint.keyframe or self._map.keyframes[self._nearest(pose)]).outdated
         view = TrainingView(image, pose, viewpoint.shutter, outdated, viewpoint.keyframe is None)
-        return train(self._map, self._ids, view, TRAINING, last_pass=rate, exposure=exposure)
+        return train(
+            self._map, self._ids, view, TRAINING, last_pass=rate, exposure=exposure, draft=None
+        )
 
     def _grow(self, viewpoint: Viewpoint, image: Image, render: Array) -> None:
         map, pose = self._map, viewpoint.T_world_camera

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from splat_scenes import POSE, as_gaussians, camera_of, random_scene
+
+from cbknn_slam_core import Smoothing
+from cbknn_slam_core.backend.arrays import CPU, to_host
+from cbknn_slam_core.backend.kernels import Backend
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.mapping.thresholds import LOOKING_DRAFT, TRAINING_DRAFT
+from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer
+
+CAMERA = camera_of(77, 45)
+smoothings = pytest.mark.parametrize("smoothing", [None, Smoothing()], ids=["plain", "smoothed"])
+
+
+def drawn(backend, smoothing, draft, count=8192, size=0.04):
+    """The render, and the parameters' gradients of its squares."""
+    parameters = as_gaussians(random_scene(2, count, size), backend.device).packed()
+    block, rasterizer = Block(parameters, 0 * parameters), Rasterizer(backend)
+    render = rasterizer.forward([block], se3.inverse(POSE), CAMERA, smoothing, True, draft=draft)
+    rasterizer.backward(render, render)
+    return to_host(render), to_host(block.state)
+
+
+@smoothings
+@pytest.mark.parametrize(("draft", "error"), [(TRAINING_DRAFT, 0.008), (LOOKING_DRAFT, 0.02)])
+def test_a_draft_is_near_the_definition(backend, smoothing, draft, error):
+    exact, rough = (drawn(backend, smoothing, x, count=1024)[0] for x in (None, draft))
+    assert np.abs(rough - exact).mean() < error * exact.max()
+
+
+def test_a_drafts_gradient_points_the_same_way(backend):
+    exact, rough = (drawn(backend, None, x, count=1024)[1] for x in (None, TRAINING_DRAFT))
+    lengths = np.linalg.norm(exact, axis=1) * np.linalg.norm(rough, axis=1)
+    assert ((exact * rough).sum(1) / lengths).min() > 0.97
+
+
+@smoothings
+def test_a_draft_leaves_no_gap_where_it_stops_early(backend, smoothing):
+    exact, rough = (drawn(backend, smoothing, x, 1024, 0.2)[0][4] for x in (None, LOOKING_DRAFT))
+    assert (solid := exact > 0.999).mean() > 0.5
+    assert np.median(rough[solid]) > 0.999
+
+
+@smoothings
+def test_a_draft_does_not_depend_on_the_threads(smoothing):
+    alone, shared = (drawn(Backend(CPU, n), smoothing, TRAINING_DRAFT) for n in (1, 3))
+    for found, expected in zip(shared, alone, strict=True):
+        np.testing.assert_array_equal(found, expected)

@@ -80,6 +80,11 @@ inline void adjoint(const double* T, double* A) {
   }
 }
 
+inline void skew(const double* w, double* K) {
+  const double entries[9] = {0, -w[2], w[1], w[2], 0, -w[0], -w[1], w[0], 0};
+  std::copy_n(entries, 9, K);
+}
+
 inline void distance(const double* T, double* metres) {
   *metres = std::sqrt(T[3] * T[3] + T[7] * T[7] + T[11] * T[11]);
 }
@@ -122,7 +127,7 @@ inline auto over_arrays(void (*function)(const double*, double*),
   return [=](const Array& items) -> pybind11::object {
     std::vector<pybind11::ssize_t> shape(items.shape(), items.shape() + items.ndim());
     if (shape.size() < from.size() || !std::equal(from.rbegin(), from.rend(), shape.rbegin()))
-      throw std::invalid_argument("expected 4x4 poses, or twists of six");
+      throw std::invalid_argument("expected 4x4 poses, twists of six, or vectors of three");
     shape.resize(shape.size() - from.size());
     pybind11::ssize_t count = 1;
     for (const auto size : shape) count *= size;
@@ -141,6 +146,7 @@ inline void bind(pybind11::module_& module) {
   module.def("se3_log", over_arrays(log, {4, 4}, {6}));
   module.def("se3_inverse", over_arrays(inverse, {4, 4}, {4, 4}));
   module.def("se3_adjoint", over_arrays(adjoint, {4, 4}, {6, 6}));
+  module.def("se3_skew", over_arrays(skew, {3}, {3, 3}));
   module.def("se3_distance", over_arrays(distance, {4, 4}, {}));
   module.def("se3_angle", over_arrays(angle, {4, 4}, {}));
   module.def("se3_orthonormalized", over_arrays(orthonormalized, {4, 4}, {4, 4}));

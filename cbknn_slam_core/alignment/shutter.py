@@ -4,9 +4,9 @@ Both bend a moving camera's images by several pixels, which limits accuracy more
 A timing is (colour readout, depth readout, depth delay) in seconds.
 """
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +22,9 @@ NEGLIGIBLE_PIXELS = 0.15
 MAX_SECONDS = 0.05
 PRIOR_SECONDS = 0.01
 BANDS = 4
+_ROWS = (np.arange(BANDS) + 0.5) / BANDS - 0.5
+_TIMES = np.array([times for row in _ROWS for times in ((row, 0, 0), (0, row, 1))])
+"""When each band's colour and then its depth were taken, as factors of the timing."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,14 @@ class ShutterMotion:
 
     @property
     def delays(self) -> tuple[float, float, float]:
-        color_readout, depth_readout, depth_delay = self.timing
+        color_readout, depth_readout, depth_delay = self.timing.tolist()
         return color_readout, depth_readout, depth_delay + self.depth_lag
 
     def pixels(self, focal_length: float) -> float:
         """Roughly the most that a pixel moves, for a scene a metre away."""
-        delay = abs(self.timing[2] + self.depth_lag) + np.abs(self.timing[:2]).max() / 2
-        return float(np.linalg.norm(self.velocity) * delay * focal_length)
+        color_readout, depth_readout, depth_delay = self.delays
+        delay = abs(depth_delay) + max(abs(color_readout), abs(depth_readout)) / 2
+        return math.hypot(*self.velocity.tolist()) * delay * focal_length
 
 
 def deskew(backend: Backend, image: Image, shutter: ShutterMotion) -> Image:
@@ -53,7 +57,7 @@ def deskew(backend: Backend, image: Image, shutter: ShutterMotion) -> Image:
         *image.addresses(backend),
         native_camera(image.camera),
         shutter.delays,
-        shutter.velocity,
+        shutter.velocity.tolist(),
         *result.addresses(backend),
     )
     return result
@@ -65,7 +69,12 @@ def deskew_levels(
     """The same for a pyramid, from this level up."""
     result = Pyramid(backend, pyramid.cameras[first])
     backend.kernels.deskew_pyramid(
-        pyramid.native, first, shutter.delays, shutter.velocity, result.native, result.levels
+        pyramid.native,
+        first,
+        shutter.delays,
+        shutter.velocity.tolist(),
+        result.native,
+        result.levels,
     )
     return result
 
@@ -103,32 +112,43 @@ class ShutterCalibration:
         """`fit` aligns `image` with `other`, placed at the origin. Call the result to finish."""
         own = shutter.velocity
         theirs = se3.adjoint(se3.inverse(fit.T_world_camera)) @ other_shutter.velocity
-        if np.linalg.norm(own - theirs) < 0.1 or not self._aligner.config.rolling_shutter:
+        if math.dist(own, theirs) < 0.1 or not self._aligner.config.rolling_shutter:
             return lambda: None
-        parts = []
-        for band in range(BANDS):
-            row = (band + 0.5) / BANDS - 0.5
-            for is_color, times in ((True, (row, 0, 0)), (False, (0, row, 1))):
-                part = self._aligner.begin(
-                    image,
-                    [Reference(other)],
-                    fit.T_world_camera,
-                    [(max(image.check_level - 1, 0), 0)],
-                    noise=self._aligner.noise(color=is_color, depth=not is_color),
-                    band=(band, BANDS),
-                    exposures=fit.exposures,
-                )
-                jacobian = np.c_[np.eye(6), np.outer(own - theirs, times)]
-                undone = own * (shutter.timing @ times) - theirs * (other_shutter.timing @ times)
-                parts.append((part, jacobian, undone))
-        return lambda: self._learn((part(), *rest) for part, *rest in parts)
+        aligner, references = self._aligner, [Reference(other)]
+        stages = [(max(image.check_level - 1, 0), 0)]
+        senses = aligner.noise(depth=False), aligner.noise(color=False)
+        parts = [
+            aligner.begin(
+                image,
+                references,
+                fit.T_world_camera,
+                stages,
+                None,
+                noise,
+                (band, BANDS),
+                fit.exposures,
+            )
+            for band in range(BANDS)
+            for noise in senses
+        ]
+        undone = np.outer(_TIMES @ shutter.timing, own)
+        undone -= np.outer(_TIMES @ other_shutter.timing, theirs)
+        return lambda: self._learn([part() for part in parts], own - theirs, undone)
 
-    def _learn(self, parts: Iterable[tuple[Any, ...]]) -> None:
+    def _learn(
+        self, parts: Sequence[AlignmentResult], velocity: np.ndarray, undone: np.ndarray
+    ) -> None:
+        """`velocity` is relative, and `undone` (N, 6) the motion taken out of each part so far."""
         # The unknowns are a correction of the pose, then the timing.
-        hessian, gradient = np.zeros((9, 9)), np.zeros(9)
-        for part, jacobian, undone in parts:
-            hessian += jacobian.T @ part.information @ jacobian
-            gradient += jacobian.T @ (part.gradient - part.information @ undone)
+        jacobians = np.empty((len(parts), 6, 9))
+        jacobians[..., :6], jacobians[..., 6:] = np.eye(6), velocity[:, None] * _TIMES[:, None]
+        information = np.array([part.information for part in parts])
+        pulls = (
+            np.array([part.gradient for part in parts]) - (information @ undone[..., None])[..., 0]
+        )
+        stacked = jacobians.reshape(-1, 9).T
+        hessian = stacked @ (information @ jacobians).reshape(-1, 9)
+        gradient = stacked @ pulls.ravel()
         # Schur complement: marginalise the pose, and forget old pairs slowly.
         through_pose = np.linalg.solve(hessian[:6, :6] + np.eye(6), hessian[:6, 6:]).T
         self._information = (

@@ -26,6 +26,12 @@ from cbknn_slam_core.geometry import se3
 
 _UNKNOWN_UP = 0.2
 """Radians, until a measurement says more."""
+_WANDER = np.zeros((SIZE, 3))
+"""The variance that the state gains with a new velocity, a metre of travel, and a second."""
+_WANDER[VELOCITY, 0] = models.FIRST_DEVIATIONS[VELOCITY] ** 2
+_WANDER[models.WHEELS, 1] = (limits.WHEEL_WANDER * models.FIRST_DEVIATIONS[models.WHEELS]) ** 2
+_WANDER[UP, 1] = limits.DRIFT_ANGLE**2
+_WANDER[models.GYRO_BIAS, 2] = limits.GYRO_BIAS_WANDER**2
 
 
 class Estimator:
@@ -130,17 +136,11 @@ class Estimator:
         mean[VELOCITY] *= kept
         covariance[VELOCITY] *= kept
         covariance[:, VELOCITY] *= kept
-        travel = seconds * np.linalg.norm(mean[VELOCITY])
-        noise = np.zeros(SIZE)
+        travel = seconds * math.hypot(*mean[VELOCITY].tolist())
         # The camera's errors are mostly its keyframe's, so smoothing its poses would only add lag.
         renewed = 1.0 if self._seen_fully else 1 - kept**2
-        noise[VELOCITY] = renewed * models.FIRST_DEVIATIONS[VELOCITY] ** 2
-        noise[models.WHEELS] = (
-            travel * (limits.WHEEL_WANDER * models.FIRST_DEVIATIONS[models.WHEELS]) ** 2
-        )
-        noise[models.GYRO_BIAS] = seconds * limits.GYRO_BIAS_WANDER**2
-        noise[UP] = travel * limits.DRIFT_ANGLE**2
-        return Belief(mean, covariance + np.diag(noise))
+        covariance.ravel()[:: SIZE + 1] += _WANDER.dot((renewed, travel, seconds))
+        return Belief(mean, covariance)
 
     def _blame(self, prediction: Prediction, chosen: Hypothesis) -> None:
         for name, measurement in prediction.measurements.items():
@@ -161,7 +161,7 @@ class Estimator:
             acceleration = None
         usable = acceleration is not None and is_gravity(acceleration)
         belief = Belief(belief.mean.copy(), belief.covariance.copy())
-        if not belief.mean[UP].any() and (mount is not None or usable):
+        if (mount is not None or usable) and not belief.mean[UP].any():
             up = np.array(acceleration if mount is None else mount[2, :3], dtype=float)
             belief.mean[UP] = up = up / np.linalg.norm(up)
             belief.covariance[UP, UP] = _UNKNOWN_UP**2 * (np.eye(3) - np.outer(up, up))
@@ -175,7 +175,7 @@ class Estimator:
             if usable := usable and distance < limits.CONFLICT / 4:
                 belief, sensors.used[GRAVITY] = posterior, None
             sensors.judge_gravity(acceleration, usable)
-        belief.mean[UP] /= np.linalg.norm(belief.mean[UP]) or 1
+        belief.mean[UP] /= math.hypot(*belief.mean[UP].tolist()) or 1
         return belief
 
     def _record(self, step: Step, sighting: Sighting | None) -> None:

@@ -4,11 +4,11 @@ Samples are rows (N, 7) in time order: seconds, angular rate in rad/s, and accel
 which points up at rest (REP 145). A quantity that the IMU does not measure is NaN.
 """
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.geometry import se3
 
 GRAVITY = 9.81
@@ -40,24 +40,11 @@ class ImuIntegrator:
 
     def advance(self, samples: np.ndarray, stamp: float) -> ImuReading:
         start, self._stamp = stamp if self._stamp is None else self._stamp, stamp
-        samples = _covering(samples, start, stamp)
-        if stamp < start or len(samples) == 0:
-            return ImuReading()
-        times = samples[:, 0]
-        knots = np.r_[start, times[(times > start) & (times < stamp)], stamp]
-        spans = np.diff(knots)
-        values = np.stack([np.interp(knots[1:] - spans / 2, times, x) for x in samples.T[1:]], 1)
-        turns = values[:, :3] * spans[:, None]
-        acceleration = np.average(values[:, 3:], axis=0, weights=spans + 1e-12)
-        # The bound also leaves out NaN.
-        has_gyro, has_accelerometer = ((np.abs(x) < 1e6).all() for x in (turns, acceleration))
-        if has_gyro:
-            steps = se3.exp(np.c_[np.zeros_like(turns), turns])
-            self._attitude = se3.orthonormalized(reduce(np.matmul, steps, self._attitude))
-        return ImuReading(
-            self._attitude[:3, :3] if has_gyro else None,
-            acceleration if has_accelerometer else None,
-        )
+        turn, acceleration = native.integrate_imu(samples, start, stamp, MAX_GAP)
+        if turn is None:
+            return ImuReading(None, acceleration)
+        self._attitude = se3.orthonormalized(self._attitude @ turn)
+        return ImuReading(self._attitude[:3, :3], acceleration)
 
 
 def up_direction(samples: np.ndarray, stamp: float) -> np.ndarray | None:
@@ -68,12 +55,3 @@ def up_direction(samples: np.ndarray, stamp: float) -> np.ndarray | None:
         return None
     mean = near.mean(axis=0)
     return mean if abs(np.linalg.norm(mean) - GRAVITY) < 0.15 * GRAVITY else None
-
-
-def _covering(samples: np.ndarray, start: float, end: float) -> np.ndarray:
-    """Those within the span and next to it; none if they leave a gap."""
-    times = samples[:, 0]
-    first, last = np.searchsorted(times, start, "right"), np.searchsorted(times, end)
-    near = samples[max(first - 1, 0) : last + 1]
-    gaps = np.diff(np.r_[start, near[:, 0], end])
-    return near if len(near) and gaps.max() <= MAX_GAP else near[:0]

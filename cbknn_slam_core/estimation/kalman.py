@@ -22,6 +22,10 @@ class Belief:
     mean: np.ndarray
     covariance: np.ndarray
 
+    def covariance_of(self, jacobian: np.ndarray) -> np.ndarray:
+        """That of `jacobian @ state`."""
+        return native.transformed_covariance(jacobian, self.covariance)
+
     def given(self, measurement: Measurement) -> tuple["Belief", float]:
         """The Kalman update, and the innovation's squared Mahalanobis distance."""
         mean, covariance, distance = native.kalman_update(

@@ -21,6 +21,8 @@ from cbknn_slam_core.estimation.sensors.suite import GROUND, GYRO, ODOMETRY
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry import se3
 
+_IDENTITY = np.eye(SIZE)
+
 
 @dataclass(frozen=True)
 class Sighting:
@@ -138,11 +140,11 @@ class Prediction:
 
     def _moved(self, belief: Belief, sensors: tuple[str, ...]) -> Hypothesis:
         """The filter's propagation, by the velocity that the sensors have measured."""
-        seconds, mean, transition = self.step.seconds, belief.mean.copy(), np.eye(SIZE)
+        seconds, mean, transition = self.step.seconds, belief.mean.copy(), _IDENTITY.copy()
         step = se3.exp(seconds * mean[VELOCITY])
         transition[POSE, POSE], transition[UP, UP] = se3.adjoint(se3.inverse(step)), step[:3, :3].T
         mean[POSE], mean[UP] = transition[POSE, POSE] @ mean[POSE], transition[UP, UP] @ mean[UP]
-        transition[POSE, VELOCITY] = seconds * np.eye(6)
+        transition[POSE, VELOCITY] = seconds * _IDENTITY[POSE, POSE]
         transition[UP, SPIN] = seconds * se3.skew(mean[UP])
-        moved = Belief(mean, transition @ belief.covariance @ transition.T)
+        moved = Belief(mean, belief.covariance_of(transition))
         return Hypothesis(sensors, self._T_odom_last @ step, moved)

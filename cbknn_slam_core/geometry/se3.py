@@ -7,7 +7,6 @@ import numpy as np
 
 from cbknn_slam_core.errors import InputError
 
-_GENERATORS = np.cross(np.eye(3)[None], np.eye(3)[:, None]).reshape(3, 9)
 _native = import_module("cbknn_slam_core._native")
 
 exp: Callable[[np.ndarray], np.ndarray] = _native.se3_exp
@@ -15,14 +14,18 @@ log: Callable[[np.ndarray], np.ndarray] = _native.se3_log
 inverse: Callable[[np.ndarray], np.ndarray] = _native.se3_inverse
 adjoint: Callable[[np.ndarray], np.ndarray] = _native.se3_adjoint
 """The (..., 6, 6) matrix A with T exp(x) = exp(A x) T."""
+skew: Callable[[np.ndarray], np.ndarray] = _native.se3_skew
 distance: Callable[[np.ndarray], np.ndarray] = _native.se3_distance
 angle: Callable[[np.ndarray], np.ndarray] = _native.se3_angle
 orthonormalized: Callable[[np.ndarray], np.ndarray] = _native.se3_orthonormalized
 """Project back onto SE(3), from which a long chain of products drifts by rounding."""
 
 
-def skew(vector: np.ndarray) -> np.ndarray:
-    return (vector @ _GENERATORS).reshape(*vector.shape, 3)
+def turn(rotation_vector: np.ndarray) -> np.ndarray:
+    """The twist of a rotation alone."""
+    twist = np.zeros(6)
+    twist[3:] = rotation_vector
+    return twist
 
 
 def compose(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
@@ -38,8 +41,7 @@ def transform(T: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def moved_covariance(T_a_b: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """The (6, 6) covariance of a twist in the frame b, as that of the same twist in a."""
-    A = adjoint(T_a_b)
-    return A @ covariance @ A.T
+    return _native.transformed_covariance(adjoint(T_a_b), covariance)
 
 
 def fit(source: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -196,7 +196,7 @@ class FrontEnd:
         covariance = self._link.pose_covariance(self._estimator)
         hidden = self._occlusion.lingers(motion.stamp, tracked.current.hidden, covariance)
         firm = tracked.firm and tracked.current.pyramid.has_depth and not hidden
-        firm &= np.diag(covariance)[:3].max() < thresholds.MAX_TRACKING_DEVIATION**2
+        firm &= max(covariance.diagonal()[:3].tolist()) < thresholds.MAX_TRACKING_DEVIATION**2
         return Result(
             stamp,
             State.TRACKING if firm and placed else State.DEGRADED,

@@ -20,7 +20,7 @@ class History:
         self.trained = array("d")
 
     def add_frame(self, session: TrackingSession, stamp: float, T_odom_camera: np.ndarray) -> None:
-        self._frames[session].extend([stamp, *T_odom_camera[:3].flat])
+        self._frames[session].extend([stamp, *T_odom_camera[:3].ravel().tolist()])
 
     def add_update(self, update: MapUpdate) -> None:
         if update.standing in (Standing.CONFIRMED, Standing.UNSEEN):

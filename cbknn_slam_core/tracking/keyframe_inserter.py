@@ -61,8 +61,7 @@ class KeyframeInserter:
     ) -> None:
         """Call it for every frame; those that are not chosen have no `estimate`."""
         stamp = tracked.motion.stamp
-        step = tracked.motion.velocity * np.clip(stamp - self._last_stamp, 0, 1)
-        self._last_stamp = stamp
+        seconds, self._last_stamp = min(max(stamp - self._last_stamp, 0), 1), stamp
         pose = tracked.motion.T_odom_camera
         if session is not self._trail_session:
             self._trail, self._trail_session = deque([pose], TRAIL_STEPS), session
@@ -70,15 +69,15 @@ class KeyframeInserter:
             if math.dist(self._trail[-1][:3, 3], pose[:3, 3]) > TRAIL_STEP:
                 self._trail.append(pose)
             return
+        step = (seconds * tracked.motion.velocity).tolist()
         motion = max(
-            np.linalg.norm(step[:3]) / FULL_MOTION_METRES,
-            np.linalg.norm(step[3:]) / FULL_MOTION_RADIANS,
+            math.hypot(*step[:3]) / FULL_MOTION_METRES, math.hypot(*step[3:]) / FULL_MOTION_RADIANS
         )
         # The caller may reuse its buffers.
         frame = tracked.current.frame
         frame = replace(frame, rgb=frame.rgb.copy(), depth=frame.depth.copy())
         self._pending = PendingKeyframe(
-            tracked, session, frame, camera, min(float(motion), 1.0), estimate, (*self._trail,)[1:]
+            tracked, session, frame, camera, min(motion, 1.0), estimate, (*self._trail,)[1:]
         )
         self._trail = deque([pose], TRAIL_STEPS)
         self.last_chosen = stamp

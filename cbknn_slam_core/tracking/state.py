@@ -68,7 +68,7 @@ class Occlusion:
         self._last_hidden, self._variance_before = -np.inf, 0.0
 
     def lingers(self, stamp: float, hidden: float, covariance: np.ndarray) -> bool:
-        variance = covariance[:3, :3].trace()
+        variance = sum(covariance.diagonal()[:3].tolist())
         if hidden > HIDDEN_SHARE:
             self._last_hidden = stamp
             return True

@@ -48,3 +48,10 @@ def test_only_a_plausible_acceleration_is_gravity():
     assert up_direction(turning(stamps), 0.9) == pytest.approx([0, 0, 9.8])
     assert up_direction(turning(stamps), 5) is None
     assert up_direction(turning(stamps, (0, 0.1, 0.2)), 0.9) is None  # gravity was removed
+
+
+def test_samples_that_share_a_stamp_change_nothing():
+    stamps = np.arange(0, 1, 0.01)
+    once, twice = (readings(turning(x), (0.2, 0.3))[1] for x in (stamps, stamps.repeat(2)))
+    assert twice.attitude == pytest.approx(once.attitude)
+    assert twice.acceleration == pytest.approx(once.acceleration)

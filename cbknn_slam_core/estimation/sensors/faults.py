@@ -5,6 +5,7 @@ from collections import deque
 
 import numpy as np
 
+from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.estimation import thresholds as limits
 
 _WINDOW = 450
@@ -15,7 +16,8 @@ _MOVING = 0.1
 _EVIDENCE_SECONDS = 0.7, 2.5
 """Of turning, and of driving, which must outlast a slip."""
 _PROOF_SECONDS = 1.0
-_DELAYS = np.arange(-1.5, 1.51, 0.02)
+_DELAYS = np.arange(-1.5, 1.51, 0.02).tolist()
+_UNSEEN = np.full(6, np.nan)
 
 
 class SensorMonitor:
@@ -56,10 +58,10 @@ class SensorMonitor:
                 self.outvote()
                 self._slipping += seconds
                 self.slipped_seconds = max(self.slipped_seconds, self._slipping)
-        if seen is not None and (size := np.linalg.norm(seen)) > _MOVING * seconds:
-            self._agreed += seconds * (np.linalg.norm(sensed - seen) < 0.3 * size)
-        camera = np.full(6, np.nan) if seen is None else seen
-        self._rows.append(np.r_[self._time, seconds, sensed / seconds, camera / seconds])
+        if seen is not None and (size := math.hypot(*seen)) > _MOVING * seconds:
+            self._agreed += seconds * (math.dist(sensed, seen) < 0.3 * size)
+        rates = sensed / seconds, _UNSEEN if seen is None else seen / seconds
+        self._rows.append(np.concatenate([(self._time, seconds), *rates]))
         if self._time - self._checked > _CHECK_SECONDS:
             self._checked = self._time
             self._diagnose(np.array(self._rows))
@@ -72,7 +74,9 @@ class SensorMonitor:
                 (5, _EVIDENCE_SECONDS[0]) if part == "turns" else (2, _EVIDENCE_SECONDS[1])
             )
             sensed, seen = rows[:, first : first + 3], rows[:, first + 6 : first + 9]
-            speed = np.linalg.norm(np.nan_to_num(seen), axis=1)
+            speed = np.fmax(np.linalg.norm(seen, axis=1), 0)
+            if seconds[speed > _MOVING].sum() <= needed:
+                continue
             moving = speed > max(_MOVING, 0.3 * np.percentile(speed, 98))
             if seconds[moving].sum() > needed:
                 verdicts.append(self._is_sound(part, times, sensed, seen, moving))
@@ -111,8 +115,8 @@ class SensorMonitor:
 def _delay(times: np.ndarray, sensed: np.ndarray, seen: np.ndarray) -> float:
     """The shift in time that explains most of the misfit, or zero if none does."""
     known = np.isfinite(seen[:, 0])
-    shifted = np.stack([np.interp(times[known] + _DELAYS[:, None], times, x) for x in sensed.T], 2)
-    misfits = np.square(shifted - seen[known]).sum((1, 2))
+    ours, theirs = (np.column_stack([times, x]) for x in (sensed, seen))
+    misfits = native.delay_misfits(ours, theirs[known], _DELAYS)
     unshifted, motion = np.square(sensed - seen)[known].sum(), np.square(seen[known]).sum()
     explained = misfits.min() < min(0.3 * unshifted, 0.1 * motion)
-    return float(_DELAYS[misfits.argmin()]) if explained else 0.0
+    return _DELAYS[misfits.argmin()] if explained else 0.0

@@ -33,7 +33,8 @@ FIRST_DEVIATIONS = np.r_[
     [limits.WHEEL_SCALE, limits.WHEEL_TURN_SCALE, limits.WHEEL_HEADING_BIAS],
     [limits.MOUNT_ANGLE] * 3 + [limits.GYRO_BIAS] * 3 + [limits.ACCELEROMETER_BIAS] * 3,
 ]
-_IN_PLANE, _OUT_OF_PLANE = [0, 1, 5], [2, 3, 4]
+_IN_PLANE, _OUT_OF_PLANE, _ALL = np.array([0, 1, 5]), np.array([2, 3, 4]), np.arange(6)
+_IDENTITY = np.eye(3)
 _LEAST_STEP = 1e-4
 """Metres and radians: the encoders' resolution."""
 
@@ -54,21 +55,22 @@ class Step:
 
 
 def corrected_mount(mean: np.ndarray, T_base_camera: np.ndarray) -> np.ndarray:
-    return T_base_camera @ se3.exp(np.r_[0, 0, 0, mean[MOUNT]])
+    return T_base_camera @ se3.exp(se3.turn(mean[MOUNT]))
 
 
 def odometry(mean: np.ndarray, step: Step, jitter: np.ndarray) -> Measurement:
     """`jitter` is the twist by which wrong stamps may have changed the step."""
     assert step.wheels is not None
-    raw = step.wheels - step.slip.excess * step.seconds * np.eye(6)[0]
+    raw = step.wheels.copy()
+    raw[0] -= step.slip.excess * step.seconds
     by_errors = np.zeros((6, 3))
     by_errors[:3, 0], by_errors[3:, 1], by_errors[5, 2] = raw[:3], raw[3:], raw[0] * step.wheeled
     distance, turn = math.hypot(*raw[:3]), math.hypot(*raw[3:])
     position = limits.WHEEL_NOISE**2 * distance + (limits.LEVER_ARM * turn) ** 2
     angle = limits.WHEEL_HEADING_NOISE**2 * distance + limits.WHEEL_TURN_NOISE**2 * turn
-    variances = np.repeat([position, angle], 3) + jitter**2 + _LEAST_STEP**2
+    variances = np.array([position] * 3 + [angle] * 3) + jitter**2 + _LEAST_STEP**2
     variances[0] += bool(step.slip.excess) * limits.SLIP_NOISE**2 * step.seconds
-    rows = _IN_PLANE if step.wheeled else list(range(6))
+    rows = _IN_PLANE if step.wheeled else _ALL
     return _base_motion(mean, step, raw + by_errors @ mean[WHEELS], by_errors, variances, rows)
 
 
@@ -82,16 +84,16 @@ def contact(mean: np.ndarray, step: Step) -> Measurement:
 def gyro(step: Step, jitter: np.ndarray) -> Measurement:
     assert step.gyro is not None
     jacobian = np.zeros((3, SIZE))
-    jacobian[:, SPIN] = jacobian[:, GYRO_BIAS] = step.seconds * np.eye(3)
+    jacobian[:, SPIN] = jacobian[:, GYRO_BIAS] = step.seconds * _IDENTITY
     variance = limits.GYRO_NOISE**2 * step.seconds + limits.GYRO_SCALE**2 * (step.gyro @ step.gyro)
     return Measurement(jacobian, step.gyro, np.diag(variance + jitter**2))
 
 
 def gravity(mean: np.ndarray, acceleration: np.ndarray) -> Measurement:
     jacobian = np.zeros((3, SIZE))
-    jacobian[:, UP], jacobian[:, ACCELEROMETER_BIAS] = GRAVITY * np.eye(3), np.eye(3)
+    jacobian[:, UP], jacobian[:, ACCELEROMETER_BIAS] = GRAVITY * _IDENTITY, _IDENTITY
     centripetal = se3.skew(mean[SPIN]) @ mean[VELOCITY][:3]
-    return Measurement(jacobian, acceleration - centripetal, limits.OWN_ACCELERATION**2 * np.eye(3))
+    return Measurement(jacobian, acceleration - centripetal, limits.OWN_ACCELERATION**2 * _IDENTITY)
 
 
 def level_floor(belief: Belief, T_base_camera: np.ndarray) -> Measurement | None:
@@ -101,11 +103,11 @@ def level_floor(belief: Belief, T_base_camera: np.ndarray) -> Measurement | None
     jacobian = np.zeros((2, SIZE))
     jacobian[:, UP], jacobian[:, MOUNT] = axes, -axes @ se3.skew(mean[UP])
     tilt = axes @ mean[UP]
-    deviations = np.sqrt(np.abs(np.diag(jacobian @ belief.covariance @ jacobian.T)))
-    if (np.abs(tilt) > limits.RAMP_TILT + 2 * deviations).any():
+    deviations = np.sqrt(np.abs(belief.covariance_of(jacobian).diagonal()))
+    beyond = np.maximum(np.abs(tilt) - 2 * deviations, 0)
+    if max(beyond) > limits.RAMP_TILT:
         return None
     # The more it tilts, the likelier it is at the foot of a ramp.
-    beyond = (np.abs(tilt) - 2 * deviations).clip(0)
     noise = limits.LEVEL_NOISE**2 + (5 * beyond) ** 2
     return Measurement(jacobian, jacobian @ mean - tilt, np.diag(noise))
 
@@ -116,16 +118,19 @@ def _base_motion(
     twist: np.ndarray | None,
     by_errors: np.ndarray,
     variances: np.ndarray,
-    rows: list[int],
+    rows: np.ndarray,
 ) -> Measurement:
     """These `rows` of the base's twist are `twist`'s, or zero. Linearised about `mean`."""
-    before, after = (corrected_mount(mean, mount) for mount in step.mounts)
+    before = corrected_mount(mean, step.mounts[0])
     to_base, measured = se3.adjoint(before), np.zeros(6) if twist is None else twist
     value = measured
-    if not np.array_equal(*step.mounts):
+    if step.mounts[0].tolist() != step.mounts[1].tolist():
+        after = corrected_mount(mean, step.mounts[1])
         value = se3.log(se3.exp(measured) @ after @ se3.inverse(before))
         variances = variances + (limits.JOINT_NOISE * np.linalg.norm(value - measured)) ** 2
-    moved = step.seconds * mean[VELOCITY] if twist is None else np.linalg.solve(to_base, value)
+    moved = (
+        step.seconds * mean[VELOCITY] if twist is None else se3.adjoint(se3.inverse(before)) @ value
+    )
     jacobian = np.zeros((6, SIZE))
     jacobian[:, WHEELS] = -by_errors
     jacobian[:, MOUNT] = -to_base @ se3.skew(moved.reshape(2, 3)).reshape(6, 3)

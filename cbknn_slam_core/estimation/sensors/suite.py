@@ -122,7 +122,7 @@ class Sensors:
             if name == ODOMETRY and step.wheeled and seen is not None and twist is not None:
                 # Wheels do not feel a ramp: only the turn about the base's own z is compared.
                 up = step.mounts[1][2, :3]
-                comparable = np.r_[seen[:3], twist[3:] + up * (up @ (seen - twist)[3:])]
+                comparable = np.concatenate([seen[:3], twist[3:] + up * (up @ (seen - twist)[3:])])
             self.monitors[name].record(step.seconds, twist, comparable)
 
     def outvote(self, name: str, jumped: bool) -> None:
@@ -186,7 +186,7 @@ class Sensors:
 
     def _twists(self, step: Step) -> dict[str, np.ndarray | None]:
         return {
-            GYRO: None if step.gyro is None else np.r_[0, 0, 0, step.gyro],
+            GYRO: None if step.gyro is None else se3.turn(step.gyro),
             ODOMETRY: step.wheels,
         }
 

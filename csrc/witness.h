@@ -21,6 +21,15 @@ inline const float* pairs_of(const Floats& image, const Camera& camera) {
   return image.data();
 }
 
+// `a` where the mask's bits are set. The compiler would make a branch of a choice between floats.
+inline float blend(int32_t mask, float a, float b) {
+  int32_t first, second;
+  std::memcpy(&first, &a, 4), std::memcpy(&second, &b, 4);
+  first = (first & mask) | (second & ~mask);
+  std::memcpy(&a, &first, 4);
+  return a;
+}
+
 // Takes the pixels of one view into another.
 class Warp {
  public:
@@ -57,14 +66,6 @@ class Warp {
   }
 
  private:
-  static float blend(int32_t mask, float a, float b) {
-    int32_t first, second;
-    std::memcpy(&first, &a, 4), std::memcpy(&second, &b, 4);
-    first = (first & mask) | (second & ~mask);
-    std::memcpy(&a, &first, 4);
-    return a;
-  }
-
   int width_;
   float P_[3][4];
 };
@@ -94,25 +95,26 @@ inline py::tuple intruders(const Floats& texels, const Camera& camera,
   py::array_t<uint8_t> result({camera.height, width});
   uint8_t* found = result.mutable_data();
   std::fill_n(found, pixels, 0);
-  std::vector<uint8_t> before(pixels);
-  std::vector<float> z(width), u(width), v(width);
-  std::vector<int> places(width);
+  std::vector<int32_t> before(pixels), places(width), inside(width);
+  std::vector<float> z(width), u(width), v(width), seen(2 * width);
   for (const auto& [lens, T_earlier_now, limits] : views) {
     const Warp warp(camera, T_earlier_now, lens);
     const float *bounds = pairs_of(limits, lens), right = lens.width, bottom = lens.height;
     int compared = 0, behind = 0;
     for (int y = 0; y < camera.height; ++y) {
       warp.row(source, y, z.data(), u.data(), v.data());
+      // Holes in the depth make branches unpredictable, so these loops have none.
       for (int x = 0, stride = lens.width; x < width; ++x) {
         const float column = u[x] + 0.5f, row = v[x] + 0.5f;
-        const bool inside = column >= 0 && column < right && row >= 0 && row < bottom;
-        places[x] = inside ? 2 * (int(row) * stride + int(column)) : -1;
+        inside[x] = -int32_t((column >= 0) & (column < right) & (row >= 0) & (row < bottom));
+        places[x] = int(blend(inside[x], row, 0)) * stride + int(blend(inside[x], column, 0));
       }
-      uint8_t* __restrict marks = &before[y * width];
+      for (int x = 0; x < width; ++x) std::memcpy(&seen[2 * x], bounds + 2 * places[x], 8);
+      int32_t* __restrict marks = &before[y * width];
       for (int x = 0; x < width; ++x) {
-        const float nearest = places[x] < 0 ? 0 : bounds[places[x]];
+        const float nearest = blend(inside[x], seen[2 * x], 0);
         marks[x] = z[x] < nearest;
-        if (nearest > 0) ++compared, behind += z[x] > bounds[places[x] + 1];
+        compared += nearest > 0, behind += (nearest > 0) & (z[x] > seen[2 * x + 1]);
       }
     }
     if (behind < max_behind_share * (compared + 1))

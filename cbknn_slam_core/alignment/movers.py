@@ -4,7 +4,9 @@ A mover is first seen where the map or a recent frame saw free space. The label 
 depth segment, follows it from frame to frame, and ends when it has stood still for a while.
 """
 
+import itertools
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -148,17 +150,22 @@ def person_sized(
     """The segments that stand apart and are narrow enough to walk off by themselves; or only the
     `nearest` of those that are large enough to drag the pose."""
     now = Witness.of(image, np.eye(4) if T_ground_camera is None else T_ground_camera)
-    points = now.points()
     upright = now.depth > 0
     if T_ground_camera is not None:
-        upright &= points[..., 2] > thresholds.FLOOR_MARGIN
-    found, across = [], [0, 2] if T_ground_camera is None else [0, 1]
-    for segment in now.segments(upright, upright):
-        low, high = np.percentile(points[segment][:, across], [2, 98], axis=0)
-        if np.hypot(*(high - low)) < thresholds.MOVER_WIDTH:
-            found.append(segment)
+        upright[upright] = now.points(upright)[:, 2] > thresholds.FLOOR_MARGIN
+    across = [0, 2] if T_ground_camera is None else [0, 1]
+
+    def is_narrow(segment: np.ndarray) -> bool:
+        low, high = np.percentile(now.points(segment)[:, across], [2, 98], axis=0)
+        return bool(np.hypot(*(high - low)) < thresholds.MOVER_WIDTH)
+
+    segments: Iterable[np.ndarray] = now.segments(upright, upright)
     if nearest:
-        large = (segment for segment in found if segment.mean() > thresholds.DRAGGING_SHARE)
-        found = sorted(large, key=lambda segment: now.depth[segment].mean())[:1]
-    union = np.any([np.zeros_like(upright), *found], axis=0)
+        least = thresholds.DRAGGING_SHARE * upright.size
+        large = (segment for segment in segments if np.count_nonzero(segment) > least)
+        segments = sorted(large, key=lambda segment: now.depth[segment].mean())
+    found = list(itertools.islice(filter(is_narrow, segments), 1 if nearest else None))
+    if not found:
+        return np.zeros_like(upright)
+    union = np.any(found, axis=0)
     return now.spread(np.where(union, 0, _NEVER)) > _NEVER

@@ -29,6 +29,12 @@ def _tolerance(depth: np.ndarray) -> np.ndarray:
     return metres + quadratic * depth * depth
 
 
+def _with_extremes(depth: np.ndarray) -> np.ndarray:
+    """(H, W, 3) each depth, and the least and the greatest around it."""
+    low = cv2.erode(depth, disc(1))
+    return cv2.merge([depth, np.where(low > 0, low, depth), cv2.dilate(depth, disc(1))])
+
+
 @dataclass(frozen=True)
 class Witness:
     camera: Camera
@@ -55,10 +61,10 @@ class Witness:
     def with_moving(self, moving: np.ndarray) -> "Witness":
         return replace(self, moving=moving if moving.any() else None)
 
-    def points(self) -> np.ndarray:
-        """(H, W, 3) in the world."""
-        v, u = np.ogrid[: self.camera.height, : self.camera.width]
-        return se3.transform(self.T_world_camera, self.camera.backproject(u, v, self.depth))
+    def points(self, chosen: np.ndarray) -> np.ndarray:
+        """(N, 3) in the world, of the chosen pixels."""
+        v, u = np.nonzero(chosen)
+        return se3.transform(self.T_world_camera, self.camera.backproject(u, v, self.depth[chosen]))
 
     def intruders(self, background: Sequence["Witness"]) -> np.ndarray | None:
         """The patches that lie where those saw free space. None if they are too small to matter."""
@@ -73,20 +79,15 @@ class Witness:
     def agrees(self, other: "Witness", with_movers: bool) -> tuple[np.ndarray, np.ndarray]:
         """Where the other shows the same depth and look as we do, and where it does not."""
         z, u, v = native.warp(other.texels, other._lens, other._pose_in(self), self._lens)
-        ours = self.depth if with_movers else self._depth_with_movers_at(0)
-        depth = cv2.remap(ours, u, v, cv2.INTER_NEAREST)
-        low, high = (
-            cv2.remap(f(ours, disc(1)), u, v, cv2.INTER_NEAREST) for f in (cv2.erode, cv2.dilate)
-        )
+        ours = self._depths if with_movers or self.moving is None else self._standing_depths
+        depth, low, high = cv2.split(cv2.remap(ours, u, v, cv2.INTER_NEAREST))
         compared, tolerance = depth > 0, _tolerance(z)
-        low = np.where(low > 0, low, depth)
         same = compared & (z > low - tolerance) & (z < high + tolerance)
         seen = cv2.remap(self.intensity, u, v, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         change, weight = (other.intensity - seen) * same, same.astype(np.float32)
         # Exposure, highlights and screens change the brightness of whole patches.
         change -= cv2.blur(change, (7, 7)) / (cv2.blur(weight, (7, 7)) + 1e-3)
-        contrast = cv2.morphologyEx(other.intensity, cv2.MORPH_GRADIENT, disc(1))
-        same &= np.abs(change) < thresholds.SAME_INTENSITY + 0.3 * contrast
+        same &= np.abs(change) < other._same_intensity
         same = cv2.medianBlur(same.view(np.uint8), 3) > 0
         return same, compared & ~same
 
@@ -134,6 +135,19 @@ class Witness:
         farthest = cv2.dilate(self._depth_with_movers_at(np.inf), window)
         margin = thresholds.INTRUSION_MARGIN * _tolerance(self.depth)
         return cv2.merge([np.where(known, nearest - margin, 0), farthest + margin])
+
+    @cached_property
+    def _depths(self) -> np.ndarray:
+        return _with_extremes(self.depth)
+
+    @cached_property
+    def _standing_depths(self) -> np.ndarray:
+        return _with_extremes(self._depth_with_movers_at(0))
+
+    @cached_property
+    def _same_intensity(self) -> np.ndarray:
+        contrast = cv2.morphologyEx(self.intensity, cv2.MORPH_GRADIENT, disc(1))
+        return thresholds.SAME_INTENSITY + 0.3 * contrast
 
     def _depth_with_movers_at(self, depth: float) -> np.ndarray:
         return self.depth if self.moving is None else np.where(self.moving, depth, self.depth)

@@ -135,12 +135,12 @@ _layout = functools.lru_cache(maxsize=16)(_Layout)
 class Pyramid:
     """Intensity and depth at halving resolutions, with the gradients and normals of a reference."""
 
-    def __init__(self, backend: Backend, camera: Camera, texels: Array | None = None) -> None:
+    def __init__(self, backend: Backend, camera: Camera) -> None:
         self._layout = layout = _layout(camera)
         self.cameras, self.levels = layout.cameras, len(layout.cameras)
         self.check_level = max(self.levels - 2, 0)
         """Where results are judged: coarse enough that noise and blur matter little."""
-        self._texels = backend.empty(layout.starts[-1], 2) if texels is None else texels
+        self._texels = backend.empty(layout.starts[-1], 2)
         self._surface = backend.empty(layout.samples, native.SURFACE_PLANES)
         self._surface_level = self.levels
         self._on_host: tuple[int, Download] | None = None
@@ -161,10 +161,6 @@ class Pyramid:
         backend.kernels.pyramid_of_render(planes, SOLID_SILHOUETTE, pyramid.native, pyramid.levels)
         pyramid.request(pyramid.check_level)
         return pyramid.as_reference(backend)
-
-    def from_level(self, backend: Backend, level: int) -> "Pyramid":
-        """The coarser part, in the same memory."""
-        return Pyramid(backend, self.cameras[level], self._texels[self._layout.starts[level] :])
 
     def as_reference(self, backend: Backend, finest_level: int = 0) -> "Pyramid":
         """Do this before other threads share the pyramid."""

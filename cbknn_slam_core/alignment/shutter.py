@@ -67,8 +67,6 @@ def deskew_levels(
     backend: Backend, pyramid: Pyramid, first: int, shutter: ShutterMotion
 ) -> Pyramid:
     """The same for a pyramid, from this level up."""
-    if shutter.pixels(pyramid.cameras[0].fx) < NEGLIGIBLE_PIXELS:
-        return pyramid.from_level(backend, first)
     result = Pyramid(backend, pyramid.cameras[first])
     backend.kernels.deskew_pyramid(
         pyramid.native,

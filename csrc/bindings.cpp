@@ -60,12 +60,16 @@ std::vector<Block> read_blocks(const BlockTable& table, const Doubles& T_camera_
 }
 
 void bind_values(py::module_& module) {
-  py::class_<Camera>(module, "Camera").def(py::init<float, float, float, float, int, int, float>());
+  py::class_<Camera>(module, "Camera")
+      .def(py::init<float, float, float, float, int, int, float>())
+      .def_readwrite("dilation", &Camera::dilation);
   py::class_<Smoothing>(module, "Smoothing")
       .def(py::init<int, float, float, float, bool, bool, bool>());
   py::class_<Cutoffs>(module, "Cutoffs").def(py::init<float, float>());
   py::class_<Adam>(module, "Adam")
-      .def(py::init<float, float, float, float, float, float, float, float, float, float>());
+      .def(py::init<float, float, float, float, float, float, float, float, float, float>())
+      .def_readwrite("first_decay", &Adam::first_decay)
+      .def_readwrite("second_decay", &Adam::second_decay);
   py::class_<Margin>(module, "Margin").def(py::init<float, float, float>());
   py::class_<Noise>(module, "Noise").def(py::init<float, float, float, float>());
   py::class_<Loss>(module, "Loss")
@@ -75,7 +79,11 @@ void bind_values(py::module_& module) {
                     depth_delta,  min_silhouette, {gain[0], gain[1], gain[2]}};
       }))
       .def_readwrite("cover_weight", &Loss::cover_weight)
-      .def_readwrite("fill_holes", &Loss::fill_holes);
+      .def_readwrite("fill_holes", &Loss::fill_holes)
+      .def("stress_detail", [](Loss& self, float weight, int apart, int width) {
+        require(apart > 0 && width > 0, "detail needs a distance and the image's width");
+        self.detail_weight = weight, self.detail_pixels = apart, self.width = width;
+      });
   py::class_<Exposure>(module, "Exposure")
       .def(py::init([](double knee, std::array<double, 3> curvature, double share, double same,
                        double max_gain) {

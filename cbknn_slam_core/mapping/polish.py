@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cbknn_slam_core.alignment.pyramid import Image
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.map.map import Map
@@ -16,8 +17,7 @@ from cbknn_slam_core.mapping.editing.completion import (
     in_sight,
     widen_needles,
 )
-from cbknn_slam_core.mapping.editing.thinning import binned
-from cbknn_slam_core.mapping.editing.training import TrainingView, train
+from cbknn_slam_core.mapping.editing.training import TrainingView, adam_of, train
 from cbknn_slam_core.recognition.realignment import PoseAdjuster
 
 
@@ -36,15 +36,22 @@ def _train_everywhere(map: Map, config: Config) -> None:
     if not config.mapping.final_steps or not views:
         return
     order, filler = _order(views, config), HoleFiller(map, config.depth)
-    rough = min(len(order) - len(views), limit.ROUGH_ROUNDS * len(views))
+    settings = config.mapping.model_copy(
+        update={name: x * getattr(config.mapping, name) for name, x in limit.LAST_FACTORS.items()}
+    )
     clear_clutter(map)
+    for id in map.store.ids():  # without the empty slots, or the mapper's moments
+        map.store.put(id, map.store.copy(id))
     room = config.mapping.memory_budget * 1e6 - map.bytes + map.store.bytes
     for step, id in enumerate(order):
         view, ids = TrainingView.of_keyframe(map, id), in_sight(map, id)
-        if step < rough and min(view.image.depth.shape) >= 2 * limit.MIN_ROUGH_SIDE:
-            view = replace(view, image=binned(view.image, 2, config.depth))
-        rate = limit.LAST_RATE * (1 - step / len(order))
-        render = train(map, ids, view, config.mapping, last_pass=rate)
+        draft = limit.TRAINING_DRAFT
+        if min(view.image.depth.shape) >= 2 * limit.MIN_SAMPLED_SIDE:
+            view = replace(view, image=_quarter(view.image, id + step // len(views)))
+            draft = draft._replace(stride=2)
+        adam = adam_of(settings, limit.LAST_RATE * (1 - step / len(order)), settling=False)
+        adam.first_decay, adam.second_decay = limit.LAST_DECAYS
+        render = train(map, ids, view, settings, last_pass=adam, draft=draft)
         if map.store.bytes > room:
             map.store.rest_all_but(ids)
         if step < len(views):
@@ -52,6 +59,16 @@ def _train_everywhere(map: Map, config: Config) -> None:
         if step == len(views) - 1:
             clear_floaters(map, map.guesses)
     widen_needles(map)
+
+
+def _quarter(image: Image, turn: int) -> Image:
+    """Every second row and column, and in four turns all. Unlike a binned image it keeps its
+    detail, and teaches nearly as much as the whole."""
+    x, y = ((0, 0), (1, 1), (1, 0), (0, 1))[turn % 4]
+    lens, half = image.camera, image.camera.binned(2)
+    pixels = ..., slice(y, 2 * half.height, 2), slice(x, 2 * half.width, 2)
+    camera = replace(half, cx=(lens.cx - x) / 2, cy=(lens.cy - y) / 2)
+    return Image(camera, image.color[pixels].copy(), image.depth[pixels].copy())
 
 
 def _order(views: list[int], config: Config) -> list[int]:

@@ -3,7 +3,7 @@
 from cbknn_slam_core.rendering.rasterizer import Draft
 
 # Drafts
-TRAINING_DRAFT = Draft(min_alpha=1 / 64, min_transmittance=0.005)
+TRAINING_DRAFT = Draft(min_alpha=1 / 100, min_transmittance=0.003)
 """What it leaves out is not trained, and yet shows in the map's full render."""
 LOOKING_DRAFT = Draft(min_alpha=1 / 32, min_transmittance=0.05)
 """For renders that only place a keyframe, or find what the map lacks or has twice."""
@@ -100,14 +100,16 @@ JOBS_TO_REST = 40
 """Still frames without a change, after which the map is left alone: 12 s."""
 
 # The last pass
-LAST_RATE = 2.0
+LAST_RATE = 2.4
 """Times the mapper's rates at its start. They fall to nothing at its end."""
-ROUGH_ROUNDS = 3
-"""So many of its first rounds are at half size, but never its last."""
-MIN_ROUGH_SIDE = 80
-"""Pixels. An image is not halved to less."""
+LAST_FACTORS = {"scale_rate": 1.7, "color_rate": 0.7, "detail_weight": 1.3, "depth_knee": 0.5}
+"""On the mapper's settings. Seeds start nearer to their best colour than to their best size."""
+LAST_DECAYS = 0.0, 0.9
+"""Of Adam's moments. Its views come in no order, so momentum would only carry another's error."""
+MIN_SAMPLED_SIDE = 80
+"""Pixels. It takes every second row and column of an image only if so many are left."""
 LAST_GROWTH = 6.0
-"""Pixels. It grows no Gaussian larger, since no view would check most of it."""
+"""Of its pixels. It grows no Gaussian larger, since no view would check most of it."""
 FEW_STEPS, EXTRA_ROUNDS = 300, 3
 """A last pass of fewer steps is quick, and gets up to so many rounds more."""
 REVISIT = 15

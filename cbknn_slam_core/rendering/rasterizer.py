@@ -16,10 +16,12 @@ T = TypeVar("T")
 
 
 class Draft(NamedTuple):
-    """A quicker render than the definition's: see docs/native.md. A card draws as ever."""
+    """A quicker render than the definition's: see docs/native.md. A card keeps its cut-offs."""
 
     min_alpha: float
     min_transmittance: float
+    stride: int = 1
+    """The camera has every so-manyth pixel of another, and splats are widened as for that one."""
 
 
 @dataclass(frozen=True)
@@ -83,14 +85,17 @@ class Rasterizer:
         state_rows = native.PARAMETERS if adam is None else native.ADAM_PLANES
         render = self.backend.empty(CHANNELS, camera.height, camera.width)
         self._blocks, self._adam, self._size = blocks if for_backward else (), adam, size(render)
+        lens = native_camera(camera, self.backend.near)
+        if draft:
+            lens.dilation /= draft.stride**2
         self._native.forward(
             block_table(self.backend, blocks, state_rows if for_backward else 0),
             T_camera_blocks,
-            native_camera(camera, self.backend.near),
+            lens,
             _native_smoothing(smoothing),
             for_backward,
             self.backend.address(render, self._size),
-            native.Cutoffs(*draft) if draft else None,
+            native.Cutoffs(draft.min_alpha, draft.min_transmittance) if draft else None,
         )
         return render
 

@@ -41,16 +41,15 @@ class Kernels final : public Backend {
 
   void loss(const float* render, const Image& target, int pixels, const Loss& loss,
             float* render_gradient, double* sums) override {
-    executor_->sum(pixels, LossOp{render, target, pixels, loss, render_gradient}, sums_.data());
+    differentiate(render, target, pixels, loss, nullptr, render_gradient);
     if (sums) executor_->download(sums, sums_.data(), kLossSums);
   }
 
   void exposed_loss(const float* render, const Image& target, int pixels, const Loss& guess,
                     const Exposure& exposure, const Loss& loss, float* render_gradient) override {
-    executor_->sum(pixels, LossOp{render, target, pixels, guess, render_gradient}, sums_.data());
+    executor_->sum(pixels, LossOp{render, target, pixels, guess, nullptr, nullptr}, sums_.data());
     executor_->once(ExposureOp{sums_.data(), guess, exposure, gain_.data()});
-    executor_->sum(pixels, LossOp{render, target, pixels, loss, render_gradient, gain_.data()},
-                   sums_.data());
+    differentiate(render, target, pixels, loss, gain_.data(), render_gradient);
   }
 
   int carve_gaussians(const std::vector<Block>& blocks, const Camera& camera, const float* depth,
@@ -137,6 +136,18 @@ class Kernels final : public Backend {
   }
 
  private:
+  void differentiate(const float* render, const Image& target, int pixels, const Loss& loss,
+                     const float* gain, float* gradient) {
+    const bool detailed = loss.detail_weight > 0;
+    if (detailed) color_gradient_.reserve(3 * size_t(pixels));
+    float* color = detailed ? color_gradient_.data() : gradient;
+    executor_->sum(pixels, LossOp{render, target, pixels, loss, color, gradient, gain},
+                   sums_.data());
+    if (detailed)
+      executor_->for_each(pixels, DetailOp{color, loss.width, pixels / loss.width,
+                                           loss.detail_pixels, loss.detail_weight, gradient});
+  }
+
   template <class Op>
   int tally(int size, const Op& op) {
     double result;
@@ -184,7 +195,7 @@ class Kernels final : public Backend {
 
   std::shared_ptr<Executor> executor_;
   typename Executor::template Buffer<double> sums_;
-  typename Executor::template Buffer<float> gain_;
+  typename Executor::template Buffer<float> gain_, color_gradient_;
   typename Executor::template Buffer<Block> blocks_;
   typename Executor::template Buffer<AlignmentState> state_;
 };

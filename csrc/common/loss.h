@@ -13,7 +13,7 @@ struct LossOp {
   Image target;
   int64_t pixels;
   Loss loss;
-  float* gradient;
+  float *color_gradient, *gradient;    // the colour's planes, and all; null for the sums alone
   const float* fitted_gain = nullptr;  // in place of the loss's
 
   CBKNN_HD void operator()(int first, F* sums) const {
@@ -39,7 +39,7 @@ struct LossOp {
       const M clipped = (observed[c] > kClipped) & (error > 0.0f);
       const F slope =
           huber(where(colored & !clipped, error), loss.color_delta, loss.color_weight, sums);
-      store(gradient + c * pixels + first, slope * gain, inside);
+      if (gradient) store(color_gradient + c * pixels + first, slope * gain, inside);
       d_silhouette -= slope * open * observed[c];
       sums[kLossGain + c] += slope * rendered;
     }
@@ -49,10 +49,10 @@ struct LossOp {
     const F error = channel(kDepth, first, inside) - (as_paper ? z : F(z * silhouette));
     const F slope =
         scale * huber(where(used, scale * error), loss.depth_delta, loss.depth_weight, sums);
-    store(gradient + kDepth * pixels + first, slope, inside);
+    if (gradient) store(gradient + kDepth * pixels + first, slope, inside);
     if (!as_paper) d_silhouette -= slope * z;
     d_silhouette += huber(where(used, silhouette - 1.0f), kCoverDelta, loss.cover_weight, sums);
-    store(gradient + kSilhouette * pixels + first, d_silhouette, inside);
+    if (gradient) store(gradient + kSilhouette * pixels + first, d_silhouette, inside);
     sums[kLossPixels] += count(used);
   }
 
@@ -64,6 +64,31 @@ struct LossOp {
     const F slope = clamp(error * (1 / huber_delta), -1.0f, 1.0f);
     sums[kLossValue] += weight * slope * (error - 0.5f * huber_delta * slope);
     return weight * slope;
+  }
+};
+
+// Overlapping splats blur the error, so without this they learn edges last, and keep streaks.
+struct DetailOp {
+  const float* plain;
+  int width, height, apart;
+  float weight;
+  float* stressed;
+
+  CBKNN_HD void operator()(int first) const {
+    const Pixels at(first, width, height);
+    const float reach = apart;
+    const M has[4] = {at.inside & (at.u >= reach), at.inside & (at.u + reach < float(width)),
+                      at.inside & (at.v >= reach), at.v + reach < float(height)};
+    const int64_t offsets[4] = {-apart, apart, -apart * int64_t(width), apart * int64_t(width)};
+    const F own_weight =
+        1.0f + weight * (count(has[0]) + count(has[1]) + count(has[2]) + count(has[3]));
+    for (int c = 0; c < 3; ++c) {
+      const int64_t index = int64_t(c) * width * height + first;
+      F around = 0;
+      for (int k = 0; k < 4; ++k) around += load(plain + index + offsets[k], has[k]);
+      store(stressed + index, own_weight * load(plain + index, at.inside) - weight * around,
+            at.inside);
+    }
   }
 };
 

@@ -5,7 +5,7 @@
 
 namespace cbknn::CBKNN_TARGET {
 
-constexpr float kDilation = 0.3f, kFrustumSlack = 0.15f;
+constexpr float kFrustumSlack = 0.15f;
 
 // Inclusive pixel bounds, within the image rounded up to whole cells. They always hold the pixel
 // of the centre, so that a tile's splats suffice to count the centres in its cells.
@@ -134,9 +134,10 @@ class Projection {
       y_[k] = camera_.fy * axis.y + lever_y_ * axis.z;
     }
     const Vec3 across{x_[0], x_[1], x_[2]}, down{y_[0], y_[1], y_[2]}, area = cross(across, down);
-    variance_x_ = dot(across, across) + kDilation, variance_y_ = dot(down, down) + kDilation;
+    const float dilation = camera_.dilation;
+    variance_x_ = dot(across, across) + dilation, variance_y_ = dot(down, down) + dilation;
     // By Lagrange's identity, which does not cancel for needle-shaped splats.
-    determinant_ = dot(area, area) + kDilation * (variance_x_ + variance_y_ - kDilation);
+    determinant_ = dot(area, area) + dilation * (variance_x_ + variance_y_ - dilation);
     const F inverse = 1.0f / determinant_;
     conic_xx_ = variance_y_ * inverse, conic_yy_ = variance_x_ * inverse;
     conic_xy_ = -dot(across, down) * inverse;

@@ -15,11 +15,13 @@ namespace cbknn {
 struct Camera {
   float fx, fy, cx, cy;
   int width, height;
-  float near = 0.1f;  // Gaussians that are nearer are not rendered
+  float near = 0.1f;      // Gaussians that are nearer are not rendered
+  float dilation = 0.3f;  // square pixels, added to every splat's variance
 
   CBKNN_HD int pixels() const { return width * height; }
   CBKNN_HD Camera halved() const {
-    return {fx / 2, fy / 2, (cx - 0.5f) / 2, (cy - 0.5f) / 2, width / 2, height / 2, near};
+    return {fx / 2,     fy / 2, (cx - 0.5f) / 2, (cy - 0.5f) / 2, width / 2,
+            height / 2, near,   dilation};
   }
 };
 
@@ -65,6 +67,8 @@ struct Adam {
   // The rates fall to nothing over `life` steps, but colour's only to this share.
   float life, settled_color;
   float max_growth;  // in pixels: no step makes a scale larger than this
+  // Little momentum: each step sees another view, and a Gaussian gets only some tens of them.
+  float first_decay = 0.5f, second_decay = 0.999f;
 };
 
 // dL/dE for the camera-frame map q -> E[:, :3] q + E[:, 3] at E = identity, row by row.
@@ -90,6 +94,10 @@ struct Loss {
   float cover_weight = 0;
   // Whether a pixel without depth asks to be covered, or only colours what covers it.
   bool fill_holes = false;
+  // The colour error's differences between pixels that lie `detail_pixels` apart, across and down,
+  // add to the gradient with this weight. `width` is the image's.
+  float detail_weight = 0;
+  int detail_pixels = 1, width = 1;
 };
 // Newton's step on a loss's gain is knee * slope / curvature. A free gain would let the map's
 // brightness wander, so one whose logarithm is within `same` of zero loses up to `share` of that.

@@ -5,8 +5,7 @@
 
 namespace cbknn::CBKNN_TARGET {
 
-// Little momentum: each step sees another view, and a Gaussian gets only some tens of them.
-constexpr float kFirstDecay = 0.5f, kSecondDecay = 0.999f, kMinScale = 1e-5f;
+constexpr float kMinScale = 1e-5f;
 // Weaker gradients take shorter steps, so a Gaussian that is all but hidden stays as it is.
 // A position's gradient is measured by the pixel for this.
 constexpr float kWeakGradient = 0.02f;
@@ -28,17 +27,22 @@ CBKNN_HD void adam_step(const Planes& gaussians, const Planes& state, const Adam
 
   const F steps = state[2 * kParameters] + count(visible);
   store(state.at(2 * kParameters), steps);
-  const F first_bias = 1.0f - power_of_two(steps * log2f(kFirstDecay));
-  const F second_bias = 1.0f - power_of_two(steps * log2f(kSecondDecay));
+  const bool momentum = adam.first_decay > 0;
+  const F first_bias = momentum ? 1.0f - power_of_two(steps * log2f(adam.first_decay)) : F(1.0f);
+  const F second_bias = 1.0f - power_of_two(steps * log2f(adam.second_decay));
   const F unbias = square_root(second_bias) / first_bias;
   const F weak = kWeakGradient * kWeakGradient * second_bias;
 
   F largest = 0;
   for (int k = 0; k < kParameters; ++k) {
-    const F first = state[k], second = state[kParameters + k], g = gradient[k];
-    const F new_first = first + (1 - kFirstDecay) * (g - first);
-    const F new_second = second + (1 - kSecondDecay) * (g * g - second);
-    store(state.at(k), select(visible, new_first, first));
+    const F second = state[kParameters + k], g = gradient[k];
+    F new_first = g;
+    if (momentum) {
+      const F first = state[k];
+      new_first = first + (1 - adam.first_decay) * (g - first);
+      store(state.at(k), select(visible, new_first, first));
+    }
+    const F new_second = second + (1 - adam.second_decay) * (g * g - second);
     store(state.at(kParameters + k), select(visible, new_second, second));
     const F step = -unbias * new_first * inverse_root(new_second + weak) *
                    (k < kColor ? pace : maximum(pace, adam.settled_color));

@@ -90,6 +90,8 @@ class CpuRasterizer final : public Rasterizer {
     const Binning::Chunk& chunk = binning_.chunks[index];
     const float* gradient = &pair_gradients_[size_t(chunk.first_pair) * kGradientRow];
     const Camera camera = camera_;
+    const Adam rates = adam ? *adam : Adam{};  // a copy, which no store can be taken to change
+    if (adam) adam = &rates;
     F pose[kPoseGradients];
     std::fill_n(pose, kPoseGradients, F(0.0f));
     int pair = 0;
@@ -119,7 +121,8 @@ class CpuRasterizer final : public Rasterizer {
     const Planes parameters = parameters_of(*group.block, group.first);
     const Planes state = state_of(*group.block, group.first);
     for (int k = 0; k < kParameters; ++k) __builtin_prefetch(parameters.at(k));
-    for (int k = 0; k < kAdamPlanes; ++k) __builtin_prefetch(state.at(k));
+    for (int k = adam->first_decay > 0 ? 0 : kParameters; k < kAdamPlanes; ++k)
+      __builtin_prefetch(state.at(k));
   }
 
   std::shared_ptr<Executor> executor_;

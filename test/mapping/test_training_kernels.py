@@ -93,7 +93,27 @@ def test_the_mappers_loss(backend, fill):
     assert not gradient[:, 1::6].any()
 
 
-def test_adam_follows_its_formula_and_moves_only_what_is_seen(backend):
+@pytest.mark.parametrize("apart", [1, 2, 70])
+def test_detail_adds_the_gradient_of_the_errors_differences(backend, apart):
+    image, loss = picture(START, backend.device), loss_of(Config().mapping, np.ones(3), 1)
+    render = torch.rand(5, 59, 81, generator=torch.Generator().manual_seed(0))
+    render = render.to(str(backend.device))
+    plain = torch.tensor(
+        to_host(loss_gradient(backend, render, image, loss)[0]), requires_grad=True
+    )
+    across = plain[:3, :, apart:] - plain[:3, :, :-apart]
+    down = plain[:3, apart:] - plain[:3, :-apart]
+    ((plain.square().sum() + 0.7 * (across.square().sum() + down.square().sum())) / 2).backward()
+    loss.stress_detail(0.7, apart, 81)
+    found = to_host(loss_gradient(backend, render, image, loss)[0])
+    np.testing.assert_allclose(found, plain.grad, atol=1e-4)
+
+
+@pytest.mark.parametrize("decays", [None, thresholds.LAST_DECAYS], ids=["mapper", "last pass"])
+def test_adam_follows_its_formula_and_moves_only_what_is_seen(backend, decays):
+    stepping, (a, b) = adam_of(Config().mapping), decays or (0.5, 0.999)
+    if decays:
+        stepping.first_decay, stepping.second_decay = decays
     config, camera, rasterizer = Config().mapping, camera_of(33, 25), Rasterizer(backend)
     parameters = as_gaussians(random_scene(0, 64, 0.04), backend.device).packed()
     parameters[10:] = parameters[10:].clamp(0.3, 0.7)
@@ -107,7 +127,7 @@ def test_adam_follows_its_formula_and_moves_only_what_is_seen(backend):
     )
     for step in (1, 2, 3):
         probe, old = Block(parameters, torch.zeros_like(parameters)), parameters.cpu().clone()
-        for block, adam in ((probe, None), (Block(parameters, state), adam_of(config))):
+        for block, adam in ((probe, None), (Block(parameters, state), stepping)):
             render = rasterizer.forward([block], se3.inverse(POSE), camera, None, True, adam)
             rasterizer.backward(render, upstream)
         length = old[6:10].norm(dim=0)
@@ -116,10 +136,10 @@ def test_adam_follows_its_formula_and_moves_only_what_is_seen(backend):
         )
         chain = [*[pixel] * 3, *old[3:6], *[length] * 4, old[10] * (1 - old[10])]
         g = probe.state.cpu() * torch.cat([torch.stack(chain), torch.ones(3, 64)])
-        first, second = 0.5 * first + 0.5 * g, 0.999 * second + 0.001 * g**2
+        first, second = a * first + (1 - a) * g, b * second + (1 - b) * g**2
         pace = (1 - (length - 1) / thresholds.LIFE).clamp(0, 1).repeat(14, 1)
         pace[11:] = pace[11:].clamp(min=thresholds.SETTLED_COLOUR_RATE)
-        d = -pace * rates * first / (1 - 0.5**step) / (second / (1 - 0.999**step) + 0.02**2).sqrt()
+        d = -pace * rates * first / (1 - a**step) / (second / (1 - b**step) + 0.02**2).sqrt()
         expected = old + d
         expected[3:6], expected[10] = old[3:6] * d[3:6].exp(), (old[10].logit() + d[10]).sigmoid()
         largest = thresholds.COARSE * thresholds.SEED_SIZE * config.seed_spacing * pixel

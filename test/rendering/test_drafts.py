@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from splat_scenes import POSE, as_gaussians, camera_of, random_scene
 
-from cbknn_slam_core import Smoothing
+from cbknn_slam_core import Camera, Smoothing
 from cbknn_slam_core.backend.arrays import CPU, to_host
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.geometry import se3
@@ -40,6 +40,16 @@ def test_a_draft_leaves_no_gap_where_it_stops_early(backend, smoothing):
     exact, rough = (drawn(backend, smoothing, x, 1024, 0.2)[0][4] for x in (None, LOOKING_DRAFT))
     assert (solid := exact > 0.999).mean() > 0.5
     assert np.median(rough[solid]) > 0.999
+
+
+def test_a_draft_with_a_stride_draws_some_pixels_of_the_larger_image(backend):
+    block = Block(as_gaussians(random_scene(2, 1024, 0.01), backend.device).packed())
+    half = Camera(CAMERA.fx / 2, CAMERA.fy / 2, (CAMERA.cx - 1) / 2, CAMERA.cy / 2, 38, 23)
+    whole, part = (
+        to_host(Rasterizer(backend).forward([block], se3.inverse(POSE), camera, draft=draft))
+        for camera, draft in [(CAMERA, TRAINING_DRAFT), (half, TRAINING_DRAFT._replace(stride=2))]
+    )
+    assert np.abs(part - whole[:, ::2, 1::2]).mean() < 1e-3 * whole.mean()
 
 
 @smoothings

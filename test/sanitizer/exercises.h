@@ -78,7 +78,7 @@ inline Outputs take_loss(Backend& backend, Inputs& inputs) {
   const Floats render = inputs.noise(kChannels * camera.pixels());
   Floats gradient(render.size());
   double sums[kLossSums];
-  const Loss loss{0.6f, 1, 0.05f, 0.02f, 0.1f, {1, 0.9f, 1.1f}, 0.1f};
+  const Loss loss{0.6f, 1, 0.05f, 0.02f, 0.1f, {1, 0.9f, 1.1f}, 0.1f, false, 0.5f, 2, camera.width};
   backend.loss(render.data(), target.view(), camera.pixels(), loss, gradient.data(), sums);
   Floats exposed(render.size());
   backend.exposed_loss(render.data(), target.view(), camera.pixels(), loss,

@@ -14,9 +14,7 @@ _PRIOR_PIXELS = 2.0
 
 def shows_colour(image: Image) -> bool:
     """Whether it is neither dark nor saturated."""
-    color = _sampled(image.color)
-    lit = np.mean(color.mean(0) > limit.DARK) > limit.MIN_LIT_SHARE
-    return bool(lit and np.mean(color.min(0) >= limit.CLIPPED) < limit.MAX_CLIPPED_SHARE)
+    return _is_usable(_sampled(image.color))
 
 
 def gain_of(image: Image, render: Array) -> np.ndarray | None:
@@ -24,26 +22,37 @@ def gain_of(image: Image, render: Array) -> np.ndarray | None:
     is so unlike the map's that the image can teach it no colour."""
     color, drawn, depth = _sampled(image.color), _sampled(render), _sampled(image.depth)
     same = np.abs(drawn[3] - depth * drawn[4]) < limit.SAME_SURFACE * depth
-    both, clipped = same & (drawn[4] > limit.WELL_COVERED), color.max(0) >= limit.CLIPPED
-    seen, drawn = color[:, both & ~clipped] / np.float32(255), drawn[:3, both & ~clipped]
-    gain = _ratio(seen, drawn)
+    clipped = color.max(0) >= limit.CLIPPED
+    used = same & (drawn[4] > limit.WELL_COVERED) & ~clipped
+    seen, drawn = color.compress(used, 1) / np.float32(255), drawn[:3].compress(used, 1)
+    gain = _ratio(seen.sum(1), drawn.sum(1))
     if seen.size:  # again, without what has changed its colour
         errors = np.abs(gain[:, None] * drawn - seen).sum(0)
-        usual = errors <= 3 * np.median(errors)
-        gain = _ratio(seen[:, usual], drawn[:, usual])
-    dazzled = gain.mean() > limit.MAX_GAIN and clipped.mean() > 1 - limit.MAX_CLIPPED_SHARE
-    if dazzled or gain.mean() < limit.MIN_GAIN or not shows_colour(image):
-        return None
-    return gain
+        median = np.partition(errors, len(errors) // 2)[len(errors) // 2]
+        usual = (errors <= 3 * median).astype(np.float32)
+        gain = _ratio(seen @ usual, drawn @ usual)
+    brightness = gain.sum() / 3
+    dazzled = brightness > limit.MAX_GAIN and _share(clipped) > 1 - limit.MAX_CLIPPED_SHARE
+    return None if dazzled or brightness < limit.MIN_GAIN or not _is_usable(color) else gain
 
 
 def energy(render: Array) -> np.ndarray:
     """(3,): the sum of each colour's squares, roughly."""
-    return render.shape[1] * render.shape[2] * np.mean(_sampled(render)[:3] ** 2, axis=1)
+    color = _sampled(render)[:3]
+    return render.shape[1] * render.shape[2] / color.shape[1] * (color * color).sum(1)
+
+
+def _is_usable(color: np.ndarray) -> bool:
+    lit = _share(color.sum(0, np.uint16) > 3 * limit.DARK) > limit.MIN_LIT_SHARE
+    return lit and _share(color.min(0) >= limit.CLIPPED) < limit.MAX_CLIPPED_SHARE
+
+
+def _share(mask: np.ndarray) -> float:
+    return int(np.count_nonzero(mask)) / max(mask.size, 1)
 
 
 def _ratio(seen: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    return (_PRIOR_PIXELS + seen.sum(1)) / (_PRIOR_PIXELS + drawn.sum(1))
+    return (_PRIOR_PIXELS + seen) / (_PRIOR_PIXELS + drawn)
 
 
 def request_samples(render: Array) -> None:

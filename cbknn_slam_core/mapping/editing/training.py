@@ -86,15 +86,15 @@ def train(
     view: TrainingView,
     config: MappingConfig,
     smoothing: Smoothing | None = None,
-    last_pass: float | None = None,
+    last_pass: Any = None,
     exposure: bool = True,
     draft: Draft | None = limit.TRAINING_DRAFT,
 ) -> Array:
     """One Adam step on the Gaussians of `ids` that the view sees, unless it is too dark or too
-    bright. Returns the render before it. A `last_pass` scales the rates in place of the
-    Gaussians' ages, and trains the guesses too, so that holes are filled."""
+    bright. Returns the render before it. A `last_pass` brings its own Adam, whose rates do
+    not follow the Gaussians' ages, and trains the guesses too, so that holes are filled."""
     image, last = view.image.to(map.backend.device), last_pass is not None
-    adam = adam_of(config, last_pass or 1, settling=not last)
+    adam = last_pass or adam_of(config)
 
     def draw() -> Array:
         pose, camera = view.T_world_camera, image.camera
@@ -110,26 +110,14 @@ def train(
         image = without_changes(image, render, gain) if view.outdated else image
         image = without_passers(image, render) if view.unmasked else image
         loss = loss_of(config, gain if exposure else np.ones(3), view.sharpness, fill=last)
+        apart = max(limit.DETAIL_PIXELS // (draft.stride if draft else 1), 1)
+        loss.stress_detail(config.detail_weight, apart, image.camera.width)
         if exposure:
             gradient = exposed_gradient(map.backend, render, image, config, gain, loss)
         else:
             gradient = loss_gradient(map.backend, render, image, loss)[0]
-        if config.detail_weight:
-            stress_detail(gradient[:3], config.detail_weight)
         map.rasterizer.backward(render, gradient)
     return render
-
-
-def stress_detail(gradient: Array, weight: float) -> None:
-    """Adds to a colour loss's gradient (3, H, W) that of the error's differences across and down.
-    Overlapping splats blur the error, so without this they learn edges last, and keep streaks."""
-    apart = limit.DETAIL_PIXELS
-    sides = [(gradient[:, apart:], gradient[:, :-apart])]
-    sides += [(gradient[:, :, apart:], gradient[:, :, :-apart])]
-    differences = [weight * (after - before) for after, before in sides]
-    for (after, before), difference in zip(sides, differences, strict=True):
-        after += difference
-        before -= difference
 
 
 def exposed_gradient(

@@ -20,7 +20,7 @@ from cbknn_slam_core.mapping.editing.completion import (
     widen_needles,
 )
 from cbknn_slam_core.mapping.editing.exposure import gain_of
-from cbknn_slam_core.mapping.editing.training import TrainingView, train
+from cbknn_slam_core.mapping.editing.training import TrainingView, adam_of, train
 from cbknn_slam_core.offline.refinement.detail import detail_seeds
 
 TRAINING = MappingConfig(
@@ -90,8 +90,9 @@ class Trainer:
         pose, exposure = viewpoint.T_world_camera, self._config.refine.exposure
         outdated = (viewpoint.keyframe or self._map.keyframes[self._nearest(pose)]).outdated
         view = TrainingView(image, pose, viewpoint.shutter, outdated, viewpoint.keyframe is None)
+        adam = adam_of(TRAINING, rate, settling=False)
         return train(
-            self._map, self._ids, view, TRAINING, last_pass=rate, exposure=exposure, draft=None
+            self._map, self._ids, view, TRAINING, last_pass=adam, exposure=exposure, draft=None
         )
 
     def _grow(self, viewpoint: Viewpoint, image: Image, render: Array) -> None:

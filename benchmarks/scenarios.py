@@ -152,13 +152,20 @@ def blank_wall(frames: int, config: Config, camera: Camera = CAMERA) -> Figures:
 
 
 def loop(
-    speed: float, config: Config, camera: Camera = CAMERA, look_alike: bool = False
+    speed: float,
+    config: Config,
+    camera: Camera = CAMERA,
+    look_alike: bool = False,
+    depth_error: float = 0.03,
 ) -> Figures:
-    """A lap of 21 m and a tenth more. Depth that reads 3 % long on one side makes it drift."""
+    """A lap of 21 m and a tenth more. Depth that reads too long on one side makes it drift."""
     route, lap = rooms.building_loop(speed=speed)
     scene = rooms.building(look_alike=look_alike)
     sequence = SyntheticSequence(scene, route, int(1.1 * lap * RATE), camera=camera)
-    truth, skew = sequence.ground_truth, np.linspace(1, 1.03, camera.width, dtype=np.float32)
+    truth, skew = (
+        sequence.ground_truth,
+        np.linspace(1, 1 + depth_error, camera.width, dtype=np.float32),
+    )
     with Slam(camera, config) as slam:
         slam.start_at(truth.poses[0])
         results = [slam.process(replace(f, depth=f.depth * skew)) for f in frames_of(sequence)]

@@ -237,7 +237,7 @@ def test_external_odometry_carries_the_pose_along_a_blank_wall():
 
 
 def test_a_drifting_loop_closes_and_look_alike_rooms_stay_apart():
-    figures = scenarios.loop(1.8, config(), SMALL, look_alike=True)
+    figures = scenarios.loop(1.8, config(), SMALL, look_alike=True, depth_error=0.04)
     assert figures["poses"] == figures["frames"]
     assert figures["error_before_closing_cm"] > 10
     assert figures["end_error_cm"] < 0.2 * figures["error_before_closing_cm"]

@@ -17,7 +17,7 @@ from cbknn_slam_core.mapping.editing.completion import (
     in_sight,
     widen_needles,
 )
-from cbknn_slam_core.mapping.editing.training import TrainingView, adam_of, train
+from cbknn_slam_core.mapping.editing.training import TrainingView, adam_of, draft_for, train
 from cbknn_slam_core.recognition.realignment import PoseAdjuster
 
 
@@ -45,8 +45,8 @@ def _train_everywhere(map: Map, config: Config) -> None:
     room = config.mapping.memory_budget * 1e6 - map.bytes + map.store.bytes
     for step, id in enumerate(order):
         view, ids = TrainingView.of_keyframe(map, id), in_sight(map, id)
-        draft = limit.TRAINING_DRAFT
-        if min(view.image.depth.shape) >= 2 * limit.MIN_SAMPLED_SIDE:
+        draft = draft_for(settings)
+        if draft and min(view.image.depth.shape) >= 2 * limit.MIN_SAMPLED_SIDE:
             view = replace(view, image=_quarter(view.image, id + step // len(views)))
             draft = draft._replace(stride=2)
         adam = adam_of(settings, limit.LAST_RATE * (1 - step / len(order)), settling=False)

@@ -17,7 +17,7 @@ from cbknn_slam_core.mapping.editing.changes import Stillness, outdate
 from cbknn_slam_core.mapping.editing.densify import seeds
 from cbknn_slam_core.mapping.editing.exposure import shows_colour
 from cbknn_slam_core.mapping.editing.thinning import fit_budget
-from cbknn_slam_core.mapping.editing.training import TrainingView, train
+from cbknn_slam_core.mapping.editing.training import TrainingView, draft_for, train
 from cbknn_slam_core.mapping.keyframe_context import KeyframeContext
 from cbknn_slam_core.tracking.handover import KeyframeJob
 
@@ -69,7 +69,7 @@ class MapEditor:
         for step in range(steps if steps and shows_colour(own.image) else 0, 0, -1):
             if step == 1 or not hurried():
                 view = own if step % 3 == 1 or job.still else self._replayed(context) or own
-                render = train(self.map, ids, view, config, smoothing)
+                render = train(self.map, ids, view, config, smoothing, draft=draft_for(config))
         self.map.store.recount(ids)
         return None if smoothing else render
 

@@ -60,6 +60,12 @@ def adam_of(config: MappingConfig, lr_scale: float = 1.0, settling: bool = True)
     )
 
 
+def draft_for(config: MappingConfig) -> Draft | None:
+    """The paper's loss takes any gap in the silhouette for an error of depth, so it must see even
+    those that a draft fills."""
+    return limit.TRAINING_DRAFT if config.cover_weight else None
+
+
 def loss_of(config: MappingConfig, gain: np.ndarray, weight: float, fill: bool = False) -> Any:
     knees = config.color_knee, config.depth_knee
     loss = native.Loss(
@@ -88,7 +94,7 @@ def train(
     smoothing: Smoothing | None = None,
     last_pass: Any = None,
     exposure: bool = True,
-    draft: Draft | None = limit.TRAINING_DRAFT,
+    draft: Draft | None = None,
 ) -> Array:
     """One Adam step on the Gaussians of `ids` that the view sees, unless it is too dark or too
     bright. Returns the render before it. A `last_pass` brings its own Adam, whose rates do

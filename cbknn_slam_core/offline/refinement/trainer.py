@@ -91,9 +91,7 @@ class Trainer:
         outdated = (viewpoint.keyframe or self._map.keyframes[self._nearest(pose)]).outdated
         view = TrainingView(image, pose, viewpoint.shutter, outdated, viewpoint.keyframe is None)
         adam = adam_of(TRAINING, rate, settling=False)
-        return train(
-            self._map, self._ids, view, TRAINING, last_pass=adam, exposure=exposure, draft=None
-        )
+        return train(self._map, self._ids, view, TRAINING, last_pass=adam, exposure=exposure)
 
     def _grow(self, viewpoint: Viewpoint, image: Image, render: Array) -> None:
         map, pose = self._map, viewpoint.T_world_camera

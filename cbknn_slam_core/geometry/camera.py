@@ -1,6 +1,6 @@
 """The pinhole camera. Pixel centres are at integer coordinates; x is right, y down, z ahead."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +55,10 @@ class Camera:
             self.width // factor,
             self.height // factor,
         )
+
+    def every_second_pixel(self, column: int, row: int) -> "Camera":
+        """The camera that has only those, from this one on, which is in the first 2 x 2."""
+        return replace(self.binned(2), cx=(self.cx - column) / 2, cy=(self.cy - row) / 2)
 
     def widened(self) -> "Camera":
         """The same camera with a border of half its size on every side."""

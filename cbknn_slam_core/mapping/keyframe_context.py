@@ -1,28 +1,33 @@
 """Aligning a keyframe with the map's CB-KNN render, and with the keyframes most like it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+import cv2
 import numpy as np
 
 from cbknn_slam_core.alignment.aligner import Aligner, AlignmentResult, Reference
 from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.backend.arrays import Array
-from cbknn_slam_core.backend.transfers import request
+from cbknn_slam_core.backend.transfers import on_host, request
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.estimation.attitude import Attitude, levelled
 from cbknn_slam_core.estimation.kalman import Belief, Measurement, diagonal
 from cbknn_slam_core.estimation.thresholds import CONFLICT
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping.gradient_pose import descend
 from cbknn_slam_core.mapping.thresholds import LOOKING_DRAFT
+from cbknn_slam_core.rendering.rasterizer import CHANNELS
 from cbknn_slam_core.rendering.types import Smoothing
 from cbknn_slam_core.tracking.handover import KeyframeJob
 
 PARTNERS = 2
 STALE_PIXELS = 2.0
+MIN_SAMPLED_FOCAL_LENGTH = 180
+"""Pixels. For so fine a camera the map is drawn only at the pixels that get seeds."""
 BASIN = 0.03, 0.02
 """Metres and radians. A pose that is less sure is first aligned on the coarse levels."""
 WIDE_TURN = 0.1
@@ -43,6 +48,9 @@ class Evidence(Enum):
     CONTRADICTED = auto()
 
 
+POOR = Evidence.WEAK, Evidence.CONTRADICTED
+
+
 @dataclass(frozen=True)
 class RenderedView:
     """The map as seen from one pose."""
@@ -52,6 +60,13 @@ class RenderedView:
     surface: Pyramid
     overlaps: dict[int, float]
     """The covisible keyframes, by the smoothed depth."""
+
+    def enlarged(self, camera: Camera) -> np.ndarray:
+        """The render (5, H, W) at the keyframe's size."""
+        result = np.empty((CHANNELS, camera.height, camera.width), np.float32)
+        for plane, target in zip(on_host(self.render), result, strict=True):
+            cv2.resize(plane, target.shape[::-1], target, interpolation=cv2.INTER_NEAREST)
+        return result
 
 
 class KeyframeContext:
@@ -78,9 +93,13 @@ class KeyframeContext:
 
     def look(self) -> None:
         map, pose, camera = self._map, self.T_world_camera, self.job.deskewed.image.camera
+        smoothing, draft = self.smoothing, LOOKING_DRAFT
+        if self._config.mapping.seed_spacing > 1 and camera.fx >= MIN_SAMPLED_FOCAL_LENGTH:
+            camera, draft = camera.every_second_pixel(1, 1), draft._replace(stride=2)
+            smoothing = replace(smoothing, alpha=smoothing.alpha / 2, beta=4 * smoothing.beta)
 
         def draw() -> tuple[Array, Pyramid]:
-            render = map.render(list(self.local), pose, camera, self.smoothing, draft=LOOKING_DRAFT)
+            render = map.render(list(self.local), pose, camera, smoothing, draft=draft)
             if not self.job.read_only:
                 request(render)
             return render, Pyramid.of_render(map.backend, render, camera)
@@ -102,8 +121,7 @@ class KeyframeContext:
         anchor becomes the most alike keyframe that fits. Returns the new covariance too."""
         start, image = self.T_world_camera, self.job.deskewed.pyramid
         if self.job.still and not doubtful:
-            stages = [(image.check_level, 0)]
-            return _evidence(aligner.solve(image, self._references([]), start, stages)), covariance
+            return self._evidence_here(aligner), covariance
         if self._config.mapping.pose_solver == "gradient_descent":
             return self._descend(), covariance
         belief = Belief(np.zeros(6), se3.moved_covariance(se3.inverse(start), covariance))
@@ -113,6 +131,8 @@ class KeyframeContext:
         fit = aligner.fine(image, self._references(partners), self.T_world_camera)
         if (evidence := _evidence(fit)) is Evidence.CONSISTENT:
             evidence, belief = _fused(belief, start, fit)
+        elif evidence is Evidence.NOTHING and (here := self._evidence_here(aligner)) in POOR:
+            evidence = here  # the fit has run off what the map shows
         if attitude is not None:
             belief, _ = belief.given(levelled(start, attitude, floor_height))
         self.T_world_camera = se3.orthonormalized(start @ se3.exp(belief.mean))
@@ -130,6 +150,12 @@ class KeyframeContext:
         radians = se3.angle(change) + se3.distance(change) / deskewed.pyramid.typical_depth
         if map_changed or radians * deskewed.image.camera.fx > STALE_PIXELS:
             self.look()
+
+    def _evidence_here(self, aligner: Aligner) -> Evidence:
+        """Of the render, at the pose as it is."""
+        image = self.job.deskewed.pyramid
+        stages = [(image.check_level, 0)]
+        return _evidence(aligner.solve(image, self._references([]), self.T_world_camera, stages))
 
     def _partners(self) -> list[int]:
         depth = self.job.deskewed.pyramid.typical_depth

@@ -13,7 +13,7 @@ from cbknn_slam_core.estimation.keyframe_graph import measured_edge, systematic_
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT, OdomAnchor
-from cbknn_slam_core.mapping.keyframe_context import Evidence, KeyframeContext
+from cbknn_slam_core.mapping.keyframe_context import POOR, Evidence, KeyframeContext
 from cbknn_slam_core.recognition.matching import Match
 from cbknn_slam_core.recognition.relocalizer import nearest_keyframe
 from cbknn_slam_core.recognition.scan_matching import ScanMatcher
@@ -34,7 +34,6 @@ CHANGE_OF_ANCHOR = diagonal(0.003, 0.002)
 """How well neighbouring keyframes agree with one another."""
 STILL_TRAVEL = 0.05
 """Metres between two jobs of a camera that stands still."""
-_POOR = Evidence.WEAK, Evidence.CONTRADICTED
 
 
 class Placement:
@@ -97,7 +96,7 @@ class Placement:
             self._unanchored_travel = 0.0
         elif self._guessed or (context.job.read_only and not context.job.still):
             evidence = self._follow_by_shape(context, evidence)
-        if evidence in _POOR and self._stays_where_accepted(context):
+        if evidence in POOR and self._stays_where_accepted(context):
             evidence = Evidence.NOTHING  # it is the scene that has changed
         standing, job = self._standing(evidence), context.job
         if standing is Standing.UNSEEN and self._interrupted:
@@ -167,7 +166,7 @@ class Placement:
         if self._fits_by_shape and deviation < SCAN_SURE and not self._contradicted:
             self._guessed = self._interrupted = False
             return Evidence.CONSISTENT
-        excused = evidence in _POOR and self._fits_by_shape and self._guessed
+        excused = evidence in POOR and self._fits_by_shape and self._guessed
         return Evidence.NOTHING if excused else evidence
 
     def _stays_where_accepted(self, context: KeyframeContext) -> bool:

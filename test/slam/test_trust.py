@@ -10,6 +10,7 @@ from scenarios import frames_of
 from small_runs import SMALL, config, demo, demo_frames
 
 from cbknn_slam_core import Frame, Slam, State
+from cbknn_slam_core.alignment.aligner import Aligner
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.synthetic import path, rooms, sites
@@ -102,8 +103,15 @@ def test_what_has_stopped_for_good_enters_the_map():
     assert outcome.slam.render(pose).depth[60, 80] == pytest.approx(0.93, abs=0.05)
 
 
-def test_a_pose_that_the_map_does_not_confirm_leaves_it_alone(monkeypatch):
-    frames, predict = demo_frames()[:40], Placement.predict
+@pytest.mark.parametrize("diverging", [False, True])
+def test_a_pose_that_the_map_does_not_confirm_leaves_it_alone(monkeypatch, diverging):
+    frames, predict, fine = demo_frames()[:40], Placement.predict, Aligner.fine
+
+    def run_off(aligner, image, references, start, prior=None):
+        """Only the tracker gives a prior."""
+        turned = start @ np.diag([-1.0, 1, -1, 1])
+        return fine(aligner, image, references, start if prior else turned, prior)
+
     with Slam(SMALL, QUICK) as slam:
         slam.start_at(demo().ground_truth.poses[0])
         for frame in frames:
@@ -112,6 +120,7 @@ def test_a_pose_that_the_map_does_not_confirm_leaves_it_alone(monkeypatch):
         before, shift = slam.gaussians().packed(), np.eye(4)
         shift[:3, 3] = 0.3, 0, 0.5
         monkeypatch.setattr(Placement, "predict", lambda *x: predict(*x) @ shift)
+        monkeypatch.setattr(Aligner, "fine", run_off if diverging else fine)
         for frame in demo_frames()[40:48]:
             slam.process(frame)
         monkeypatch.undo()

@@ -46,14 +46,14 @@ class MapEditor:
     def _densify(self, context: KeyframeContext) -> None:
         map, config = self.map, self._config.mapping
         image, pose = context.job.deskewed.image, context.T_world_camera
-        ids, render = list(context.local), context.view.render
+        ids, render = list(context.local), context.view.enlarged(image.camera)
 
         map.store.request_all_but(ids)
         if config.follow_changes:
             outdate(map, ids, image, render, pose)
             if carve(map, ids, context.view.overlaps, image, pose, config.seed_spacing):
                 context.look()
-                render = context.view.render
+                render = context.view.enlarged(image.camera)
         new = seeds(image, render, config)
         T_anchor_camera = se3.inverse(map.graph.poses[context.anchor]) @ pose
         map.store.append(context.anchor, moved(new, T_anchor_camera))

@@ -65,7 +65,7 @@ class RenderedView:
         """The render (5, H, W) at the keyframe's size."""
         result = np.empty((CHANNELS, camera.height, camera.width), np.float32)
         for plane, target in zip(on_host(self.render), result, strict=True):
-            cv2.resize(plane, target.shape[::-1], target, interpolation=cv2.INTER_NEAREST)
+            cv2.resize(plane, target.shape[::-1], target, interpolation=cv2.INTER_NEAREST_EXACT)
         return result
 
 

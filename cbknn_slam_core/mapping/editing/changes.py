@@ -56,14 +56,16 @@ class Stillness:
 
 def without_changes(image: Image, render: Array, gain: np.ndarray) -> Image:
     """An image of another time, masked where the map (5, H, W) has since come to differ."""
-    nearer, farther, recoloured = _disagreement(image, render, gain)
-    changed = regions(nearer | farther | recoloured, limit.CHANGE_CELLS)
+    gaps, colors = _depth_gaps(image, render), _cells(image.color) / 255
+    error = np.abs((gain[:, None, None] * _cells(render)[:3]).clip(max=1) - colors).max(0)
+    differing = (np.abs(gaps) > 1) | (~np.isnan(gaps) & (error > 2 * limit.NEW_COLOUR))
+    changed = regions(differing, limit.CHANGE_CELLS)
     return masked(image, changed) if changed.any() else image
 
 
 def without_passers(image: Image, render: Array) -> Image:
     """Masked where something large stands before the map (5, H, W)."""
-    nearer, _, _ = _disagreement(image, render, np.ones(3))
+    nearer = _depth_gaps(image, render) < -1
     large = regions(nearer, max(int(limit.PASSER_WIDTH * nearer.shape[1]), 2))
     if not large.any():
         return image
@@ -76,15 +78,15 @@ def outdate(
     map: Map, ids: Iterable[int], image: Image, render: Array, T_world_camera: np.ndarray
 ) -> None:
     """Mark the keyframes that saw through what the image shows before the map."""
-    nearer, _, _ = _disagreement(image, render, np.ones(3))
+    nearer = _depth_gaps(image, render) < -1
     v, u = (_CELL * index + _CELL // 2 for index in np.nonzero(regions(nearer, 2)))
     if not len(u):
         return
     points = image.camera.backproject(u, v, on_host(image.depth)[v, u])
     ids = [id for id in ids if not map.keyframes[id].outdated]
-    for id, T_camera_keyframe in zip(ids, map.block_poses(ids, T_world_camera), strict=True):
+    moved = se3.transform(se3.inverse(map.block_poses(ids, T_world_camera)), points)
+    for id, there in zip(ids, moved, strict=True):
         old = map.keyframes[id].image
-        there = se3.transform(se3.inverse(T_camera_keyframe), points)
         x, y, inside = old.camera.project(there)
         measured = old.depth[np.rint(y[inside]).astype(int), np.rint(x[inside]).astype(int)]
         passed = measured - depth_margin(measured) > there[inside, 2]
@@ -100,15 +102,11 @@ def _cells(planes: Array) -> np.ndarray:
     return on_host(planes, _CELL)
 
 
-def _disagreement(
-    image: Image, render: Array, gain: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The cells where the image is nearer than the map, farther, and of another colour."""
-    drawn, depth, color = _cells(render), _cells(image.depth), _cells(image.color)
-    both = (depth > 0) & (drawn[4] > limit.WELL_COVERED)
-    gap, margin = depth - drawn[3] / drawn[4].clip(min=limit.WELL_COVERED), depth_margin(depth)
-    error = np.abs((gain[:, None, None] * drawn[:3]).clip(max=1) - color / 255).max(0)
-    return both & (gap < -margin), both & (gap > margin), both & (error > 2 * limit.NEW_COLOUR)
+def _depth_gaps(image: Image, render: Array) -> np.ndarray:
+    """How many margins each cell of the image lies behind the map. NaN where either is unknown."""
+    (drawn, silhouette), depth = _cells(render)[3:], _cells(image.depth)
+    gaps = (depth - drawn / np.maximum(silhouette, limit.WELL_COVERED)) / depth_margin(depth)
+    return np.where((depth > 0) & (silhouette > limit.WELL_COVERED), gaps, np.nan)
 
 
 def _differs(before: Image, after: Image) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from cbknn_slam_core.backend.arrays import to_host
+from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping import thresholds as limit
 from cbknn_slam_core.rendering.types import MEANS
@@ -15,18 +16,21 @@ def merge(map: Map, young: Collection[int], old: Collection[int], binning: int =
     for id in young:
         # Passing keyframes add Gaussians beyond the kept one's view, hence the wider camera.
         camera = map.keyframes[id].image.camera.binned(binning).widened()
-        render = map.render(list(old), map.graph.poses[id], camera, draft=limit.LOOKING_DRAFT)
-        depth, silhouette = to_host(render[3:])
-        if silhouette.max() < limit.DOUBLED_SILHOUETTE:
-            continue
-        surface = np.where(
-            silhouette > limit.DOUBLED_SILHOUETTE,
-            depth / silhouette.clip(min=limit.DOUBLED_SILHOUETTE),
-            np.inf,
-        )
         alive = map.store.copy(id)
-        points = alive[MEANS].T
-        u, v, inside = camera.project(points)
-        z = surface[np.rint(v * inside).astype(int), np.rint(u * inside).astype(int)]
-        doubled = inside & (np.abs(z - points[:, 2]) < limit.DOUBLED_MARGIN * (1 + points[:, 2]))
-        map.store.put(id, alive[:, ~doubled])
+        u, v, inside = camera.project(alive[MEANS].T)
+        if not inside.any():
+            continue
+        u, v, z = np.rint(u[inside]).astype(int), np.rint(v[inside]).astype(int), alive[2, inside]
+        window = _cropped(camera, u, v)
+        render = map.render(list(old), map.graph.poses[id], window, draft=limit.LOOKING_DRAFT)
+        depth, silhouette = to_host(render[3:])[:, v - v.min(), u - u.min()]
+        near = np.abs(depth - z * silhouette) < limit.DOUBLED_MARGIN * (1 + z) * silhouette
+        if (doubled := near & (silhouette > limit.DOUBLED_SILHOUETTE)).any():
+            map.store.put(id, np.delete(alive, np.flatnonzero(inside)[doubled], axis=1))
+
+
+def _cropped(camera: Camera, u: np.ndarray, v: np.ndarray) -> Camera:
+    """To these pixels. A keyframe's own Gaussians often fill only one side of its view."""
+    left, top = int(u.min()), int(v.min())
+    width, height = int(u.max()) - left + 1, int(v.max()) - top + 1
+    return Camera(camera.fx, camera.fy, camera.cx - left, camera.cy - top, width, height)

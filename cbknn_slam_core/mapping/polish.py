@@ -65,9 +65,8 @@ def _quarter(image: Image, turn: int) -> Image:
     """Every second row and column, and in four turns all. Unlike a binned image it keeps its
     detail, and teaches nearly as much as the whole."""
     x, y = ((0, 0), (1, 1), (1, 0), (0, 1))[turn % 4]
-    lens, half = image.camera, image.camera.binned(2)
-    pixels = ..., slice(y, 2 * half.height, 2), slice(x, 2 * half.width, 2)
-    camera = replace(half, cx=(lens.cx - x) / 2, cy=(lens.cy - y) / 2)
+    camera = image.camera.every_second_pixel(x, y)
+    pixels = ..., slice(y, 2 * camera.height, 2), slice(x, 2 * camera.width, 2)
     return Image(camera, image.color[pixels].copy(), image.depth[pixels].copy())
 
 

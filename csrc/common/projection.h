@@ -29,14 +29,16 @@ class Projection {
   // A cheap test that never rejects a visible Gaussian.
   CBKNN_HD M may_be_visible() const {
     const Vec3 scale = gaussians_.vec3(kScale);
-    const F w = float(camera_.width), h = float(camera_.height);
-    const F lever =
-        camera_.fx + camera_.fy + fabsf(camera_.cx) + fabsf(camera_.cy) + 1.15f * (w + h);
     const F largest = maximum(magnitude(scale.x), maximum(magnitude(scale.y), magnitude(scale.z)));
     const F sigmas = select(gaussians_[kOpacity] > 1.0f, 12.5f, 3.4f);
-    const F reach = sigmas * lever * largest * inverse_z_ + 2.0f * kCell;
-    return (point_.z > camera_.near) & (u_ > -reach) & (u_ < w + reach) & (v_ > -reach) &
-           (v_ < h + reach);
+    const F angle = sigmas * largest * inverse_z_, least = sigmas * sqrtf(camera_.dilation) + 1.0f;
+    const auto reaches = [&](F at, float focal_length, float centre, int side) {
+      const float lever = fabsf(centre - 0.5f * side) + (0.5f + kFrustumSlack) * side;
+      const F reach = angle * sqrtf(focal_length * focal_length + lever * lever) + least;
+      return (at > -reach) & (at < float(whole_cells(side)) + reach);
+    };
+    return (point_.z > camera_.near) & reaches(u_, camera_.fx, camera_.cx, camera_.width) &
+           reaches(v_, camera_.fy, camera_.cy, camera_.height);
   }
 
   // Returns which Gaussians reach the image; the others' results are meaningless.

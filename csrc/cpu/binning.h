@@ -68,10 +68,11 @@ class Binning {
     chunks.resize(kMaxChunks), chunk_count = (size + step - 1) / step;
     for (int k = 0; k < chunk_count; ++k)
       chunks[k].begin = k * step, chunks[k].end = std::min(size, (k + 1) * step);
-    splats.reserve(size), spans_.resize(executor.threads());
+    splats.reserve(size), depths_.reserve(size), spans_.resize(executor.threads());
     cursors_.assign(size_t(chunk_count) * tiles(), 0), claimed_ = 0;
     executor.run(chunk_count, [&](int chunk, int thread) {
       spans_[thread].reserve(step / kLanes);
+      cull(chunks[chunk], camera);
       project(chunks[chunk], camera, draft, spans_[thread].data());
       list_pairs(chunk, spans_[thread].data());
     });
@@ -88,17 +89,35 @@ class Binning {
     I corner, columns, rows;
   };
 
-  void project(Chunk& chunk, const Camera camera, const Cutoffs* draft, Spans* spans) {
+  void cull(Chunk& chunk, const Camera camera) const {
+    constexpr int kAhead = 64;
     chunk.groups.clear();
     const Block* block = &find_block(blocks.data(), int(blocks.size()), chunk.begin);
-    for (int first = chunk.begin; first < chunk.end; first += kLanes) {
-      while (first >= block->first + block->size) ++block;
-      const Projection projection(parameters_of(*block, first), block->T_camera_block, camera);
-      if (any(projection.may_be_visible())) chunk.groups.push_back({block, first, 0});
+    for (int first = chunk.begin; first < chunk.end; ++block) {
+      const Block own = *block;  // a copy, which no store can be taken to change
+      const int block_end = own.first + own.size;
+      for (const int end = std::min(chunk.end, block_end); first < end; first += kLanes) {
+        // Blocks are too short for the processor to learn their planes by itself.
+        const Block& soon = first + kAhead < block_end || block == &blocks.back() ? own : block[1];
+        if (first + kAhead < soon.first + soon.size) {
+          const Planes next = parameters_of(soon, first + kAhead);
+          for (int k = kMean; k < kQuat; ++k) __builtin_prefetch(next.at(k));
+          __builtin_prefetch(next.at(kOpacity));
+        }
+        const Projection projection(parameters_of(own, first), own.T_camera_block, camera);
+        if (any(projection.may_be_visible())) chunk.groups.push_back({block, first, 0});
+      }
     }
+  }
+
+  void project(Chunk& chunk, const Camera camera, const Cutoffs* draft, Spans* spans) {
     size_t kept = 0;
     double pairs = 0;
-    for (const Group group : chunk.groups) {
+    for (size_t index = 0; index < chunk.groups.size(); ++index) {
+      const Group group = chunk.groups[index];
+      const Group& soon = chunk.groups[std::min(index + 48 / kLanes, chunk.groups.size() - 1)];
+      for (int k = 0; k < kParameters; ++k)
+        __builtin_prefetch(parameters_of(*soon.block, soon.first).at(k));
       Projection projection(parameters_of(*group.block, group.first), group.block->T_camera_block,
                             camera);
       SplatOf<F> s;
@@ -120,6 +139,8 @@ class Binning {
                           bounds.half_height};
       float* out = &splats[chunk.begin + kept * kLanes].splat.u;
       for (int k = 0; k < kSplatFloats; k += 4) store_fours(out + k, kSplatFloats, fields + k);
+
+      store(&depths_[chunk.begin + kept * kLanes], s.depth);
 
       const auto tile = [&](F pixel) { return round_down(where(visible, pixel) * (1.0f / kTile)); };
       const F left = tile(bounds.left), top = tile(bounds.top);
@@ -182,12 +203,13 @@ class Binning {
     for (int k = 0, first = chunk.first_pair, size = chunk.pair_count; k < size; ++k) {
       const Pair pair = chunk.pairs[k];
       DepthKey key{0, first + k};
-      std::memcpy(&key.depth, &splats[pair.splat].splat.depth, sizeof key.depth);
+      std::memcpy(&key.depth, &depths_[pair.splat], sizeof key.depth);
       keys[cursors[pair.tile]++] = key, splat_of_pair[key.pair] = pair.splat;
     }
   }
 
   std::vector<Buffer<Spans>> spans_;  // by thread
+  Buffer<float> depths_;              // the splats', again: `deal` reads nothing else of them
   std::vector<int> cursors_;
   std::atomic<int64_t> claimed_{0};
 };

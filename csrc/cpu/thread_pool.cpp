@@ -19,11 +19,17 @@ struct FlushDenormals {
 #endif
 };
 
-// The steps of a render follow one another sooner than a sleeping thread wakes.
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+// Going to sleep and being woken takes about this much processor time, so no spin lasts longer.
+constexpr auto kSleepCost = 15us;
+// A sleeper would come too late for less work than this.
+constexpr auto kWorthWaking = 200us;
+
 template <class Condition>
-void linger(Condition done) {
-  const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(50);
-  while (!done() && std::chrono::steady_clock::now() < end) {
+void linger(Clock::duration patience, Condition done) {
+  const auto end = Clock::now() + patience;
+  while (!done() && Clock::now() < end) {
   }
 }
 
@@ -48,9 +54,16 @@ void ThreadPool::run(int tasks, const Task& task) {
   task_ = &task, tasks_ = tasks, next_ = 0;
   if (tasks > 1) ++round_;
   lock.unlock();
-  if (tasks > 1) posted_.notify_all();
-  work(task, 0);
-  linger([&] { return busy_ == 0; });
+  // Helpers that still linger join at once. The first tasks show whether to wake the others.
+  bool woken = helpers_.empty();
+  const auto start = Clock::now();
+  int done = 0;
+  work(task, 0, [&] {
+    if (woken || (Clock::now() - start) * (tasks - next_) < kWorthWaking * ++done) return;
+    posted_.notify_all(), woken = true;
+  });
+  // Its caller waits too, so the last task gets more patience.
+  linger(3 * kSleepCost, [&] { return busy_ == 0; });
   lock.lock();
   task_ = nullptr;
   finished_.wait(lock, [&] { return busy_ == 0; });
@@ -59,7 +72,7 @@ void ThreadPool::run(int tasks, const Task& task) {
 
 void ThreadPool::help(int thread) {
   for (unsigned seen = 0;;) {
-    linger([&] { return round_ != seen; });
+    linger(kSleepCost, [&] { return round_ != seen; });
     std::unique_lock lock(mutex_);
     posted_.wait(lock, [&] { return stopping_ || round_ != seen; });
     if (stopping_) return;
@@ -68,16 +81,17 @@ void ThreadPool::help(int thread) {
     ++busy_;
     const Task* task = task_;
     lock.unlock();
-    work(*task, thread);
+    work(*task, thread, [] {});
     lock.lock();
     if (--busy_ == 0) finished_.notify_one();
   }
 }
 
-void ThreadPool::work(const Task& task, int thread) {
+template <class Function>
+void ThreadPool::work(const Task& task, int thread, Function after_each) {
   [[maybe_unused]] const FlushDenormals flush;
   try {
-    for (int index; (index = next_++) < tasks_;) task(index, thread);
+    for (int index; (index = next_++) < tasks_; after_each()) task(index, thread);
   } catch (...) {
     std::lock_guard lock(mutex_);
     error_ = std::current_exception();

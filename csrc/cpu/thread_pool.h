@@ -26,7 +26,8 @@ class ThreadPool {
 
  private:
   void help(int thread);
-  void work(const Task& task, int thread);
+  template <class Function>
+  void work(const Task& task, int thread, Function after_each);
 
   std::vector<std::thread> helpers_;
   std::mutex mutex_;

@@ -81,7 +81,7 @@ class GaussianStore:
                 block = self._set(id, Block(padded(block.parameters)))
             self._in_use.add(id)
         if not trainable:
-            return block if block.state is None else Block(block.parameters)
+            return block if block.state is None else block.stateless
         if block.state is None:
             state = zeros(self._device, native.ADAM_PLANES, block.parameters.shape[1])
             block = self._set(id, Block(block.parameters, state))

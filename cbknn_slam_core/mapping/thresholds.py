@@ -102,7 +102,15 @@ JOBS_TO_REST = 40
 # The last pass
 LAST_RATE = 2.4
 """Times the mapper's rates at its start. They fall to nothing at its end."""
-LAST_FACTORS = {"scale_rate": 1.7, "color_rate": 0.7, "detail_weight": 1.3, "depth_knee": 0.5}
+LAST_FACTORS = {
+    "mean_rate": 0.8,
+    "scale_rate": 1.7,
+    "opacity_rate": 1.4,
+    "color_rate": 0.7,
+    "detail_weight": 1.5,
+    "depth_weight": 1.6,
+    "depth_knee": 0.8,
+}
 """On the mapper's settings. Seeds start nearer to their best colour than to their best size."""
 LAST_DECAYS = 0.0, 0.9
 """Of Adam's moments. Its views come in no order, so momentum would only carry another's error."""

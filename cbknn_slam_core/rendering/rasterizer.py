@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from cbknn_slam_core.backend.arrays import CPU, Array, Device, device_of, empty, size
+from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import Backend, native, native_camera
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.rendering.types import Smoothing
@@ -33,6 +34,10 @@ class Block:
     _rows: dict[tuple[Device, int], tuple[int, int, int]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
+
+    @cached_property
+    def stateless(self) -> "Block":
+        return Block(self.parameters)
 
     def row(self, backend: Backend, state_rows: int) -> tuple[int, int, int]:
         """Its checked addresses and size. They are kept: a large map has thousands of blocks."""

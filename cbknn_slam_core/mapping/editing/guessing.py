@@ -4,7 +4,7 @@ Their depth is a guess, by plane sweep over other keyframes. So they are kept ap
 measured ones, in `Map.guesses`, and serve only the map's look.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -28,14 +28,19 @@ class Witness:
 
     camera: Camera
     T_world_camera: np.ndarray
-    color: np.ndarray
-    """(3, H, W), as the map would hold it."""
+    rgb: np.ndarray
+    """(H, W, 3), as the map would hold it."""
     depth: np.ndarray
 
     @classmethod
     def of(cls, image: Image, T_world_camera: np.ndarray, gain: np.ndarray) -> "Witness":
         color = image.color / (255 * gain[:, None, None]).astype(np.float32)
-        return cls(image.camera, T_world_camera, color.clip(max=1), image.depth)
+        return cls(image.camera, T_world_camera, cv2.merge(list(np.minimum(color, 1))), image.depth)
+
+    @property
+    def color(self) -> np.ndarray:
+        """(3, H, W)."""
+        return self.rgb.transpose(2, 0, 1)
 
 
 def guesses(own: Witness, drawn: np.ndarray, others: Iterable[Witness]) -> np.ndarray:
@@ -47,7 +52,7 @@ def guesses(own: Witness, drawn: np.ndarray, others: Iterable[Witness]) -> np.nd
     if not len(u):
         return spheres(own.camera, u, v, u, 1, 0.0)
     color = own.color[:, v, u]
-    mismatch, free = _sweep(own, u, v, color, others)
+    mismatch, free = _sweep(own, u, v, color, list(others))
     behind = _CANDIDATES[:, None] > np.where(open_, np.inf, drawn[3] / drawn[4].clip(0.1))[v, u]
     candidates = np.log(_CANDIDATES[:, None] / _depth_around(own.depth, drawn)[v, u])
     cost = _averaged(mismatch + limit.FREE_SPACE_COST * free, u, v, own.depth.shape)
@@ -61,30 +66,28 @@ def guesses(own: Witness, drawn: np.ndarray, others: Iterable[Witness]) -> np.nd
 
 
 def _sweep(
-    own: Witness, u: np.ndarray, v: np.ndarray, color: np.ndarray, others: Iterable[Witness]
+    own: Witness, u: np.ndarray, v: np.ndarray, color: np.ndarray, others: Sequence[Witness]
 ) -> tuple[np.ndarray, np.ndarray]:
     """(candidates, N): how the others' colours differ there, and whether one saw through it."""
     rays = own.camera.backproject(u, v, np.ones(len(u))).T.astype(np.float32)
-    shape = len(_CANDIDATES), len(u)
-    total, views = np.full(shape, limit.UNSEEN_MISMATCH, "f4"), np.ones(shape, "f4")
-    free = np.zeros(shape, bool)
-    for other in others:
-        T = (se3.inverse(other.T_world_camera) @ own.T_world_camera).astype(np.float32)
-        x, y, z = (T[:3, :3] @ rays)[:, None] * _CANDIDATES[:, None] + T[:3, 3, None, None]
-        lens, ahead = other.camera, np.where(z > 0.1, z, np.float32(1e-6))
-        at = lens.fx * x / ahead + lens.cx, lens.fy * y / ahead + lens.cy
-        depth = cv2.remap(other.depth, *at, cv2.INTER_NEAREST, borderValue=-1)
-        margin = depth_margin(depth) + limit.SAME_SURFACE * depth
-        free |= (depth > 0) & (z < depth - margin)
-        free |= (depth >= 0) & (z < limit.GUESS_CLEARANCE * _CANDIDATES[:, None])
-        seen = (depth == 0) | ((depth > 0) & (z < depth + margin))
-        there = (
-            cv2.remap(c, *at, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for c in other.color
-        )
-        error = np.abs(np.array(list(there)) - color[:, None]).mean(0)
-        total += seen * error.clip(max=limit.MAX_MISMATCH)
-        views += seen
-    return total / views, free
+    shape = len(others), len(_CANDIDATES), len(u)
+    z, depth, there = np.empty(shape, "f4"), np.empty(shape, "f4"), np.empty((*shape, 3), "f4")
+    for k, other in enumerate(others):
+        T = (se3.inverse(other.T_world_camera) @ own.T_world_camera)[:3]
+        P = (other.camera.matrix @ T).astype(np.float32)
+        points = (P[:, :3] @ rays)[:, None] * _CANDIDATES[:, None] + P[:, 3, None, None]
+        z[k] = points[2]
+        x, y = points[:2] / np.maximum(z[k], np.float32(1e-6))
+        x[z[k] <= 0.1] = -1
+        cv2.remap(other.depth, x, y, cv2.INTER_NEAREST, depth[k], borderValue=-1)
+        cv2.remap(other.rgb, x, y, cv2.INTER_LINEAR, there[k], cv2.BORDER_REPLICATE)
+    margin = depth_margin(depth) + limit.SAME_SURFACE * depth
+    free = (depth > 0) & (z < depth - margin)
+    free |= (depth >= 0) & (z < limit.GUESS_CLEARANCE * _CANDIDATES[:, None])
+    seen = (depth == 0) | ((depth > 0) & (z < depth + margin))
+    error = np.abs(there - np.ascontiguousarray(color.T)) @ np.full(3, 1 / 3, "f4")
+    total = limit.UNSEEN_MISMATCH + (seen * np.minimum(error, limit.MAX_MISMATCH)).sum(0)
+    return total / (1 + seen.sum(0, "f4")), free.any(0)
 
 
 def _averaged(cost: np.ndarray, u: np.ndarray, v: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

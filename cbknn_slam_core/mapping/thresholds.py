@@ -109,7 +109,6 @@ LAST_FACTORS = {
     "color_rate": 0.7,
     "detail_weight": 1.5,
     "depth_weight": 1.6,
-    "depth_knee": 0.8,
 }
 """On the mapper's settings. Seeds start nearer to their best colour than to their best size."""
 LAST_DECAYS = 0.0, 0.9

@@ -77,8 +77,9 @@ struct DetailOp {
   CBKNN_HD void operator()(int first) const {
     const Pixels at(first, width, height);
     const float reach = apart;
-    const M has[4] = {at.inside & (at.u >= reach), at.inside & (at.u + reach < float(width)),
-                      at.inside & (at.v >= reach), at.v + reach < float(height)};
+    const M left = at.inside & (at.u >= reach), right = at.inside & (at.u + reach < float(width));
+    const M above = at.inside & (at.v >= reach), below = at.v + reach < float(height);
+    const M has[4] = {left, right, above, below};
     const int64_t offsets[4] = {-apart, apart, -apart * int64_t(width), apart * int64_t(width)};
     const F own_weight =
         1.0f + weight * (count(has[0]) + count(has[1]) + count(has[2]) + count(has[3]));

@@ -50,7 +50,11 @@ CBKNN_HD Floats add_quads(Floats v) { return v; }
 
 CBKNN_HD bool any(M m) { return bits(m) != 0; }
 CBKNN_HD F reciprocal(F a) { return 1.0f / a; }
+#if CBKNN_LANES == 8
+CBKNN_HD F rough_reciprocal(F a) { return Floats(_mm256_rcp_ps(a.v)); }
+#else
 CBKNN_HD F rough_reciprocal(F a) { return 1.0f / a; }
+#endif
 CBKNN_HD F inverse_root(F a) { return 1.0f / square_root(a); }
 // For magnitudes that an int holds.
 CBKNN_HD F round_down(F a) {

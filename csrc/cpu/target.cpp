@@ -95,8 +95,9 @@ class CpuRasterizer final : public Rasterizer {
     F pose[kPoseGradients];
     std::fill_n(pose, kPoseGradients, F(0.0f));
     int pair = 0;
-    for (const Binning::Group& group : chunk.groups) {
-      if (&group + kAhead <= &chunk.groups.back()) prefetch((&group)[kAhead], adam);
+    for (size_t at = 0; at < chunk.groups.size(); ++at) {
+      const Binning::Group& group = chunk.groups[at];
+      if (at + kAhead < chunk.groups.size()) prefetch(chunk.groups[at + kAhead], adam);
       float rows[kLanes][kGradientRow] = {};
       for (; pair < group.pairs_end; ++pair, gradient += kGradientRow)
         add_row(rows[chunk.pairs[pair].splat & (kLanes - 1)], gradient);

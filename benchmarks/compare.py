@@ -67,6 +67,7 @@ def _compare(arguments: argparse.Namespace, run_flags: list[str]) -> None:
     outcomes = []
     for contender, *options in (
         (orb_slam, arguments, run_flags),
+        (orb_slam, arguments, run_flags, True),
         (whole_command, run_flags),
         (whole_command, run_flags, True),
         (our_slam, arguments, "lockstep"),
@@ -76,7 +77,7 @@ def _compare(arguments: argparse.Namespace, run_flags: list[str]) -> None:
         outcomes.append(_in_a_new_process(contender, *options))
         print(_row(outcomes[-1], outcomes[0]), flush=True)
     print("\nSeconds by stage; our threads overlap.")
-    for outcome in outcomes[1:]:
+    for outcome in outcomes[2:]:
         stages = (f"{stage} {seconds:.2f}" for stage, seconds in outcome.stage_seconds.items())
         print(f"  {outcome.name}: {', '.join(stages)}")
 

@@ -1,4 +1,4 @@
-"""The systems that compare.py runs. All read their frames through the same decoder thread."""
+"""The systems that compare.py runs. All read their frames through the same decoder."""
 
 import argparse
 import json
@@ -97,7 +97,7 @@ def whole_command(run_flags: list[str], avx2: bool = False) -> Outcome:
     return _costing(outcome, cost, metrics["frames"])
 
 
-def orb_slam(arguments: argparse.Namespace, run_flags: list[str]) -> Outcome:
+def orb_slam(arguments: argparse.Namespace, run_flags: list[str], in_turn: bool = False) -> Outcome:
     """Its whole command too. Only the poses of its last map count."""
     sequence = flags.open_sequence(arguments)
     indices = flags.chosen_frames(arguments, sequence)
@@ -107,10 +107,11 @@ def orb_slam(arguments: argparse.Namespace, run_flags: list[str]) -> Outcome:
             vocabulary = Path(folder, "vocabulary.txt")
             write_vocabulary(vocabulary, read_ahead(sequence, indices[:: len(indices) // 150 + 1]))
         script = Path(__file__).with_name("orb_slam.py")
-        cost = timed(sys.executable, script, vocabulary, file, *run_flags)
+        cost = timed(sys.executable, script, vocabulary, file, *["--in-turn"] * in_turn, *run_flags)
         trajectory = read_trajectory(file)
     ate = pose_metrics(trajectory, sequence.ground_truth).get("ate_rmse_cm")
-    return _costing(Outcome("ORB-SLAM3", ate, len(trajectory), 0, 0, {}), cost, len(indices))
+    name = "ORB-SLAM3, reading in turn" if in_turn else "ORB-SLAM3"
+    return _costing(Outcome(name, ate, len(trajectory), 0, 0, {}), cost, len(indices))
 
 
 def _costing(outcome: Outcome, cost: Cost, frames: int) -> Outcome:

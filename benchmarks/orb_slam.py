@@ -9,7 +9,7 @@ import pyorbslam3
 from cbknn_slam_core.cli import arguments as flags
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
-from cbknn_slam_core.io.read_ahead import read_ahead
+from cbknn_slam_core.io.read_ahead import frame_or_fault, read_ahead
 
 STOCK = {
     "File.version": '"1.0"',
@@ -44,6 +44,7 @@ def main() -> None:
     parser.add_argument("vocabulary", type=Path)
     parser.add_argument("trajectory", type=Path)
     parser.add_argument("input")
+    parser.add_argument("--in-turn", action="store_true", help="read on the tracking thread")
     flags.add_input_flags(parser)
     flags.add_frame_flags(parser)
     flags.add_settings_flags(parser)
@@ -51,7 +52,9 @@ def main() -> None:
     sequence, file = flags.open_sequence(arguments), arguments.trajectory.with_suffix(".yaml")
     file.write_text(settings(sequence.camera))
     slam = pyorbslam3.Slam(arguments.vocabulary, file, pyorbslam3.Sensor.RGBD)
-    for frame in read_ahead(sequence, flags.chosen_frames(arguments, sequence)):
+    indices = flags.chosen_frames(arguments, sequence)
+    in_turn = (frame_or_fault(sequence, index) for index in indices)
+    for frame in in_turn if arguments.in_turn else read_ahead(sequence, indices):
         if isinstance(frame, Frame):
             slam.track_rgbd(frame.rgb, frame.depth, frame.stamp)
     slam.shutdown()

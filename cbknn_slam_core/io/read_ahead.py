@@ -18,7 +18,7 @@ def read_ahead(
     """Each frame in turn, or the reason why it cannot be used."""
     ahead = min(32, 1 + _AHEAD_PIXELS // (sequence.camera.width * sequence.camera.height))
     decoder = ThreadPoolExecutor(1, "decoder")
-    requests = (decoder.submit(_read, sequence, index) for index in indices)
+    requests = (decoder.submit(frame_or_fault, sequence, index) for index in indices)
     try:
         pending: deque[Future[Frame | InputError]] = deque(islice(requests, ahead))
         while pending:
@@ -28,7 +28,7 @@ def read_ahead(
         decoder.shutdown(cancel_futures=True)
 
 
-def _read(sequence: Sequence, index: int) -> Frame | InputError:
+def frame_or_fault(sequence: Sequence, index: int) -> Frame | InputError:
     try:
         return sequence.read(index)
     except InputError as error:

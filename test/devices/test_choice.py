@@ -2,6 +2,7 @@
 
 import ctypes
 
+import numpy as np
 import pytest
 import torch
 from pretend_card import CardTensor, OnItsStream, use_card
@@ -35,9 +36,9 @@ def no_backward_pass(call, *arguments):
     return [0.0] * 12
 
 
-def no_iterations(call, *arguments):
-    stages = [(level, 0, weights) for level, _, weights in arguments[4]]
-    return call(*arguments[:4], stages, *arguments[5:])
+def no_motion(call, task, state):
+    call(task, state)
+    ctypes.memmove(state, np.eye(3, 4).tobytes(), 12 * 8)  # the pose leads the state
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def no_iterations(call, *arguments):
     [
         ("forward", blank_render, "render"),
         ("backward", no_backward_pass, "backward pass"),
-        ("align", no_iterations, "alignment"),
+        ("start_alignment", no_motion, "alignment"),
     ],
 )
 def test_a_card_that_computes_otherwise_is_left(card, monkeypatch, caplog, kernel, faulty, named):

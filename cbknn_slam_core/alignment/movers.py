@@ -73,12 +73,13 @@ class MoverDetector:
         if suspects is None and intruders is None and inherited is None:
             return Movers(now, stamp)
         nothing = np.zeros(now.depth.shape, bool)
-        suspects = nothing if suspects is None else suspects
+        # What has settled is missing from the tracker's keyframe, and so is suspected for ever.
+        still = self._settled.agrees(now, with_movers=False)[0] if self._settled else nothing
+        suspects = nothing if suspects is None else suspects & ~still
         intruders = nothing if intruders is None else intruders
         inherited = np.full(nothing.shape, _NEVER) if inherited is None else inherited
-        still = np.zeros_like(intruders)
-        for witness in [*background, *([self._settled] if self._settled else [])]:
-            still |= witness.agrees(now, with_movers=False)[0] & ~suspects
+        for witness in background:
+            still = still | (witness.agrees(now, with_movers=False)[0] & ~suspects)
         return self._labelled(now, stamp, intruders | suspects, still, inherited, suspects)
 
     def remember(self, movers: Movers, posed: bool) -> None:

@@ -96,7 +96,7 @@ def test_a_standing_robot_sees_a_crate_come_and_go(driver, grid):
 
     # Nobody listens while it comes, and the grid from before must not reach the next listener.
     driver.scene = room().with_boxes(CRATE)
-    driver.travel([TOUR[-1]] * 90)  # for up to 2 s it counts as something that passes
+    driver.travel([TOUR[-1]] * 60)  # for over a second it counts as something that passes
     assert OCCUPIED in cells_at(rig.latched("map", OccupancyGrid), CRATE_FRONT)
 
     grids, driver.scene = rig.listen("map", OccupancyGrid, LATCHED), room()

@@ -17,7 +17,7 @@ from cbknn_slam_core.io.synthetic import path, rooms, sites
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.drive import Drive
 from cbknn_slam_core.io.synthetic.robot import Robot
-from cbknn_slam_core.io.synthetic.sequence import SyntheticSequence
+from cbknn_slam_core.io.synthetic.sequence import SyntheticSequence, with_noise
 from cbknn_slam_core.mapping.placement import Placement
 from cbknn_slam_core.recognition.verifier import PoseBelief
 
@@ -180,3 +180,20 @@ def test_a_person_before_the_real_desk(data_dir):
     for figures in trust_scenarios.person(frames, sequence.camera, 150, config()).values():
         assert figures["worst_tracking_cm"] < 5 and figures["end_cm"] < 2
         assert figures["share_posed"] > 0.9 and figures["ghost_share"] < 0.02
+
+
+def test_a_crate_set_before_a_parked_camera_is_part_of_the_room_from_then_on():
+    """It is missing from the tracker's keyframe, and strains every alignment."""
+    pose, random = path.pose((1.0, -0.9, 0.8), yaw=350, pitch=12), np.random.default_rng(0)
+    room = rooms.demo_room()
+    before = room.view(SMALL, pose)
+    after = room.with_boxes(Box((2.0, -1.3, 0), (2.3, -0.9, 0.7), seed=3)).view(SMALL, pose)
+    crate, shown = after.depth < before.depth - 0.1, []
+    with Slam(SMALL, QUICK) as slam:
+        for n, view in enumerate([before] * 10 + [after] * 150):
+            slam.process(Frame(n / 30, *with_noise(view, random)[:2]))
+            if n >= 70 and n % 10 == 0:
+                slam.blocks()  # which waits for the mapper
+                glance = slam.snapshot().surveys[0].glances[-1]
+                shown.append((glance.millimetres[crate] > 0).mean())
+    assert min(shown) > 0.9

@@ -124,7 +124,7 @@ struct Pyramid {
   // so many runs of pixels. It goes by angular resolution, and spares the coarse levels.
   static constexpr int kRun = 16;
   CBKNN_HD int thinning() const {
-    return camera.fx > 91 && camera.width >= 64 && camera.height >= 64 ? 2 : 1;
+    return camera.fx > 181 && camera.width >= 64 && camera.height >= 64 ? 2 : 1;
   }
   CBKNN_HD int samples() const {
     const int span = kRun * thinning();

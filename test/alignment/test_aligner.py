@@ -43,13 +43,13 @@ def test_an_alignment_whose_sums_overflow_shows_nothing(backend):
 def test_a_fine_level_is_sampled_and_weighs_as_much_as_all_its_pixels(backend):
     """The focal lengths lie either side of that from which a level is thinned."""
     fits = []
-    for focal in (90.9, 91.1):
-        image = picture(START, backend.device, Camera(focal, focal, 49, 37, 99, 75))
+    for focal in (180.9, 181.1):
+        image = picture(START, backend.device, Camera(focal, focal, 98, 74, 197, 149))
         pyramid = Pyramid.of_image(backend, image).as_reference(backend)
         aligner = Aligner(backend, Config().tracking)
         fits.append(aligner.solve(pyramid, [Reference(pyramid)], np.eye(4), [(0, 0)]))
     whole, sampled = (fit.stats[0] for fit in fits)
-    assert whole.pixels == 99 * 75 and sampled.pixels == pytest.approx(whole.pixels / 2, abs=16)
+    assert whole.pixels == 197 * 149 and sampled.pixels == pytest.approx(whole.pixels / 2, abs=16)
     assert sampled.inliers / sampled.pixels == pytest.approx(whole.inliers / whole.pixels, abs=0.02)
     np.testing.assert_allclose(*(np.diag(fit.information) for fit in fits), rtol=0.15)
 

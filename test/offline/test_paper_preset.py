@@ -57,7 +57,7 @@ def test_the_loss_and_its_gradient_are_the_papers(paper_map):
     view = render(paper_map.gaussians().as_tensors(), image.camera, leaf, smoothing)
     color_error = (view.color - torch.tensor(image.color).permute(1, 2, 0) / 255).abs().sum(2)
     errors = (view.depth - torch.tensor(image.depth)).abs() + 0.6 * color_error
-    masked = errors[(view.silhouette > 0.99) & (image.depth > 0)]
+    masked = errors[(view.silhouette > 0.99) & torch.tensor(image.depth > 0)]
     masked.sum().backward()
     tangents = (se3.exp(1e-6 * np.eye(6)) - np.eye(4)) / 1e-6
     expected = ((pose @ tangents) * leaf.grad.numpy()).sum((1, 2))

@@ -159,7 +159,7 @@ inline Outputs align(Backend& backend, Inputs& inputs) {
   Camera camera = inputs.camera();
   if (!inputs.whole(0, 3)) {  // fine enough to be thinned
     const int width = inputs.whole(64, 75), height = inputs.whole(64, 67);
-    camera = {100, 100, width / 2.0f, height / 2.0f, width, height};
+    camera = {200, 200, width / 2.0f, height / 2.0f, width, height};
   }
   const int levels = std::min(camera.width, camera.height) > 1 ? 2 : 1;
   OwnedPyramid image(camera, levels), reference(camera, levels);

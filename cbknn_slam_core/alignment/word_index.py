@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 _GROWTH = 4
+Postings = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Keyframes' ids, and where those of each word start and end."""
 
 
 class _Run:
@@ -22,13 +24,11 @@ class _Run:
         order = order[alive[owners[order]]]
         return _Run(words[order], owners[order])
 
-    def find(self, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def find(self, words: np.ndarray) -> tuple[np.ndarray, Postings]:
         rows = self._words.searchsorted(words).clip(max=len(self._words) - 1)
         which = np.flatnonzero(self._words[rows] == words)
         starts, ends = self._starts[rows[which]], self._starts[rows[which] + 1]
-        counts = ends - starts
-        places = np.arange(counts.sum()) + (ends - counts.cumsum()).repeat(counts)
-        return which.repeat(counts), self._owners[places]
+        return which, (self._owners, starts, ends)
 
 
 class WordIndex:
@@ -53,6 +53,6 @@ class WordIndex:
                 runs.append(run)
         return WordIndex(tuple(runs), sizes)
 
-    def find(self, words: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """In parts, the postings of these sorted words: the word's index, and who has it."""
+    def find(self, words: np.ndarray) -> list[tuple[np.ndarray, Postings]]:
+        """In parts: which of these sorted words it has, and who has them."""
         return [run.find(words) for run in self._runs]

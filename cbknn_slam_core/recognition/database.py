@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from cbknn_slam_core.alignment.features import Features
+from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.recognition.thresholds import CANDIDATES
@@ -19,10 +20,10 @@ def similar(snapshot: MapSnapshot, ids: Iterable[int], features: Features) -> li
     wanted[chosen] = 1
     postings, spread = index.find(features.words), np.zeros(len(features.words))
     for which, owners in postings:
-        spread += np.bincount(which, wanted[owners], len(spread))
+        spread[which] += native.sum_by_word(*owners, wanted)
     rarity = np.log1p(len(chosen) / np.maximum(spread, 1))
     for which, owners in postings:
-        scores += np.bincount(owners, rarity[which], len(scores))
+        scores += native.sum_by_owner(*owners, rarity[which], len(scores))
     scores = scores[chosen] / (index.sizes[chosen] + 500)
     best = np.argsort(-scores, kind="stable")[:CANDIDATES]
     return [snapshot.keyframes[id] for id in chosen[best[scores[best] > 0]].tolist()]

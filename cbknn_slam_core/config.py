@@ -90,8 +90,8 @@ class TrackingConfig(Section):
 class MappingConfig(Section):
     steps: int = setting(
         -1,
-        "Adam steps for each keyframe; -1 means 6 on a card and 2 on the CPU, or there 0 in "
-        "lockstep if `final_steps` follow. Then a still camera's frames get 1.",
+        "Adam steps for each keyframe; -1 means 6 on a card and 2 on the CPU, or there 1 in "
+        "lockstep if `final_steps` follow. `run` then takes none, unless the camera stands still.",
         -1,
         10_000,
     )
@@ -205,11 +205,12 @@ class Config(Section):
             raise InputError(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
         return cls().updated(PRESETS[name])
 
-    def suited_to(self, device: str) -> "Config":
-        """A copy for this back end, with the choices that were left to it made."""
+    def suited_to(self, device: str, finishing: bool = False) -> "Config":
+        """A copy for this back end, with the choices that were left to it made. `finishing`
+        promises a last pass."""
         steps, usual = self.mapping.steps, MAPPING_STEPS[device]
         if device == "cpu" and self.schedule == "lockstep" and self.mapping.final_steps:
-            usual = 0  # the last pass trains as well alone, since it has the final poses
+            usual = 0 if finishing else 1  # the last pass does as well alone, with the final poses
         return self.updated(
             {
                 "working_width": self.working_width or WORKING_WIDTH[device],

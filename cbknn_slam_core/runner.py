@@ -107,6 +107,7 @@ class Run:
     def track(self, watch: Watcher = lambda frames, _: frames) -> None:
         """`watch(frames, total)` passes the frames on; it may show progress, or end early."""
         start = time.perf_counter()
+        self.slam.expect_finish()
         try:
             with closing(read_ahead(self.sequence, self.indices)) as frames:
                 numbered = zip(self.indices, frames, strict=True)

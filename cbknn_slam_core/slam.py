@@ -42,7 +42,7 @@ class Slam:
     def __init__(self, camera: Camera, config: Config | None = None, record: bool = True) -> None:
         config = config or Config()
         self._fallback = Fallback(config.device, self._leave_card)
-        self._on_cpu = config.suited_to("cpu")
+        self._asked, self._on_cpu = config.model_copy(deep=True), config.suited_to("cpu")
         self.config = config.suited_to(self.device.type)
         self.set_camera(camera)
         self._threads = ThreadBudget(self.config.threads, self.config.schedule == "live")
@@ -58,6 +58,12 @@ class Slam:
         """The frame at which a card fails is lost."""
         lost = Result(frame.stamp, State.LOST)
         return self._fallback.drive(lambda: self._process(frame), instead=lambda: lost)
+
+    def expect_finish(self) -> None:
+        """Promise to call `finish`, whose last pass may then do all the training."""
+        self._on_cpu = self._asked.suited_to("cpu", finishing=True)
+        if self.device == CPU:
+            self.config.mapping.steps = self._on_cpu.mapping.steps
 
     def finish(self) -> None:
         """End a run: wait for the mapper, and optimise the map once more."""

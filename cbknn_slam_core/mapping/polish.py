@@ -1,6 +1,7 @@
 """The last pass of a run, with everything that is known by then."""
 
 from dataclasses import replace
+from threading import Event
 
 import numpy as np
 
@@ -21,16 +22,16 @@ from cbknn_slam_core.mapping.editing.training import TrainingView, adam_of, draf
 from cbknn_slam_core.recognition.realignment import PoseAdjuster
 
 
-def polish(map: Map, config: Config, timed: Stopwatch) -> None:
+def polish(map: Map, config: Config, timed: Stopwatch, abandoned: Event) -> None:
     with timed("loop_closure"):
         map.graph.optimize(range(len(map.graph.poses)), iterations=5)
         if config.loop.realign:
             list(PoseAdjuster(map, of_keyframes(map.snapshot), config).adjust_keyframes())
     with timed("optimise"):
-        _train_everywhere(map, config)
+        _train_everywhere(map, config, abandoned)
 
 
-def _train_everywhere(map: Map, config: Config) -> None:
+def _train_everywhere(map: Map, config: Config, abandoned: Event) -> None:
     """Holes are filled in the first round, so that the others train the guesses."""
     views = sorted(map.keyframes)
     if not config.mapping.final_steps or not views:
@@ -44,6 +45,8 @@ def _train_everywhere(map: Map, config: Config) -> None:
         map.store.put(id, map.store.copy(id))
     room = config.mapping.memory_budget * 1e6 - map.bytes + map.store.bytes
     for step, id in enumerate(order):
+        if abandoned.is_set():
+            return
         view, ids = TrainingView.of_keyframe(map, id), in_sight(map, id)
         draft = draft_for(settings)
         if draft and min(view.image.depth.shape) >= 2 * limit.MIN_SAMPLED_SIDE:

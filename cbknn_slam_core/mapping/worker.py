@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from threading import Event
 from typing import TypeVar
 
 from cbknn_slam_core.backend.kernels import Backend
@@ -93,10 +94,14 @@ class MapWorker:
     def finish(self) -> None:
         def last_pass(map: Map) -> None:
             self._mapper.finish()
-            polish(map, self._config, self._stopwatch)
+            polish(map, self._config, self._stopwatch, abandoned)
             self._publish()
 
-        self.read(last_pass)
+        abandoned = Event()
+        try:
+            self.read(last_pass)
+        finally:
+            abandoned.set()  # if the wait was interrupted, `close` need not wait for the rest
 
     def read(self, function: Callable[[Map], T]) -> T:
         """Call it on the map, after the jobs that are queued."""

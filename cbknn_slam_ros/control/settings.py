@@ -10,8 +10,8 @@ from cbknn_slam_core.config import PRESETS, Config, Section, setting, settings
 from cbknn_slam_core.viewer.server import HOST, MAX_PORT, PORT
 
 CAMERA_LINK = "camera_link"
-CORE_DEFAULTS = {"schedule": "live", "mapping.final_steps": 0}
-"""Where the node differs from the command line. It has no last pass to leave training to."""
+CORE_DEFAULTS = {"schedule": "live"}
+"""Where the node differs from the command line."""
 LIVE_SECTIONS = ("grid", "depth")
 """The core's settings that can be changed while the node runs. All of them are numbers."""
 

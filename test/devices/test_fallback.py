@@ -35,7 +35,7 @@ def test_the_cpu_takes_over_wherever_the_card_fails(card, tmp_path, caplog, faul
         kept = set(slam.blocks().snapshot.keyframes)
         card.fault, card.works_left = fault, works_left
         results = [slam.process(frame) for frame in demo_frames()[AFTER]]
-        assert slam.device == CPU and slam.config.mapping.steps == 0
+        assert slam.device == CPU and slam.config.mapping.steps == 1
         assert caplog.text.count("the card failed, so the CPU took over: CUDA") == 1
         assert [result.state for result in results].count(State.LOST) <= 1
         assert results[-1].state is State.TRACKING and error_cm(results).max() < 3

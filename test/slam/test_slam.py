@@ -1,6 +1,7 @@
 """The whole system on short synthetic runs; benchmarks/robustness.py has the long forms."""
 
 import functools
+import signal
 import threading
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.synthetic import path, rooms
 from cbknn_slam_core.io.synthetic.sequence import SyntheticSequence
-from cbknn_slam_core.mapping import mapper, worker
+from cbknn_slam_core.mapping import mapper, polish, worker
 from cbknn_slam_core.mapping.editing import editor
 
 
@@ -68,6 +69,38 @@ def test_live_never_waits_for_a_stuck_mapper(monkeypatch):
         slam.finish()
     assert error_cm(results).max() < 3
     assert slam.statistics().gaussians > 1000
+
+
+@pytest.mark.parametrize("promised", [False, True])
+def test_keyframes_are_trained_at_once_unless_a_last_pass_is_promised(monkeypatch, promised):
+    steps, train = [], editor.train
+    monkeypatch.setattr(editor, "train", lambda *x, **y: steps.append(1) or train(*x, **y))
+    with Slam(SMALL, Config(device="cpu")) as slam:
+        if promised:
+            slam.expect_finish()
+        for frame in demo_frames()[:5]:
+            slam.process(frame)
+    assert bool(steps) != promised
+
+
+def test_an_interrupted_last_pass_ends_early(monkeypatch):
+    steps, train, main = [], polish.train, threading.get_ident()
+
+    def interrupting(*arguments, **options):
+        steps.append(1)
+        if len(steps) == 3:
+            signal.pthread_kill(main, signal.SIGINT)
+        return train(*arguments, **options)
+
+    monkeypatch.setattr(polish, "train", interrupting)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    settings = config(**{"mapping.final_steps": 10_000})
+    with pytest.raises(KeyboardInterrupt), Slam(SMALL, settings) as slam:
+        for frame in demo_frames()[:5]:
+            slam.process(frame)
+        slam.finish()
+    signal.signal(signal.SIGINT, usual)
+    assert len(steps) < 10_000
 
 
 def test_a_failing_mapper_stops_the_run_and_leaves_a_map_to_save(monkeypatch, tmp_path):
@@ -280,7 +313,8 @@ def test_when_real_depth_ends_a_pose_is_right_or_absent(data_dir):
 
 def test_settings_left_to_the_back_end_suit_it_and_given_ones_stay():
     cpu, card = (Config().suited_to(device) for device in ("cpu", "cuda"))
-    assert (cpu.working_width, cpu.mapping.steps) == (320, 0)
+    assert (cpu.working_width, cpu.mapping.steps) == (320, 1)
+    assert Config().suited_to("cpu", finishing=True).mapping.steps == 0
     assert Config(schedule="live").suited_to("cpu").mapping.steps == 2
     assert (card.working_width, card.mapping.steps) == (640, 6)
     given = Config().updated({"working_width": 100, "mapping.steps": 0})

@@ -97,7 +97,7 @@ class MappingConfig(Section):
     )
     final_steps: int = setting(
         2,
-        "Adam steps for each kept keyframe when a run ends; a small map gets up to 3 more.",
+        "Adam steps for each kept keyframe when a run ends; a small map gets up to 4 more.",
         0,
         10_000,
     )

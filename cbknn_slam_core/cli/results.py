@@ -20,8 +20,7 @@ from cbknn_slam_core.navigation.grid import Grid, write_grid
 
 if TYPE_CHECKING:
     from cbknn_slam_core.map.snapshot import MapSnapshot
-    from cbknn_slam_core.rendering.types import Gaussians
-    from cbknn_slam_core.runner import Run, Score
+    from cbknn_slam_core.runner import Run
 
 MAP = "map.cbknn"
 PLY = "map.ply"
@@ -48,22 +47,15 @@ def write_results(folder: Path, run: "Run", lpips: ImageMetric | None = None) ->
         try:
             _write_poses_and_map(folder, run)
             grid = write_map_grid(folder, run.slam.snapshot(), run.slam.config.grid)
-            gaussians, score = run.slam.blocks().gaussians(), scoring.result()
+            gaussians = run.slam.blocks().gaussians()
+            if not run.slam.localization_only:
+                write_splats(folder / PLY, gaussians)
+            score = scoring.result()
         finally:
             stop.set()
-        write_metrics(folder / METRICS, score.metrics)
-        report = aside.submit(_write_report, folder / REPORT, run, score, gaussians, grid)
-        if not run.slam.localization_only:
-            write_splats(folder / PLY, gaussians)
-        report.result()
-    return score.metrics
-
-
-def _write_report(
-    path: Path, run: "Run", score: "Score", gaussians: "Gaussians", grid: Grid | None
-) -> None:
+    write_metrics(folder / METRICS, score.metrics)
     write_report(
-        path,
+        folder / REPORT,
         title=run.sequence.name,
         metrics=score.metrics,
         trajectory=run.slam.trajectories()[0],
@@ -74,6 +66,7 @@ def _write_report(
         stage_seconds=score.metrics["stage_seconds"],
         grid=grid,
     )
+    return score.metrics
 
 
 def _write_poses_and_map(folder: Path, run: "Run") -> None:

@@ -9,7 +9,7 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.io.sequence import Sequence
 
-_AHEAD_PIXELS = 16 * 640 * 480
+_AHEAD_PIXELS = 32 * 640 * 480
 
 
 def read_ahead(

@@ -117,7 +117,7 @@ MIN_SAMPLED_SIDE = 80
 """Pixels. It takes every second row and column of an image only if so many are left."""
 LAST_GROWTH = 6.0
 """Of its pixels. It grows no Gaussian larger, since no view would check most of it."""
-FEW_STEPS, EXTRA_ROUNDS = 300, 3
+FEW_STEPS, EXTRA_ROUNDS = 360, 4
 """A last pass of fewer steps is quick, and gets up to so many rounds more."""
 REVISIT = 15
 """Keyframes. One that comes so much later and shows the same surface has mapped it again."""

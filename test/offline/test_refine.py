@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from dataclasses import replace
+from threading import Event
 
 import cv2
 import numpy as np
@@ -137,7 +138,9 @@ def test_wrong_poses_are_mended_unless_poses_are_off(rough_map):
 def test_quality_ends_by_aligning_the_keyframes_again(rough_map, preset, mends):
     true, nudge = rough_map.graph.poses, se3.exp(np.array([0.02, 0, 0.01, 0, 0.01, 0]))
     realignment.move_keyframes(rough_map, np.array([*true[:-1], true[-1] @ nudge]))
-    polish(rough_map, Config.preset(preset).updated({"mapping.final_steps": 0}), Stopwatch())
+    polish(
+        rough_map, Config.preset(preset).updated({"mapping.final_steps": 0}), Stopwatch(), Event()
+    )
     assert (se3.distance(se3.inverse(true[-1]) @ rough_map.graph.poses[-1]) < 0.008) == mends
 
 

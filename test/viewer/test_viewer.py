@@ -85,7 +85,7 @@ def test_only_blocks_that_changed_are_sent():
     with serving(port=0) as server, spectator(server.get_port()) as sizes:
         viewer = Viewer(server, map.changes)
         viewer.show_map()
-        until(lambda: sum(sizes) > 4 * 100_000)
+        until(lambda: sum(sizes) > 4 * 160_000)  # all four, at 32 bytes a Gaussian
         sizes.clear()
         map.poses = dict.fromkeys(blocks, np.eye(4))
         blocks[0] = 2, blocks[0][1].copy()

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from cbknn_slam_core.backend import arrays
 from cbknn_slam_core.backend.arrays import Array, Device, torch
 from cbknn_slam_core.errors import InputError
@@ -104,10 +102,10 @@ class Backend:
 
     def address(self, array: Array, size: int, dtype: str = "float32") -> int:
         """Native code trusts this to be `size` contiguous elements on our device."""
-        if isinstance(array, np.ndarray):
-            packed = array.flags.c_contiguous and array.dtype == dtype
-        else:
+        if arrays.is_tensor(array):
             packed = array.is_contiguous() and array.dtype == getattr(torch(), dtype)
+        else:
+            packed = array.flags.c_contiguous and array.dtype == dtype
         device = arrays.device_of(array)
         if not (packed and arrays.size(array) == size and device == self.device):
             raise ValueError(

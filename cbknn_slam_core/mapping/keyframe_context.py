@@ -1,6 +1,6 @@
 """Aligning a keyframe with the map's CB-KNN render, and with the keyframes most like it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
 import cv2
@@ -93,13 +93,12 @@ class KeyframeContext:
 
     def look(self) -> None:
         map, pose, camera = self._map, self.T_world_camera, self.job.deskewed.image.camera
-        smoothing, draft = self.smoothing, LOOKING_DRAFT
+        draft = LOOKING_DRAFT
         if self._config.mapping.seed_spacing > 1 and camera.fx >= MIN_SAMPLED_FOCAL_LENGTH:
             camera, draft = camera.every_second_pixel(1, 1), draft._replace(stride=2)
-            smoothing = replace(smoothing, alpha=smoothing.alpha / 2, beta=4 * smoothing.beta)
 
         def draw() -> tuple[Array, Pyramid]:
-            render = map.render(list(self.local), pose, camera, smoothing, draft=draft)
+            render = map.render(list(self.local), pose, camera, self.smoothing, draft=draft)
             if not self.job.read_only:
                 request(render)
             return render, Pyramid.of_render(map.backend, render, camera)

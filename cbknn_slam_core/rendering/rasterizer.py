@@ -22,7 +22,7 @@ class Draft(NamedTuple):
     min_alpha: float
     min_transmittance: float
     stride: int = 1
-    """The camera has every so-manyth pixel of another, and splats are widened as for that one."""
+    """The camera has every so-manyth pixel of another, and splats are drawn as for that one."""
 
 
 @dataclass(frozen=True)
@@ -91,13 +91,13 @@ class Rasterizer:
         render = self.backend.empty(CHANNELS, camera.height, camera.width)
         self._blocks, self._adam, self._size = blocks if for_backward else (), adam, size(render)
         lens = native_camera(camera, self.backend.near)
-        if draft:
-            lens.dilation /= draft.stride**2
+        stride = draft.stride if draft else 1
+        lens.dilation /= stride**2
         self._native.forward(
             block_table(self.backend, blocks, state_rows if for_backward else 0),
             T_camera_blocks,
             lens,
-            _native_smoothing(smoothing),
+            _native_smoothing(smoothing, stride),
             for_backward,
             self.backend.address(render, self._size),
             native.Cutoffs(draft.min_alpha, draft.min_transmittance) if draft else None,
@@ -129,7 +129,8 @@ def camera_twist_gradient(d_motion: np.ndarray) -> np.ndarray:
     return -np.array([*d_motion[:, 3], turn[2, 1], turn[0, 2], turn[1, 0]])
 
 
-def _native_smoothing(s: Smoothing | None) -> Any:
+def _native_smoothing(s: Smoothing | None, stride: int) -> Any:
     if s is None or not (s.position or s.color):
         return native.Smoothing(0, 0, 0, 0, False, False, False)
-    return native.Smoothing(s.k0, s.alpha, s.beta, s.motion, s.position, s.color, s.one_surface)
+    alpha, beta = s.alpha / stride, s.beta * stride**2
+    return native.Smoothing(s.k0, alpha, beta, s.motion, s.position, s.color, s.one_surface)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from cbknn_slam_core.geometry import quaternion
 from cbknn_slam_core.io.exports.ply import as_arrays
 from cbknn_slam_core.map.blocks import MapChanges
 from cbknn_slam_core.rendering.types import Gaussians
@@ -73,12 +73,12 @@ class Splats:
 
 def placement(T_world_node: np.ndarray) -> tuple[Any, Any]:
     """The quaternion w x y z, and the position."""
-    return np.roll(Rotation.from_matrix(T_world_node[:3, :3]).as_quat(), 1), T_world_node[:3, 3]
+    return np.roll(quaternion.of_pose(T_world_node), 1), T_world_node[:3, 3]
 
 
 def _attributes(gaussians: Gaussians) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Centres, covariances, colours and opacities."""
     means, scales, quats, opacities, colors = as_arrays(gaussians)
-    rotations = Rotation.from_quat(np.roll(quats, -1, axis=1)).as_matrix().astype(np.float32)
+    rotations = quaternion.to_matrix(np.roll(quats, -1, axis=1)).astype(np.float32)
     axes = rotations * (_UNITS_PER_METRE * np.minimum(scales, _MAX_SCALE))[:, None]
     return _UNITS_PER_METRE * means, axes @ axes.swapaxes(1, 2).copy(), colors, opacities[:, None]

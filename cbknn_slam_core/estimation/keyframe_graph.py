@@ -124,7 +124,7 @@ class KeyframeGraph:
             return self.covariances[node]
         inside = (self.edges[index] for index in self._incident[node])
         known = [e for e in inside if self._other(e, node) in self.covariances]
-        if known and (self.segments[[(e.a, e.b) for e in known]] == self.segments[node]).all():
+        if known and all(self.segments[e.a] == self.segments[e.b] for e in known):
             options = [self._propagated(edge, node) for edge in known]
             here = se3.inverse(self.poses[node])
             spreads = [se3.moved_covariance(here, option)[:3, :3].trace() for option in options]

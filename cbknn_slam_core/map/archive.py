@@ -22,6 +22,8 @@ class Original:
     camera: Camera
     read: Reader
     """For any thread."""
+    readable: Callable[[], bool] = lambda: True
+    """False if it was left in a map file that has since been overwritten."""
 
 
 class Archive:
@@ -45,18 +47,23 @@ class Archive:
         kept = self._last = self._thread.submit(self._keep, camera, rgb, depth)
         return Original(camera, lambda: kept.result()())
 
-    def adopt(self, pair: CompressedPair) -> Original:
-        """Before any `append`, and whatever the budget: saving a loaded map must lose nothing."""
-        return Original(pair.camera, self._file.write(pair))
+    def adopt(self, in_file: Original) -> Original:
+        """For a loaded map, before any `append`. What finds no room stays in the map's file, so
+        that saving it again loses nothing."""
+        copy = self._store(in_file.read())
+        return Original(in_file.camera, copy) if copy else in_file
 
     def _keep(self, camera: Camera, rgb: np.ndarray, depth: np.ndarray) -> Reader:
         """The one pair that finds no room has been promised, and stays in memory."""
         pair = CompressedPair.of(camera, rgb, depth)
+        return self._store(pair) or (lambda: pair)
+
+    def _store(self, pair: CompressedPair) -> Reader | None:
         with suppress(OSError):
             if self._file.size + len(pair.color) + len(pair.depth) <= self._budget:
                 return self._file.write(pair)
         self._full = True
-        return lambda: pair
+        return None
 
 
 class _PairFile:

@@ -17,6 +17,7 @@ from small_runs import SMALL, config, demo, demo_frames, error_cm, run
 
 from cbknn_slam_core import Camera, InputError, Slam, State
 from cbknn_slam_core.io.synthetic import rooms
+from cbknn_slam_core.map.archive import _PairFile
 
 VERSION_1 = Path(__file__).with_name("version_1.cbknn")
 
@@ -47,6 +48,49 @@ def test_a_round_trip_changes_nothing(saved, tmp_path):
     assert loaded.levelled
     loaded.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == path.read_bytes()
+
+
+def originals_in(path):
+    with zipfile.ZipFile(path) as archive:
+        return sum(each.file_size for each in archive.infolist() if "original" in each.filename)
+
+
+@pytest.fixture
+def temporary_bytes(monkeypatch):
+    """The sizes of what goes into the temporary file of originals."""
+    sizes, write = [], _PairFile.write
+
+    def counted(file, pair):
+        sizes.append(len(pair.color) + len(pair.depth))
+        return write(file, pair)
+
+    monkeypatch.setattr(_PairFile, "write", counted)
+    return sizes
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_loading_keeps_to_the_disk_budget_and_loses_nothing(
+    saved, tmp_path, temporary_bytes, share
+):
+    (path := tmp_path / "map").write_bytes(content := saved[1].read_bytes())
+    budget = share * originals_in(path)
+    with Slam(SMALL, config(**{"mapping.disk_budget": budget / 1e6})) as slam:
+        slam.load(path)
+        assert 0.6 * budget <= sum(temporary_bytes) <= budget
+        for target in path, tmp_path / "again":
+            slam.save(target)
+            assert target.read_bytes() == content
+
+
+def test_a_map_whose_file_was_overwritten_can_still_be_saved(saved, tmp_path, temporary_bytes):
+    (path := tmp_path / "map").write_bytes(saved[1].read_bytes())
+    with Slam(SMALL, config(**{"mapping.disk_budget": originals_in(path) / 2e6})) as slam:
+        slam.load(path)
+        path.write_bytes(VERSION_1.read_bytes())
+        slam.save(tmp_path / "again")
+    assert originals_in(tmp_path / "again") == sum(temporary_bytes) > 0
+    again, _ = localised(tmp_path / "again", [])
+    np.testing.assert_array_equal(again.gaussians().packed(), saved[0].gaussians().packed())
 
 
 def test_localising_finds_the_saved_frame_and_leaves_the_map_alone(saved, tmp_path):

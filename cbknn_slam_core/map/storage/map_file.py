@@ -15,7 +15,6 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
-from cbknn_slam_core.map.compressed_pair import CompressedPair
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.storage import attitude_entry
@@ -32,7 +31,6 @@ from cbknn_slam_core.map.storage.map_manifest import (
     edges_name,
 )
 from cbknn_slam_core.map.storage.survey_entries import read_survey
-from cbknn_slam_core.map.storage.zip_log import committed
 from cbknn_slam_core.rendering.types import OPACITY
 
 MAX_BYTES = 64 * 2**30
@@ -44,9 +42,9 @@ _ROUNDING = 1e-3
 def read(path: Path | str, map: Map) -> None:
     """Fill an empty map."""
     try:
-        with committed(path) as (archive, size):
-            _check_sizes(archive, size)
-            _fill(map, EntryReader(archive), _manifest(archive))
+        entries = EntryReader(path)
+        _check_sizes(entries.archive, entries.size)
+        _fill(map, entries, _manifest(entries.archive))
     except OSError as error:
         raise InputError(f"cannot read the map {path}: {error.strerror or error}") from None
     except zipfile.BadZipFile as error:
@@ -134,15 +132,11 @@ def _gaussians(entries: EntryReader, name: str) -> np.ndarray:
 
 
 def _keyframe(map: Map, entries: EntryReader, record: KeyframeRecord) -> Keyframe:
-    def pair(camera: Camera, prefix: str) -> CompressedPair:
-        return CompressedPair(
-            camera, entries.read(f"{prefix}color.jpg"), entries.read(f"{prefix}depth.png")
-        )
-
     id, original = record.id, None
-    stored = pair(camera_of(record.camera), f"{id}/")
+    stored = entries.pair(camera_of(record.camera), f"{id}/")
     if record.original_camera:
-        original = map.archive.adopt(pair(Camera(*record.original_camera), f"{id}/original_"))
+        in_file = entries.original(Camera(*record.original_camera), f"{id}/original_")
+        original = map.archive.adopt(in_file)
     points = entries.array(f"{id}/points.f32", "<f4", -1, 3)
     features = Features(entries.array(f"{id}/descriptors.u8", "u1", len(points), 32), points)
     rgb, depth = stored.decoded()

@@ -61,6 +61,7 @@ class MapWriter:
         self._saved, self._manifest = MapSnapshot(), b""
         self._revisions: dict[int, int] = {}
         self._records: dict[int, str] = {}
+        self._without_original: set[int] = set()
         self._pairs: dict[int, str] = {}
         self._attitudes: dict[int, bytes] = {}
 
@@ -78,9 +79,14 @@ class MapWriter:
             or new.surveys.get(id) is not old.surveys.get(id)
             or map.revision(id) != self._revisions.get(id)
         ]
-        self._records |= {
-            id: _record(new.keyframes[id], id in new.surveys, id in map.guesses) for id in changed
-        }
+        for id in changed:
+            original = new.keyframes[id].original
+            if original and id not in old.keyframes and not original.readable():
+                self._without_original.add(id)
+            with_original = id not in self._without_original
+            self._records[id] = _record(
+                new.keyframes[id], with_original, id in new.surveys, id in map.guesses
+            )
         edge_entries = dict(_changed_edges(old.edges, new.edges))
         for start, edges in edge_entries.items():
             self._pairs[start] = ",".join(f"[{edge.a},{edge.b}]" for edge in edges)
@@ -97,7 +103,8 @@ class MapWriter:
                 for name, block in zip(_BLOCKS, map.of(id), strict=False):
                     values = block.parameters.T
                     yield f"{id}/{name}", values.astype("<f4", order="C").tobytes()
-            yield from _keyframe_entries(old.keyframes.get(id), new.keyframes[id])
+            with_original = id not in self._without_original
+            yield from _keyframe_entries(old.keyframes.get(id), new.keyframes[id], with_original)
             yield from survey_entries(id, old.surveys.get(id), new.surveys.get(id))
             self._revisions[id] = map.revision(id)
         for id in old.keyframes.keys() - new.keyframes.keys():
@@ -136,7 +143,7 @@ def _changed_edges(old: Edges, new: Edges) -> Iterator[tuple[int, Edges]]:
             yield start, edges
 
 
-def _keyframe_entries(old: Keyframe | None, new: Keyframe) -> Entries:
+def _keyframe_entries(old: Keyframe | None, new: Keyframe, with_original: bool) -> Entries:
     if old is new:
         return
     if new.mask.any():
@@ -145,19 +152,21 @@ def _keyframe_entries(old: Keyframe | None, new: Keyframe) -> Entries:
     if old is None or old.features is not new.features:
         points = new.features.points.astype("<f4")
         parts[_FEATURES] = new.features.descriptors.tobytes(), points.tobytes()
-    if new.original and (old is None or old.original is not new.original):
+    if with_original and new.original and (old is None or old.original is not new.original):
         original = new.original.read()
         parts[_ORIGINALS] = original.color, original.depth
     for names, contents in parts.items():
         yield from zip((f"{new.id}/{name}" for name in names), contents, strict=True)
 
 
-def _record(keyframe: Keyframe, surveyed: bool, guessed: bool) -> str:
+def _record(keyframe: Keyframe, with_original: bool, surveyed: bool, guessed: bool) -> str:
     return KeyframeRecord(
         id=keyframe.id,
         stamp=keyframe.stamp,
         camera=astuple(keyframe.image.camera),
-        original_camera=astuple(keyframe.original.camera) if keyframe.original else None,
+        original_camera=astuple(keyframe.original.camera)
+        if with_original and keyframe.original
+        else None,
         velocity=keyframe.shutter.velocity.tolist(),
         timing=keyframe.shutter.timing.tolist(),
         depth_lag=keyframe.shutter.depth_lag,

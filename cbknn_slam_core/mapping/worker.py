@@ -34,7 +34,7 @@ class Statistics:
     over_budget: bool = False
     """The map is being thinned to fit its memory."""
     dropped_keyframes: int = 0
-    """Chosen by the tracker while the mapper was too far behind to take them."""
+    """Chosen for the map, but the mapper was too far behind, or the camera lost its place."""
     stage_seconds: dict[str, float] = field(default_factory=dict)
 
 

@@ -170,18 +170,20 @@ class FrontEnd:
         estimator = self._estimator
         estimate = None
         if tracked.role is not Role.ORDINARY:
+            self.submit_keyframe()  # one is still pending if no frame was aligned since
             ground = estimator.attitude(), estimator.T_ground_camera
             wheels = tracked.current.frame.T_odom_camera is not None
             estimate = Estimate(estimator.drift, self._gaps, estimator.ramps, wheels, *ground)
         self._inserter.offer(tracked, self.session, camera, estimate)
 
     def submit_keyframe(self, following: TrackedFrame | None = None) -> None:
-        """Hand the pending keyframe to the mapper, deskewed by the motion to the next frame."""
-        if (pending := self._inserter.take(self.session)) is None:
+        """Hand the pending keyframe to the mapper, deskewed by the motion to the next frame. It is
+        dropped if the mapper is too far behind, or the camera has since lost its place."""
+        if (pending := self._inserter.take()) is None:
             return
-        first = pending.session is not self._submitted
-        if self._mapper.saturated(pending.tracked.keyframe) and not first:
-            self._mapper.count_dropped(pending.tracked.keyframe)
+        keyframe, first = pending.tracked.keyframe, pending.session is not self._submitted
+        if pending.session is not self.session or (self._mapper.saturated(keyframe) and not first):
+            self._mapper.count_dropped(keyframe and not self.read_only)
             return
         if self.read_only and first and pending.session.founds:
             return

@@ -82,7 +82,6 @@ class KeyframeInserter:
         self._trail = deque([pose], TRAIL_STEPS)
         self.last_chosen = stamp
 
-    def take(self, session: TrackingSession | None) -> PendingKeyframe | None:
-        """One from an earlier session is dropped."""
+    def take(self) -> PendingKeyframe | None:
         pending, self._pending = self._pending, None
-        return pending if pending and pending.session is session else None
+        return pending

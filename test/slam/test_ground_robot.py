@@ -16,6 +16,7 @@ from cbknn_slam_core.io.synthetic import rooms, sites
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.drive import Drive
 from cbknn_slam_core.io.synthetic.robot import Robot
+from cbknn_slam_core.mapping.mapper import Mapper
 
 TINY = SMALL.binned(2)
 FAST = Robot(speed=0.6)
@@ -191,3 +192,22 @@ def test_the_floor_is_saved_with_the_map(mapped_eastward):
         ours, theirs = (s._mapper.read(lambda map: map.graph.attitudes) for s in (slam, original))
     assert len(ours) > 5
     np.testing.assert_equal(*({k: vars(v) for k, v in x.items()} for x in (ours, theirs)))
+
+
+def test_the_last_keyframe_before_dead_reckoning_reaches_the_mapper(monkeypatch):
+    """The camera goes dark just after a keyframe, and sees again once the robot has turned."""
+    drive, frames = in_the_room()
+    jobs, process = [], Mapper.process
+    monkeypatch.setattr(Mapper, "process", lambda *args: jobs.append(args[1]) or process(*args))
+    chosen, truth = [], drive.ground_truth
+    with Slam(TINY, QUICK) as slam:
+        for frame in frames:
+            turn = se3.angle(se3.inverse(truth.poses[0]) @ truth.near(frame.stamp))
+            if len(chosen) == 8 and turn < np.radians(85):
+                frame = replace(frame, rgb=0 * frame.rgb, depth=0 * frame.depth)
+            if slam.process(frame).keyframe:
+                chosen.append(frame.stamp)
+        slam.finish()
+    assert chosen[8] - chosen[7] > 2
+    assert [job.frame.stamp for job in jobs if not job.still] == chosen
+    assert slam.statistics().dropped_keyframes == 0

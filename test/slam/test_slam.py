@@ -71,6 +71,20 @@ def test_live_never_waits_for_a_stuck_mapper(monkeypatch):
     assert slam.statistics().gaussians > 1000
 
 
+def test_no_keyframe_counts_as_dropped_while_localising(monkeypatch, tmp_path):
+    short_run()[0].save(tmp_path / "map")
+    go, process = threading.Event(), mapper.Mapper.process
+    monkeypatch.setattr(mapper.Mapper, "process", lambda *args: go.wait(60) and process(*args))
+    with Slam(SMALL, config(schedule="live")) as slam:
+        slam.load(tmp_path / "map")
+        slam.localization_only = True
+        there_and_back = enumerate([*demo_frames()[:60], *demo_frames()[58::-1]])
+        chosen = sum(slam.process(replace(f, stamp=n / 30)).keyframe for n, f in there_and_back)
+        go.set()
+    assert chosen > worker.MAX_BACKLOG + 1
+    assert slam.statistics().dropped_keyframes == 0
+
+
 @pytest.mark.parametrize("promised", [False, True])
 def test_keyframes_are_trained_at_once_unless_a_last_pass_is_promised(monkeypatch, promised):
     steps, train = [], editor.train

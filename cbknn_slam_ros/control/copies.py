@@ -1,21 +1,56 @@
-"""Copies of a map file, made before it is saved over."""
+"""Tells map files apart, and copies one before it is saved over."""
 
+import fcntl
 import itertools
+import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from zipfile import BadZipFile
 
-from cbknn_slam_core.io.files.atomic import atomic_write
+from cbknn_slam_core.io.files.atomic import atomic_write, make_writable_folder
 from cbknn_slam_core.map.storage.zip_log import committed
 
 KEPT_BACKUPS = 3
 
 
-def set_aside(path: Path) -> Path:
-    """For good, as NAME.1.cbknn and so on: another map is taking the file's name."""
+def fingerprint(path: Path) -> int | None:
+    """Changes with a map's contents, and not when it is touched or restored from a copy. None if
+    there is no file."""
+    if not path.exists():
+        return None
+    try:
+        with committed(path) as (archive, _):
+            return hash(tuple((entry.filename, entry.CRC) for entry in archive.infolist()))
+    except (BadZipFile, NotImplementedError, ValueError):  # such as a copy that is under way
+        status = path.stat()
+        return hash((status.st_size, status.st_mtime_ns))
+
+
+@contextmanager
+def saving_in(folder: Path) -> Iterator[None]:
+    """Nodes that share a folder take turns, so that none saves between another's look at a file
+    and its save."""
+    make_writable_folder(folder)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def free_name(path: Path) -> Path:
+    """NAME.1.cbknn, or the next that does not exist."""
     names = (path.with_name(f"{path.stem}.{n}{path.suffix}") for n in itertools.count(1))
-    return _copy(path, next(name for name in names if not name.exists()))
+    return next(name for name in names if not name.exists())
+
+
+def set_aside(path: Path) -> Path:
+    """For good: another map is taking the file's name."""
+    return _copy(path, free_name(path))
 
 
 def back_up(path: Path) -> Path:

@@ -23,10 +23,16 @@ class MapStore:
         """`changes` gives another value whenever there is something new to save."""
         self.generation = 0
         """Counts the times that the map was replaced."""
+        self.diversion: str | None = None
+        """Says where the map is being saved, if another map has taken `map_path`."""
         self._slam, self._map_path, self._changes = slam, map_path, changes
         self._home: Path | None = None
-        """Where unattended saves go."""
-        self._home_holds_this_map = self._needs_backup = False
+        """The file that this map is meant for."""
+        self._own: int | None = None
+        """The fingerprint of this map's file, as it was last saved or loaded."""
+        self._superseded: int | None = None
+        """The fingerprint of the file whose name a reset has given to this map."""
+        self._needs_backup = False
         self._saved = changes()
         self._lock = threading.RLock()
 
@@ -42,17 +48,30 @@ class MapStore:
         return f"starting a new map, to be saved as {path}"
 
     def save(self) -> str:
-        return self._write(self._path())
+        with self._lock:
+            if self._empty():
+                raise InputError("the map is empty: no frame has been tracked yet")
+            path = self._path()
+            with copies.saving_in(path.parent):
+                done = self._write(path)
+            self.diversion = None
+            return done
 
     def keep_up(self) -> str | None:
-        """Save if the map has changed. A new `map_path` may be meant for loading: it is spared."""
+        """Save if the map has changed, or its file has been replaced. Another map's file is left
+        alone, since it may be meant for loading."""
         with self._lock:
-            path = self._home
-            if path is None and self._map_path() and not self._path().exists():
-                path = self._path()
-            if path is None or self._changes() == self._saved or self._empty():
+            if self._empty() or not self._unsaved() or not (wanted := self._wanted()):
                 return None
-            return self._write(path)
+            with copies.saving_in(wanted.parent):
+                path = wanted if self._may_write(wanted) else copies.free_name(wanted)
+                done = self._write(path)
+            if path != wanted:
+                self.diversion = (
+                    f"{wanted} holds another map, so this one is being saved as {path}: call "
+                    "slam/load_map to switch to that map, or slam/save_map to take its name"
+                )
+            return done
 
     def rescue(self) -> str | None:
         """After a failure the map may be half changed, so its last good file is kept too."""
@@ -60,44 +79,67 @@ class MapStore:
         return self.keep_up()
 
     def load(self) -> str:
+        """The running map is saved first, unless this goes back to its own last save, or to the
+        map from before a reset."""
         with self._lock:
             path = self._path()
             if not path.is_file():
                 raise InputError(f"map_path: there is no map file at {path}")
-            if path != self._home:
-                self.keep_up()
+            kept = self.keep_up() if self._home and not self._may_write(path) else None
+            content = copies.fingerprint(path)
             self._slam.load(path)
-            self.generation += 1
-            self._home, self._home_holds_this_map, self._saved = path, True, self._changes()
+            self._begin(path, own=content)
             self._needs_backup = True
-            return f"loaded {path}"
+            return f"{kept}; loaded {path}" if kept else f"loaded {path}"
 
     def reset(self) -> str:
+        """The running map is saved first, and the new one is meant for the present `map_path`."""
         with self._lock:
             if self._slam.localization_only:
                 raise InputError("in localisation mode the map stays: leave that mode first")
+            path = self._path() if self._map_path() else None
+            kept = self.keep_up() if self._home else None
             self._slam.reset()
-            self.generation += 1
-            self._home_holds_this_map = False
-            return "started a new map"
+            self._begin(path, superseded=copies.fingerprint(path) if path else None)
+            return f"{kept}; started a new map" if kept else "started a new map"
+
+    def _begin(
+        self, home: Path | None, own: int | None = None, superseded: int | None = None
+    ) -> None:
+        self.generation += 1
+        self._home, self._own, self._superseded = home, own, superseded
+        self._saved, self.diversion = self._changes(), None
+
+    def _unsaved(self) -> bool:
+        if self._changes() != self._saved:
+            return True
+        mapping = not self._slam.localization_only
+        return mapping and self._home is not None and not self._may_write(self._home)
+
+    def _wanted(self) -> Path | None:
+        """A map stays with its file. While another map has that, it follows `map_path`."""
+        if self._home and copies.fingerprint(self._home) in (None, self._own):
+            return self._home
+        return self._path() if self._map_path() else self._home
+
+    def _may_write(self, path: Path) -> bool:
+        content = copies.fingerprint(path)
+        return content is None or (path == self._home and content in (self._own, self._superseded))
 
     def _write(self, path: Path) -> str:
-        with self._lock:
-            if self._empty():
-                raise InputError("the map is empty: no frame has been tracked yet")
-            note = ""
-            same_map = path == self._home and self._home_holds_this_map
-            if path.is_file() and (self._needs_backup or not same_map):
-                copy = copies.back_up(path) if same_map else copies.set_aside(path)
-                note = f"; the file that was there is kept as {copy}"
-                # Once is enough, even if the save now fails and is tried again and again.
-                self._home, self._home_holds_this_map = path, True
-            self._needs_backup = False
-            changes = self._changes()
-            make_writable_folder(path.parent)
-            self._slam.save(path)
-            self._home, self._home_holds_this_map, self._saved = path, True, changes
-            return f"saved {path}{note}"
+        note, content = "", copies.fingerprint(path)
+        same_map = path == self._home and content == self._own
+        if content is not None and (self._needs_backup or not same_map):
+            copy = copies.back_up(path) if same_map else copies.set_aside(path)
+            note = f"; the file that was there is kept as {copy}"
+            # Once is enough, even if the save now fails and is tried again and again.
+            self._home, self._own = path, content
+        self._needs_backup = False
+        changes = self._changes()
+        self._slam.save(path)
+        self._home, self._own, self._superseded = path, copies.fingerprint(path), None
+        self._saved = changes
+        return f"saved {path}{note}"
 
     def _path(self) -> Path:
         if not self._map_path():

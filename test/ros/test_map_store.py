@@ -1,5 +1,7 @@
 """No map is lost to a save that the user did not think of."""
 
+import os
+import threading
 from zipfile import ZipFile
 
 import pytest
@@ -22,13 +24,34 @@ class Session:
             self.frames += 1
 
 
-@pytest.fixture
-def session(tmp_path):
+def sessions(tmp_path):
     sequence = demo_sequence()
     with Slam(sequence.camera, Config()) as slam:
         session = Session(slam, sequence, tmp_path / "map.cbknn")
         session.store.open(localization_only=False)
         yield session
+
+
+session = pytest.fixture(sessions, name="session")
+
+
+@pytest.fixture
+def other(tmp_path):
+    """A second robot with the same map_path, in another place."""
+    for session in sessions(tmp_path):
+        session.frames = 100
+        yield session
+
+
+def first_stamps(folder):
+    """Which map each file holds, told by the frame that began it."""
+    found = {}
+    for path in folder.glob("*.cbknn"):
+        with Slam(demo_sequence().camera) as slam:
+            slam.load(path)
+            stamps = demo_sequence().ground_truth.stamps
+            found[path.stem] = int(abs(stamps - slam.keyframe_trajectory().stamps[0]).argmin())
+    return found
 
 
 def test_only_a_changed_map_is_saved_unasked(session):
@@ -101,7 +124,7 @@ def test_a_path_set_for_loading_is_not_saved_over(session):
     content = other.read_bytes()
     session.path = other
     session.track()
-    assert session.store.load() == f"loaded {other}"
+    assert session.store.load() == f"saved {first}; loaded {other}"
     assert other.read_bytes() == content
     assert first.exists()  # the running map, saved before it was replaced
 
@@ -119,3 +142,88 @@ def test_localising_needs_a_file_and_a_folder_is_none(session):
     session.path = session.path.parent
     with pytest.raises(InputError, match="is a folder"):
         session.store.open(localization_only=False)
+
+
+@pytest.mark.parametrize("moved", [False, True], ids=["copied", "moved"])
+@pytest.mark.parametrize("parked", [False, True], ids=["driving", "parked"])
+def test_a_map_that_is_put_at_the_path_stays_there(session, other, tmp_path, moved, parked):
+    session.track()
+    session.store.keep_up()
+    other.track()
+    other.slam.save(source := tmp_path / "source")
+    content = source.read_bytes()
+    source.replace(session.path) if moved else session.path.write_bytes(content)
+    for _ in range(3):
+        if not parked:
+            session.track()
+        session.store.keep_up()
+    assert session.path.read_bytes() == content
+    assert first_stamps(tmp_path) == {"map": 100, "map.1": 0}
+    assert f"being saved as {tmp_path / 'map.1.cbknn'}" in session.store.diversion
+    session.store.save()
+    assert first_stamps(tmp_path) == {"map": 0, "map.1": 0, "map.2": 100}
+    assert session.store.diversion is None
+
+
+def test_loading_a_map_that_was_put_at_the_path_keeps_the_running_one(session, other, tmp_path):
+    session.track()
+    session.store.keep_up()
+    other.track()
+    other.slam.save(session.path)
+    session.store.load()
+    assert first_stamps(tmp_path) == {"map": 100, "map.1": 0}
+
+
+def test_a_copy_that_is_under_way_is_left_alone(session):
+    session.track()
+    session.store.keep_up()
+    session.path.write_bytes(half := session.path.read_bytes()[:5000])
+    assert session.store.keep_up() == f"saved {session.path.with_name('map.1.cbknn')}"
+    assert session.path.read_bytes() == half
+
+
+def test_two_robots_that_save_at_once_keep_a_file_each(session, other, tmp_path):
+    for _ in range(3):
+        session.track(), other.track()
+        saves = [threading.Thread(target=each.store.keep_up) for each in (session, other)]
+        for step in threading.Thread.start, threading.Thread.join:
+            list(map(step, saves))
+    found = first_stamps(tmp_path)
+    assert sorted(found) == ["map", "map.1"] and sorted(found.values()) == [0, 100]
+
+
+def test_a_file_that_was_touched_or_restored_is_still_its_own(session):
+    session.track()
+    session.store.keep_up()
+    content = session.path.read_bytes()
+    session.path.unlink()
+    session.path.write_bytes(content)
+    os.utime(session.path, (1, 1))
+    session.track()
+    assert session.store.keep_up() == f"saved {session.path}"
+
+
+@pytest.mark.parametrize("saved", [False, True], ids=["unsaved", "saved"])
+@pytest.mark.parametrize("reset_first", [False, True], ids=["path first", "reset first"])
+def test_each_floor_gets_its_own_file(session, tmp_path, saved, reset_first):
+    session.track()
+    if saved:
+        session.store.save()
+    if reset_first:
+        session.store.reset()
+    session.path = tmp_path / "floor2.cbknn"
+    if not reset_first:
+        session.store.reset()
+    session.frames = 100
+    session.track()
+    session.store.keep_up()
+    assert first_stamps(tmp_path) == {"map": 0, "floor2": 100}
+
+
+def test_loading_after_a_reset_brings_the_old_map_back(session, tmp_path):
+    session.track()
+    session.store.reset()
+    session.frames = 100
+    session.track()
+    assert session.store.load() == f"loaded {session.path}"
+    assert first_stamps(tmp_path) == {"map": 0}

@@ -42,7 +42,7 @@ _PARAMETERS = {
     "base_frame": "The frame whose pose is published.",
     "odom_frame": "The frame that never jumps.",
     "map_frame": "The world frame.",
-    "odometry": "visual, or external to read odom->base from TF.",
+    "odometry": "external reads odom->base from TF, visual publishes it; auto finds out which.",
     "preset": "realtime, quality or paper.",
     "device": "auto, cpu or cuda.",
     "rgb_topic": "The colour images.",

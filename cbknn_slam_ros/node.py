@@ -26,6 +26,7 @@ from cbknn_slam_ros.control.parameters import declare_parameters
 from cbknn_slam_ros.control.settings import NodeSettings
 from cbknn_slam_ros.control.tuning import Tuning
 from cbknn_slam_ros.inputs.camera_input import CameraInput, Pair
+from cbknn_slam_ros.inputs.robot import Robot
 from cbknn_slam_ros.inputs.transforms import Transforms
 from cbknn_slam_ros.outputs.browser_output import browser_output
 from cbknn_slam_ros.outputs.diagnostics import Diagnostics
@@ -55,9 +56,11 @@ class Application:
         self._problems = problems = Problems(node)
         self._save_fault: str | None = None
         clock, transforms = ImageClock(node), Transforms(node, receiver)
-        tf = TfOutput(receiver, settings, transforms, clock)
-        poses = PoseOutput(node, settings, tf, slam.config.planar)
-        self.pipeline = pipeline = Pipeline(node, settings, slam, transforms, poses, problems)
+        robot = Robot(node, settings, transforms)
+        tf = TfOutput(receiver, settings, transforms, robot, clock)
+        poses = PoseOutput(node, settings, tf, robot, slam.config.planar)
+        pipeline = Pipeline(node, settings, slam, transforms, robot, poses, problems)
+        self.pipeline = pipeline
         self._store = store = MapStore(
             slam, lambda: node.get_parameter("map_path").value, pipeline.progress
         )
@@ -100,6 +103,8 @@ class Application:
         self._background.offer(self._maps.refresh)
         if self._save_fault:
             self._problems.report(self._save_fault)
+        if diversion := self._store.diversion:
+            self._problems.report(diversion, log_period=math.inf)
         if self._slam.card_fault:
             self._problems.report(self._slam.card_fault, log_period=math.inf)
         if self._slam.device != self._device:

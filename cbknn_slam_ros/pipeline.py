@@ -52,6 +52,7 @@ class Pipeline:
         settings: NodeSettings,
         slam: Slam,
         transforms: Transforms,
+        robot: Robot,
         output: PoseOutput,
         problems: Problems,
     ) -> None:
@@ -60,9 +61,9 @@ class Pipeline:
         self.last_located: Step | None = None
         self.poses = self.refused = self._keyframes = 0
         self._slam, self._output, self._problems = slam, output, problems
-        self._external = settings.odometry == "external"
+        self._needs_odometry = settings.odometry == "external"
         self._decoder = Decoder(settings, transforms)
-        self._robot = Robot(node, settings, transforms)
+        self._robot = robot
         self._imu = ImuInput(node, self._robot, problems)
         self._scan = ScanOutput(node, settings, slam, problems)
         self._calibration = CalibrationWatch()
@@ -92,7 +93,7 @@ class Pipeline:
         """TF has it at once, and the core with the next frame."""
         if self._map_is_empty():
             raise InputError("there is no map yet, and a new one starts where the robot is")
-        wheels = self._robot.latest_odometry() if self._external else None
+        wheels = self._robot.latest_odometry() if self._robot.has_odometry else None
         self._initial_pose = replace(pose, T_odom_base=wheels[0] if wheels else None)
         self._output.set_pose(pose.T_map_base, wheels)
 
@@ -114,7 +115,7 @@ class Pipeline:
                 self._problems.report(f"the camera changed to {camera}; the map is kept")
         mount = self._robot.mount(frame_of(pair.color), frame.stamp)
         self._scan.publish(frame.depth, pair.color.header.stamp, mount)
-        T_wheel = self._external_odometry(frame.stamp)
+        T_wheel = self._external_odometry(frame.stamp, early)
         frame = self._with_sensors(frame, mount, T_wheel)
         if not self._started and not self._start(frame, mount, early):
             return
@@ -138,11 +139,11 @@ class Pipeline:
                 raise InputError(fault)
             self._problems.report(fault)
 
-    def _external_odometry(self, stamp: float) -> np.ndarray | None:
+    def _external_odometry(self, stamp: float, early: bool) -> np.ndarray | None:
         try:
-            T_odom_base = self._robot.odometry(stamp) if self._external else None
+            T_odom_base = self._robot.odometry(stamp)
         except InputError as error:
-            if not self._started:
+            if not self._started and (early or self._needs_odometry):
                 raise
             if abs(stamp - self._odometry_stamp) > _ODOMETRY_HICCUP:
                 self._problems.report(f"map→odom is not being updated: {error}", error=True)
@@ -161,9 +162,10 @@ class Pipeline:
         )
 
     def _start(self, frame: Frame, mount: Mount, early: bool) -> bool:
-        """Level the first pose. False while a better source of level may still be on its way."""
+        """Level the first pose. False while TF or the IMU may still be on their way."""
         slam, up = self._slam, self._imu.up(frame.stamp, mount)
-        if early and (mount.assumed or (up is None and self._imu.expected())):
+        awaits_odometry = mount.on_robot and self._robot.may_yet_have_odometry
+        if early and (mount.assumed or awaits_odometry or (up is None and self._imu.expected())):
             return False
         start = starting_pose(frame, slam.camera, up, slam.config.planar, mount.T_base_camera)
         slam.start_at(*start)

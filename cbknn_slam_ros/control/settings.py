@@ -20,8 +20,10 @@ class NodeSettings(Section):
     map_frame: str = setting("map", "The level world frame. It jumps when a loop closes.")
     odom_frame: str = setting("odom", "The frame that drifts but never jumps.")
     base_frame: str = setting(CAMERA_LINK, "The frame whose pose is published: the robot's root.")
-    odometry: Literal["visual", "external"] = setting(
-        "visual", "`visual` publishes odom→base; `external` reads the robot's from TF."
+    odometry: Literal["auto", "visual", "external"] = setting(
+        "auto",
+        "`external` reads the robot's odom→base from TF, and `visual` publishes it. `auto` is "
+        "`external` once TF has it.",
     )
     publish_tf: bool = setting(True, "Whether to publish on `/tf` at all.")
     transform_tolerance: float = setting(0.2, "Seconds by which map→odom is post-dated.", 0.0, 2.0)

@@ -73,11 +73,12 @@ class CameraInput:
         self.color = images("rgb_topic", settings.rgb_compressed, _COLOR)
         self.depth = images("depth_topic", settings.depth_compressed, _DEPTH)
         self.info = MatchedSubscription(node, "camera_info_topic", CameraInfo, qos, latched=True)
-        beside = without_transport(self.depth.topic).rpartition("/")[0] + "/camera_info"
+        folders = (without_transport(topic).rpartition("/")[0] for topic in self.depth.choices)
+        beside = [f"{folder}/camera_info" for folder in folders]
         self._depth_info = self.info
-        if beside != self.info.topic:
+        if beside != list(self.info.choices):
             self._depth_info = MatchedSubscription(
-                node, "depth_topic", CameraInfo, "auto", latched=True, topic=beside
+                node, "depth_topic", CameraInfo, "auto", latched=True, names=beside
             )
         self.encodings = Encodings(node)
         every(node, 0.25, self._follow_publishers)

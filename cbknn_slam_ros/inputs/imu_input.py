@@ -26,7 +26,7 @@ class ImuInput:
         self._integrator, self._samples = ImuIntegrator(), np.empty((0, 7))
         self._frame = ""
         # Best effort hears either kind of publisher, and loses few such small messages.
-        topic = checked_topic(node, "imu_topic")
+        topic = checked_topic("imu_topic", node.get_parameter("imu_topic").value)
         self._messages = Batches(node, Imu, topic, ReliabilityPolicy.BEST_EFFORT)
 
     def expected(self) -> bool:

@@ -28,6 +28,12 @@ class Robot:
     def __init__(self, node: Node, settings: NodeSettings, transforms: Transforms) -> None:
         self._logger, self._settings, self._transforms = node.get_logger(), settings, transforms
         self._on_robot = False
+        self.has_odometry = settings.odometry == "external"
+        """The robot publishes odom→base. Once seen, that holds: a base that pauses will resume."""
+
+    @property
+    def may_yet_have_odometry(self) -> bool:
+        return self._settings.odometry == "auto" and not self.has_odometry
 
     def mount(self, image_frame: str, stamp: float) -> Mount:
         base = self._settings.base_frame
@@ -70,9 +76,14 @@ class Robot:
         """T_odom_base and its stamp."""
         return self._transforms.latest(self._settings.odom_frame, self._settings.base_frame)
 
-    def odometry(self, stamp: float) -> np.ndarray:
-        """T_odom_base at the stamp."""
+    def odometry(self, stamp: float) -> np.ndarray | None:
+        """T_odom_base at the stamp. None on a robot without odometry."""
         odom, base = self._settings.odom_frame, self._settings.base_frame
+        if self.may_yet_have_odometry and self._odometry_is_in_tf():
+            self.has_odometry = True
+            self._logger.info(f"using the robot's odometry: TF has {odom}→{base}")
+        if not self.has_odometry:
+            return None
         if (T_odom_base := self._transforms.at(odom, base, stamp)) is not None:
             return T_odom_base
         latest = self.latest_odometry()
@@ -92,6 +103,11 @@ class Robot:
             f"{odom}→{base} does not cover the image's stamp, {abs(behind) * 1000:.0f} ms from its "
             "latest: publish odometry at 10 Hz or more, without delay"
         )
+
+    def _odometry_is_in_tf(self) -> bool:
+        """A static transform is no odometry."""
+        latest = self.latest_odometry()
+        return latest is not None and latest[1] != 0
 
     def _has_link_axes(self, frame: str, T_base_frame: np.ndarray) -> bool:
         """Gazebo labels its images with a link. An optical z seldom points at the ceiling."""

@@ -1,4 +1,4 @@
-"""A subscription whose QoS follows the publisher's.
+"""A subscription that follows its publisher: in QoS, and to whichever of several names it has.
 
 A reliable subscriber hears nothing from a best-effort publisher, and a best-effort one loses most
 large images.
@@ -22,15 +22,20 @@ _STAMP_END = 12
 """Bytes into a serialised message that begins with a header."""
 
 
-def checked_topic(node: Node, parameter: str) -> str:
+def checked_topic(parameter: str, topic: str) -> str:
     """The name of a topic that the user chose."""
-    topic: str = node.get_parameter(parameter).value
     try:
         validate_topic_name(topic)
     except InvalidTopicNameException as error:
         reason = str(error).splitlines()[0].rstrip(":")
         raise InputError(f"bad setting {parameter}={topic!r}: {reason}") from None
     return topic
+
+
+def topic_choices(node: Node, parameter: str) -> list[str]:
+    """The names that a parameter lists, between commas."""
+    names = node.get_parameter(parameter).value.split(",")
+    return [checked_topic(parameter, name.strip()) for name in names]
 
 
 class MatchedSubscription:
@@ -41,13 +46,13 @@ class MatchedSubscription:
         kind: Any,
         reliability: str,
         latched: bool = False,
-        topic: str | None = None,
+        names: list[str] | None = None,
         callback: Callable[[Any], None] = lambda _: None,
     ) -> None:
         """With `latched`, also fetch the last message from a publisher that keeps it.
 
         The executor takes no message: `receive` gives them to `callback`, or else `poll` them.
-        `topic` is for one that follows from the parameter, and is not named by it.
+        `names` are for a topic that follows from the parameter, and is not named by it.
         """
         self.parameter, self.kind = parameter, kind
         self.latest: Any = None
@@ -55,10 +60,11 @@ class MatchedSubscription:
         """By the steady clock: the latest message, and the last time without a publisher."""
         self._node, self._callback = node, callback
         self._content = b""
-        self._name = topic or checked_topic(node, parameter)
+        names = names or topic_choices(node, parameter)
+        self.choices = {node.resolve_topic_name(name): name for name in names}
+        """The full names to choose from, in order of preference, and each as it was given."""
         self._reliability, self._latched = reliability, latched
-        self._subscribe(reliable=reliability != "best_effort", durable=False)
-        self.topic: str = self.subscription.topic_name
+        self._subscribe(next(iter(self.choices)), reliability != "best_effort", durable=False)
 
     def publishers(self) -> list[Any]:
         return list(self._node.get_publishers_info_by_topic(self.topic))
@@ -77,7 +83,8 @@ class MatchedSubscription:
         return self.latest
 
     def follow_publisher(self) -> None:
-        offers = [publisher.qos_profile for publisher in self.publishers()]
+        topic = next(filter(self._node.count_publishers, self.choices), self.topic)
+        offers = [each.qos_profile for each in self._node.get_publishers_info_by_topic(topic)]
         if not offers:
             self.unpublished_at = time.monotonic()
             return
@@ -86,19 +93,19 @@ class MatchedSubscription:
             reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in offers)
         kept = all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in offers)
         durable = self._latched and kept
-        if (reliable, durable) != (self.reliable, self._durable):
+        if (topic, reliable, durable) != (self.topic, self.reliable, self._durable):
             self._node.destroy_subscription(self.subscription)
-            self._subscribe(reliable, durable)
+            self._subscribe(topic, reliable, durable)
             manner = "reliable" if reliable else "best effort"
             self._node.get_logger().info(f"{self.topic}: now {manner}, as its publisher is")
 
-    def _subscribe(self, reliable: bool, durable: bool) -> None:
-        self.reliable, self._durable = reliable, durable
+    def _subscribe(self, topic: str, reliable: bool, durable: bool) -> None:
+        self.topic, self.reliable, self._durable = topic, reliable, durable
         qos = QoSProfile(
             depth=_DEPTH,
             reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if durable else DurabilityPolicy.VOLATILE,
         )
         self.subscription = self._node.create_subscription(
-            self.kind, self._name, lambda _: None, qos, callback_group=NeverExecuted()
+            self.kind, self.choices[topic], lambda _: None, qos, callback_group=NeverExecuted()
         )

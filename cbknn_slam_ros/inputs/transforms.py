@@ -13,6 +13,7 @@ from rclpy.time import Time
 from tf2_msgs.msg import TFMessage
 from tf2_ros import Buffer, TransformBroadcaster, TransformException
 
+from cbknn_slam_core.geometry.frame_ids import tf_frame
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
 from cbknn_slam_ros.inputs.batches import Batches
 from cbknn_slam_ros.messages import frame_of, matrix_of, time_message
@@ -37,6 +38,7 @@ class _OthersBuffer(Buffer):
         super().__init__()
         self.parents: dict[str, tuple[str, float]] = {}
         """For each child: its parent, and until when that holds by the steady clock."""
+        self.frames: set[str] = set()
         self.ours: deque[tuple] = deque(maxlen=256)
         self.fixed: dict[tuple[str, str], np.ndarray] = {}
         """Answers that only static transforms went into. A new dict when they may be outdated."""
@@ -51,16 +53,21 @@ class _OthersBuffer(Buffer):
             self._stamps.clear()
         was_fixed = child not in self._stamps
         self._stamps[child] = stamp
-        self.parents[child] = frame_of(transform), time.monotonic() + _SILENT_AFTER
+        self._note_parent(child, frame_of(transform), time.monotonic() + _SILENT_AFTER)
         super().set_transform(transform, authority)
         if was_fixed:
             self.fixed = {}
 
     def set_transform_static(self, transform: TransformStamped, authority: str) -> None:
-        self.parents[transform.child_frame_id.lstrip("/")] = frame_of(transform), math.inf
+        child = transform.child_frame_id.lstrip("/")
+        self._note_parent(child, frame_of(transform), math.inf)
         super().set_transform_static(transform, authority)
-        self._stamps.pop(transform.child_frame_id.lstrip("/"), None)
+        self._stamps.pop(child, None)
         self.fixed = {}
+
+    def _note_parent(self, child: str, parent: str, until: float) -> None:
+        self.parents[child] = parent, until
+        self.frames.update((child, parent))
 
 
 class Transforms:
@@ -139,6 +146,8 @@ class Transforms:
             self._buffer.set_transform_static(transform, "/tf_static")
 
     def _look_up(self, target: str, source: str, when: Time) -> tuple[np.ndarray, float] | None:
+        frames = self._buffer.frames
+        target, source = tf_frame(target, frames), tf_frame(source, frames)
         if target == source:
             return np.eye(4), 0.0
         try:

@@ -11,7 +11,7 @@ from cbknn_slam_core.frame import Result
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.levelling import flattened
 from cbknn_slam_ros.control.settings import NodeSettings
-from cbknn_slam_ros.inputs.robot import Mount
+from cbknn_slam_ros.inputs.robot import Mount, Robot
 from cbknn_slam_ros.messages import pose_message, time_message
 from cbknn_slam_ros.outputs.tf_output import TfOutput
 
@@ -25,8 +25,10 @@ _LONGEST_STEP = 1.0
 
 
 class PoseOutput:
-    def __init__(self, node: Node, settings: NodeSettings, tf: TfOutput, planar: bool) -> None:
-        self._settings, self._tf, self._planar = settings, tf, planar
+    def __init__(
+        self, node: Node, settings: NodeSettings, tf: TfOutput, robot: Robot, planar: bool
+    ) -> None:
+        self._settings, self._tf, self._robot, self._planar = settings, tf, robot, planar
         self._pose = node.create_publisher(PoseWithCovarianceStamped, "slam/pose", 10)
         self._odom = node.create_publisher(Odometry, "slam/odom", 10)
         self.T_first_camera = np.eye(4)
@@ -52,7 +54,7 @@ class PoseOutput:
         mount_before = self._mount
         self._anchor_odometry(result.T_odom_camera, result.stamp, mount, T_wheel)
         T_odom_base = self.as_published(self._T_odom_visual @ result.T_odom_camera @ T_camera_base)
-        visual = self._settings.odometry == "visual"
+        visual = not self._robot.has_odometry
         if visual:
             self._tf.send_odometry(T_odom_base, stamp)
             self._sent_odometry = T_odom_base, result.stamp

@@ -7,6 +7,7 @@ from builtin_interfaces.msg import Time
 
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
 from cbknn_slam_ros.control.settings import NodeSettings
+from cbknn_slam_ros.inputs.robot import Robot
 from cbknn_slam_ros.inputs.transforms import Transforms
 from cbknn_slam_ros.messages import time_message, transform_message
 from cbknn_slam_ros.runtime.clock import JUMP, ImageClock
@@ -17,9 +18,15 @@ _PERIOD = 0.04
 
 class TfOutput:
     def __init__(
-        self, receiver: Receiver, settings: NodeSettings, transforms: Transforms, clock: ImageClock
+        self,
+        receiver: Receiver,
+        settings: NodeSettings,
+        transforms: Transforms,
+        robot: Robot,
+        clock: ImageClock,
     ) -> None:
-        self._settings, self._transforms, self._clock = settings, transforms, clock
+        self._settings, self._transforms = settings, transforms
+        self._robot, self._clock = robot, clock
         self._T_map_odom: np.ndarray | None = None
         self._image_stamp = float("inf")
         self._sent = 0.0
@@ -51,11 +58,11 @@ class TfOutput:
                 f"publishing no TF, because {odom} already has the parent {parent}: stop the other "
                 "localiser (AMCL, ZED's tracking), or give each robot its own frames"
             )
-        if self._settings.odometry == "visual" and (parent := self._transforms.parent_of(base)):
+        if not self._robot.has_odometry and (parent := self._transforms.parent_of(base)):
             return (
-                f"publishing no TF, because {base} already has the parent {parent}: set "
-                f"odometry:=external if the robot publishes {odom}, or else base_frame to the "
-                "robot's root frame"
+                f"publishing no TF, because {base} already has the parent {parent}: if the robot "
+                "has odometry, start it, name its frame in odom_frame, and set odometry:=external "
+                "or auto; if it has none, set base_frame to the robot's root frame"
             )
         return None
 

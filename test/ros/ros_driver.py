@@ -89,10 +89,18 @@ class Driver:
         for T in poses:
             self.send(T)
             truth[round(self.stamp, 3)] = T
-            deadline = time.monotonic() + patience
-            while not self.answered() and time.monotonic() < deadline:
-                time.sleep(0.002)
+            wait_for_answer(self.rig, self.stamp, patience)
         return truth
 
     def answered(self):
-        return self.rig.odometry and abs(stamp_of(self.rig.odometry[-1]) - self.stamp) < PERIOD / 2
+        return answered(self.rig, self.stamp)
+
+
+def answered(rig, stamp):
+    return rig.odometry and abs(stamp_of(rig.odometry[-1]) - stamp) < PERIOD / 2
+
+
+def wait_for_answer(rig, stamp, patience=2.0):
+    deadline = time.monotonic() + patience
+    while not answered(rig, stamp) and time.monotonic() < deadline:
+        time.sleep(0.002)

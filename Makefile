@@ -1,5 +1,6 @@
 # docs/install.md and docs/contributing.md describe the targets and these variables.
 VENV ?= .venv
+WHEELS ?= jazzy
 export INPUT ?= demo
 
 BIN := $(VENV)/bin
@@ -17,16 +18,21 @@ NO_ROS = $(if $(ROS_DISTRO),,$(shell $(WHEELS_SERVE) || echo --ignore=test/ros))
 NO_BROWSER = $(shell command -v chromium >/dev/null || echo "-m 'not browser'")
 endif
 
-.PHONY: demo test lint bench gpu-check card venv build clean
+LIBRARY_SETS := test-humble test-jazzy test-kilted
+
+.PHONY: demo test $(LIBRARY_SETS) lint bench gpu-check card venv build clean
 .NOTPARALLEL:
 
 demo: build
 	$(BIN)/cbknn-slam demo
 
 test: build $(DONE)-test $(if $(ROS_DISTRO),,$(DONE)-ros)
-	$(RUN) python -m pytest $(NO_ROS) $(NO_BROWSER) $(ARGS)
+	$(RUN) python -m pytest $(NO_ROS) $(NO_BROWSER) $(TESTS) $(ARGS)
 	@$(if $(NO_ROS),echo "Left out test/ros: ROS is not sourced and has no wheels for this machine.")
 	@$(if $(NO_BROWSER),echo "Left out the tests in a browser: there is no chromium on PATH.")
+
+$(LIBRARY_SETS): test-%:
+	bash test/libraries/run.sh $* test
 
 lint: $(DONE)-test
 	$(BIN)/ruff check
@@ -69,8 +75,8 @@ $(DONE)-test: $(DONE) test/requirements.txt
 	bash scripts/make_venv.sh $(VENV) --requirement test/requirements.txt
 	touch $@
 
-$(DONE)-ros: $(DONE) test/ros/install_jazzy_wheels.sh
-	if $(WHEELS_SERVE); then $(RUN) bash test/ros/install_jazzy_wheels.sh $(VENV); fi
+$(DONE)-ros: $(DONE) test/ros/install_wheels.sh
+	if $(WHEELS_SERVE); then $(RUN) bash test/ros/install_wheels.sh $(VENV) $(WHEELS); fi
 	touch $@
 
 $(DONE)-bench: $(DONE) benchmarks/requirements.txt

@@ -7,14 +7,13 @@
   <maintainer email="maintainers@example.org">The cbknn_slam_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- PyTorch, pydantic 2, rosbags, mcap, OpenEXR 3.4 and trimesh 4 are not in Ubuntu 22.04 or 24.04. `make venv` installs them. -->
+  <!-- `make venv` installs the rest of requirements.txt, for which rosdep has no key or Ubuntu no package. -->
   <buildtool_depend>cmake</buildtool_depend>
   <buildtool_depend>python3-setuptools</buildtool_depend>
   <buildtool_depend>python3-venv</buildtool_depend>
   <build_depend>pybind11-dev</build_depend>
   <build_depend>python3-dev</build_depend>
 
-  <exec_depend>python3-lz4</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-pil</exec_depend>

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Make a virtual environment with what the package needs, or add requirements to one.
-# Usage: [PYTHON=python3.12] make_venv.sh VENV [MORE PIP ARGUMENTS]
+# Usage: [PYTHON=python3.12] [TORCH=torch==2.9.1] make_venv.sh VENV [MORE PIP ARGUMENTS]
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 venv=$1
@@ -49,7 +49,10 @@ choose_torch() {
 install_torch() {
   "$python" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))' && return
   choose_torch
-  if [ -n "$torch" ]; then
+  if [ -n "${TORCH:-}" ]; then
+    echo "Installing $TORCH"
+    install --no-deps "$TORCH"
+  elif [ -n "$torch" ]; then
     echo "Installing PyTorch for the NVIDIA card"
     install --no-deps "$torch"
   else

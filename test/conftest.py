@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,11 @@ def browser():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a CUDA card, and may skip without one")
+
+
+def pytest_report_header():
+    names = "numpy", "scipy", "pillow", "opencv-python-headless", "torch"
+    return ", ".join(f"{name} {version(name)}" for name in names)
 
 
 def forbid_skip(report):

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -38,3 +39,12 @@ def test_an_install_has_every_file_where_ros_looks_for_it(unpacked, tmp_path):
     assert sources(tmp_path / "share/cbknn_slam_ros", *shared) == sources(ROOT, *shared)
     assert (tmp_path / "share/cbknn_slam_ros/package.xml").is_file()
     assert (tmp_path / "share/ament_index/resource_index/packages/cbknn_slam_ros").is_file()
+
+
+@pytest.mark.parametrize("distribution", ["humble", "jazzy", "kilted", "lyrical"])
+def test_rosdep_has_resolved_every_key(distribution):
+    """After a change of package.xml, run scripts/check_rosdep.sh."""
+    manifest = ElementTree.parse(ROOT / "package.xml").getroot()
+    keys = {element.text for element in manifest if element.tag.endswith("depend")}
+    rows = map(str.split, (ROOT / "test/libraries/rosdep.txt").read_text().splitlines())
+    assert {key for name, key, *packages in rows if name == distribution and packages} == keys

@@ -11,18 +11,26 @@ permissions:
 
 jobs:
   without-ros:
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {python: "3.11", targets: lint test}
+          - {python: "3.10", targets: test-humble}
+          - {python: "3.12", targets: test-jazzy}
+          - {python: "3.12", targets: test-kilted}
     runs-on: ubuntu-24.04
-    container: python:3.11-bookworm
+    container: python:${{ matrix.python }}-bookworm
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-      - run: bash .ci/run
+      - run: bash .ci/run ${{ matrix.targets }}
 
   ros:
     strategy:
       fail-fast: false
       matrix:
-        distro: [humble, jazzy]
+        distro: [humble, jazzy, kilted]
     runs-on: ubuntu-24.04
     container:
       image: ros:${{ matrix.distro }}-ros-base

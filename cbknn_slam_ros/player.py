@@ -1,6 +1,5 @@
 """Plays what `ros2 bag play` cannot, such as a ROS 1 bag, on the topics of TUM's own bags."""
 
-import argparse
 import sys
 import threading
 import time
@@ -15,6 +14,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from cbknn_slam_core.cli.arguments import bounded
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
@@ -86,7 +86,7 @@ def play(node: Node, sequence: Sequence, rate: float, stopping: threading.Event)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("input")
     parser.add_argument("--rate", type=bounded(float, 0.001, 1000), default=1.0)
     arguments = parser.parse_args(remove_ros_args()[1:])

@@ -99,11 +99,15 @@ def chosen_config(arguments: argparse.Namespace, synthetic: bool = False) -> Con
         name, equals, value = assignment.partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, not {assignment!r}")
-        changes[name.strip().removesuffix(":")] = value.strip()  # ROS users write KEY:=VALUE
+        name, value = name.strip().removesuffix(":"), value.strip()  # ROS users write KEY:=VALUE
+        if (earlier := changes.setdefault(name, value)) != value:
+            raise InputError(f"--set {name} is given twice, as {earlier} and {value}; keep one")
     if flag := min(changes.keys() & _ONLY_FLAGS, default=None):
         raise InputError(f"{flag} is not a setting here; give --{flag.replace('_', '-')}")
-    if arguments.device:
-        changes["device"] = arguments.device
+    if arguments.device and changes.setdefault("device", arguments.device) != arguments.device:
+        raise InputError(
+            f"--device {arguments.device} contradicts --set device={changes['device']}; keep one"
+        )
     if arguments.config:
         from_file = read_mapping(arguments.config)
         with located(arguments.config):

@@ -9,6 +9,7 @@ import sys
 from typing import NoReturn
 
 from cbknn_slam_core.cli import single_blas_thread  # noqa: F401
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.cli.terminal import Failure, printable
 from cbknn_slam_core.errors import InputError
 
@@ -27,7 +28,7 @@ COMMANDS = {
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-class _Parser(argparse.ArgumentParser):
+class _Parser(Parser):
     @property
     def version(self) -> str:
         """argparse asks only for --version, so a checkout that is not installed still runs."""

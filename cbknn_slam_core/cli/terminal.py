@@ -58,7 +58,8 @@ class Progress:
     def over(self, items: Iterable[Item], total: int, unit: str = "frame") -> Iterator[Item]:
         from tqdm import tqdm
 
-        bar = tqdm(items, total=total, unit=unit, mininterval=0.5, dynamic_ncols=True)
+        # With `disable=None`, tqdm draws only on a terminal.
+        bar = tqdm(items, total=total, unit=unit, mininterval=0.5, dynamic_ncols=True, disable=None)
         self._cleanup.callback(bar.close)  # or it would be drawn again below an error's line
         for item in bar:
             if self.signal:

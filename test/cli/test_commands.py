@@ -1,11 +1,15 @@
 """The commands from end to end, on the first second of the synthetic room."""
 
 import errno
+import fcntl
 import json
+import os
 import shutil
 import signal
+import struct
 import subprocess
 import sys
+import termios
 
 import numpy as np
 import pytest
@@ -40,7 +44,8 @@ def first_run(room, tmp_path_factory):
 
 
 def run(source, out, *flags):
-    return main(["run", str(source), "--out", str(out), "--device", "cpu", *map(str, flags)])
+    device = [] if "--device" in flags else ["--device", "cpu"]
+    return main(["run", str(source), "--out", str(out), *device, *map(str, flags)])
 
 
 def metrics_of(out):
@@ -202,14 +207,22 @@ def test_a_mapper_failure_keeps_the_results_and_harms_no_earlier_ones(
     assert len(list(tmp_path.glob(f"failed-*/{results.MAP}"))) == 1
 
 
+def test_no_progress_bar_goes_into_a_log(room, tmp_path, capfd):
+    assert run(room, tmp_path, "--max-frames", 3) == 0
+    log = capfd.readouterr()
+    assert log.err == "" and "\r" not in log.out
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_whole_results(tmp_path, number):
     command = [sys.executable, "-m", "cbknn_slam_core.cli.main", "demo", "--out", tmp_path]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if "/360" in line and " 0/360" not in line)
+    screen, terminal = os.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    with os.fdopen(screen) as bar, subprocess.Popen(command, stderr=terminal) as process:
+        os.close(terminal)
+        next(line for line in bar if "/360" in line and " 0/360" not in line)
         process.send_signal(number)
         process.send_signal(number)
-        process.communicate()
     assert process.returncode == 128 + number
     assert names_in(tmp_path) == set(results.NAMES)
     metrics = metrics_of(tmp_path)

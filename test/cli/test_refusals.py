@@ -1,5 +1,6 @@
 """Bad input gets one line that names the cause, a non-zero exit, and no files."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from cbknn_slam_core.cli.main import COMMANDS, main
 from cbknn_slam_core.cli.output_folder import claimed
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.io.files.yaml_file import read_mapping
+from cbknn_slam_core.io.inputs import open_input
 
 FILES = {
     "typo.yaml": "smoothing:\n  postion: false\n",
@@ -61,7 +63,12 @@ def workspace(tmp_path, monkeypatch):
         ("tum --localize", "--localize needs --map"),
         ("tum --initial-pose -1 0 90", "--initial-pose needs --map"),
         ("tum --map none.cbknn", "none.cbknn is not a file"),
-        ("tum --out desk.tgz", "not a folder"),
+        ("tum --map a --map b", "--map: given twice, as a and b"),
+        ("tum --map=a --map=b", "--map: given twice, as a and b"),
+        ("tum --start 0 --star 1", "--start: given twice, as 0 and 1"),
+        ("tum --initial-pose 0 0 0 --initial-pose 0 0 1", "--initial-pose: given twice"),
+        ("tum --set seed=1 --set seed:=2", "--set seed is given twice, as 1 and 2"),
+        ("tum --set device=cuda --device cpu", "--device cpu contradicts --set device=cuda"),
     ],
 )
 def test_refusal(tmp_path, capsys, arguments, cause):
@@ -69,6 +76,34 @@ def test_refusal(tmp_path, capsys, arguments, cause):
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert not (tmp_path / "out").exists()
+
+
+def test_a_file_cannot_take_the_results(capsys):
+    assert main(["run", "tum", "--out", "desk.tgz"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "not a folder" in line
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_flag_of_any_command_drops_a_value(capsys, command):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    flags = re.findall(r"(?m)^  (--[\w-]+) (\S+(?: \S+)*)", capsys.readouterr().out)
+    assert flags
+    for flag, value in flags:
+        if choices := re.match(r"\{(\w+),(\w+)", value):
+            first, second = [choices[1]], [choices[2]]
+        else:
+            numbers = ("0.1", "0.2") if flag == "--voxel" else ("1", "2")
+            first, second = ([n] * (3 if flag == "--initial-pose" else 1) for n in numbers)
+        if flag != "--set":
+            assert main([command, flag, *first, flag, *second]) == 2
+            assert f"{flag}: given twice" in capsys.readouterr().err
+
+
+def test_a_flag_may_be_repeated_with_the_same_value(tmp_path):
+    assert main(["convert", "tum", "bag", "--start", "1", "--start", "1"]) == 0
+    assert len(open_input(tmp_path / "bag")) == 1
 
 
 def test_an_earlier_map_is_kept(tmp_path, capsys):

@@ -30,7 +30,8 @@ CPU = Config(device="cpu")
 
 
 def command(name, source, out, *flags):
-    return main([name, str(source), "--out", str(out), "--device", "cpu", *map(str, flags)])
+    device = [] if "--device" in flags else ["--device", "cpu"]
+    return main([name, str(source), "--out", str(out), *device, *map(str, flags)])
 
 
 def refine(run, out, steps, *flags):

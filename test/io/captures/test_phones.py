@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -129,6 +130,50 @@ def test_a_first_picture_that_the_video_hides_still_counts(tmp_path):
     sequence = open_input(tmp_path)
     reds = [sequence.read(n).rgb[..., 0].mean() for n in range(12)]
     np.testing.assert_allclose(reds, 15 * np.arange(12), atol=6)
+
+
+def encode(path, numbers, codec="libx265", step=1):
+    """As the app does, with the first picture before the video's start."""
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(codec, 60, {"x265-params": "log-level=none:pools=none"})
+        stream.width, stream.height = CAMERA.width, CAMERA.height
+        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        for rank, number in enumerate(numbers):
+            picture = av.VideoFrame.from_ndarray(FRAMES[number].rgb, "rgb24")
+            picture.pts = step * rank - 1
+            file.mux(stream.encode(picture))
+        file.mux(stream.encode())
+
+
+def red(sequence, index):
+    return sequence.read(index).rgb[..., 0].mean()
+
+
+@pytest.mark.parametrize("step", [1, 4])
+def test_hevc_whose_pictures_are_stored_out_of_order(tmp_path, step):
+    encode(write_stray_scanner(tmp_path, FRAMES, POSES) / "rgb.mp4", range(12), step=step)
+    sequence, order = open_input(tmp_path), np.r_[:12, 3, 3, 0]
+    np.testing.assert_allclose([red(sequence, n) for n in order], 15 * order, atol=6)
+
+
+def test_a_video_that_lost_a_picture_is_refused(tmp_path):
+    encode(write_stray_scanner(tmp_path, FRAMES, POSES) / "rgb.mp4", range(1, 12))
+    with pytest.raises(InputError, match="has 11 pictures for 12 frames"):
+        open_input(tmp_path)
+
+
+def test_a_damaged_picture_does_not_shift_the_later_ones(tmp_path):
+    video = write_stray_scanner(tmp_path, FRAMES, POSES) / "rgb.mp4"
+    encode(video, range(12), "mjpeg")
+    with av.open(str(video), options={"ignore_editlist": "1"}) as file:
+        start, size = [(packet.pos, packet.size) for packet in file.demux()][4]
+    with video.open("r+b") as file:
+        file.seek(start)
+        file.write(bytes(size))
+    sequence = open_input(tmp_path)
+    with pytest.raises(InputError, match="picture 4 is damaged"):
+        sequence.read(4)
+    np.testing.assert_allclose([red(sequence, n) for n in (5, 11, 3)], [75, 165, 45], atol=6)
 
 
 @pytest.mark.filterwarnings("error")

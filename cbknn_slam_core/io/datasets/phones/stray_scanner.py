@@ -48,6 +48,14 @@ def open_stray_scanner(folder: Path, options: InputOptions) -> Recording:
     numbers = sorted(depth.keys() & stamps.keys())
     if not numbers:
         raise InputError(f"no usable frame: {folder / 'depth'} has no images such as 000000.png")
+    # The app writes one picture for each frame, and nothing in a picture says which frame it is.
+    if len(video) <= (last := max(stamps)):
+        raise InputError(
+            f"{video.path} has {len(video)} pictures for {last + 1} frames, so colour cannot be "
+            "matched to depth; use the video as the app wrote it, neither cut nor converted"
+        )
+    if len(video) > last + 1:
+        notes.append(f"{_VIDEO} has {len(video)} pictures, of which the first {last + 1} are used")
     pairs = [FilePair(stamps[number], folder / _VIDEO, depth[number]) for number in numbers]
     frames = _VideoFrames(pairs, video, folder / "confidence")
     recording = open_files(folder, frames, options, Layout(unit=DepthUnit(MILLIMETRES)))

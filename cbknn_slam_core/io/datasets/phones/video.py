@@ -1,59 +1,96 @@
 """A video's pictures by their numbers."""
 
-import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import check_image_size
 from cbknn_slam_core.io.files.text_file import located
 
-_ONLY_ERRORS = 2
-# OpenCV has moved this function, and its oldest versions lack it.
-_set_log_level = getattr(getattr(cv2.utils, "logging", cv2), "setLogLevel", lambda level: level)
+if TYPE_CHECKING:
+    from av import VideoFrame, VideoStream
+    from av.container import InputContainer
 
 
 class Video:
-    """Counts pictures from the start: a phone drops frames, so seeking by time would miss."""
+    """A picture's number is its rank among the times of all that the file stores.
+
+    So a picture that cannot be decoded does not shift the later ones, and neither does one that
+    the phone left out of its steady rate.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._open()
-        self.rate = self._capture.get(cv2.CAP_PROP_FPS)
+        self.path = path
+        with _opened(path) as (container, stream):
+            self.rate = float(stream.average_rate or 0)
+            times = [packet.pts for packet in container.demux(stream) if packet.pts is not None]
+            stated = stream.frames
+        if len(set(times)) < max(len(times), stated, 1):
+            raise _damaged(path)
+        self._numbers = {time: number for number, time in enumerate(sorted(times))}
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self._pictures = _decoded(self.path, self._numbers)
+        self._picture: VideoFrame | None = None
+        self._number = self._asked = -1
+
+    def __len__(self) -> int:
+        return len(self._numbers)
 
     def read(self, number: int) -> np.ndarray:
-        """(H, W, 3) uint8 RGB."""
-        if number < self._next:
-            self._open()
-        while self._next <= number:
-            if not self._capture.grab():
-                raise InputError(f"{self._path} ends after {self._next} pictures")
-            self._next += 1
-        decoded, bgr = self._capture.retrieve()
-        if not decoded:
-            raise InputError(f"{self._path}: picture {number} is damaged")
-        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+        """(H, W, 3) uint8 RGB, not turned upright: depth does not turn either."""
+        if number < self._asked:
+            self._rewind()
+        self._asked = number
+        while self._number < number:
+            self._number, self._picture = next(self._pictures, (len(self), None))
+        if self._number != number or self._picture is None:
+            raise InputError(f"{self.path}: picture {number} is damaged")
+        with located(self.path):
+            check_image_size(self._picture.width, self._picture.height)
+        return self._picture.to_ndarray(format="rgb24").copy()
 
-    def _open(self) -> None:
-        self._capture, self._next = cv2.VideoCapture(), 0
-        with self._path.open("rb") as file:
-            # FFmpeg goes by content, and would follow a playlist to other files.
-            is_mp4 = file.read(8)[4:] == b"ftyp"
-        # Stray Scanner times its first picture before the video's start, which would hide it
-        # and shift all others. OpenCV takes FFmpeg's options in no other way.
-        os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = "ignore_editlist;1"
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet: the refusal says it all
-        level = _set_log_level(_ONLY_ERRORS)
-        opened = is_mp4 and self._capture.open(str(self._path.absolute()), cv2.CAP_FFMPEG)
-        _set_log_level(level)
-        if not opened:
-            raise InputError(
-                f"{self._path} is damaged, or is no MP4 video; if the app was stopped while "
-                "recording, the video was never finished"
-            )
-        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)  # depth does not turn with it
-        sides = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT
-        with located(self._path):
-            check_image_size(*(int(self._capture.get(side)) for side in sides))
+
+def _decoded(path: Path, numbers: dict[int, int]) -> Iterator[tuple[int, "VideoFrame | None"]]:
+    """The pictures that can be decoded, after their numbers."""
+    import av
+
+    with _opened(path) as (container, stream):
+        stream.thread_type = "AUTO"
+        for packet in container.demux(stream):
+            with suppress(av.FFmpegError):
+                yield from ((numbers[x.pts], x) for x in stream.decode(packet) if x.pts in numbers)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
+    import av  # only here, since it is slow to load
+
+    try:
+        with av.open(
+            str(path.absolute()),
+            format="mp4",  # FFmpeg would go by the content, and follow a playlist to other files
+            # Stray Scanner times its first picture before the video's start, which hides it.
+            container_options={"ignore_editlist": "1"},
+            metadata_errors="ignore",
+        ) as container:
+            stream = next(iter(container.streams.video), None)
+            if stream is None or stream.codec_context is None:
+                raise _damaged(path)
+            with located(path):
+                check_image_size(stream.codec_context.width, stream.codec_context.height)
+            yield container, stream
+    except av.FFmpegError:
+        raise _damaged(path) from None
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(
+        f"{path} is damaged, or is no MP4 video; if the app was stopped while recording, the video "
+        "was never finished"
+    )

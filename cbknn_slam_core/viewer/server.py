@@ -7,6 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.viewer.access import guarding
 
 if TYPE_CHECKING:
     from viser import ViserServer
@@ -27,9 +28,14 @@ def serving(host: str = HOST, port: int = PORT) -> Iterator["ViserServer"]:
             """viser would let any visitor publish the map through a relay on the internet."""
 
     _check_host(host)
-    with redirect_stdout(io.StringIO()):  # its banners
+    with guarding(host) as guarded, redirect_stdout(io.StringIO()):  # its banners
         server = PrivateServer(host, port, "CB-KNN SLAM", verbose=False)
     try:
+        if not guarded():
+            raise InputError(
+                "this version of viser would let any web page read the map; "
+                "`pip install 'viser==1.1.*'`"
+            )
         server.gui.configure_theme(dark_mode=True, show_logo=False, show_share_button=False)
         server.scene.configure_environment_map(None)  # the page is dim until one has loaded
         yield server

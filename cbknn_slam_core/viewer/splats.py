@@ -52,7 +52,7 @@ class Splats:
         if not len(gaussians):
             self._remove(id)
         elif node := self._nodes.get(id):
-            node.handle.set_gaussians(*_attributes(gaussians))
+            node.handle.buffer = _packed(*_attributes(gaussians))
             node.checksum = checksum
         else:
             wxyz, position = placement(pose)
@@ -82,3 +82,16 @@ def _attributes(gaussians: Gaussians) -> tuple[np.ndarray, np.ndarray, np.ndarra
     rotations = quaternion.to_matrix(np.roll(quats, -1, axis=1)).astype(np.float32)
     axes = rotations * (_UNITS_PER_METRE * np.minimum(scales, _MAX_SCALE))[:, None]
     return _UNITS_PER_METRE * means, axes @ axes.swapaxes(1, 2).copy(), colors, opacities[:, None]
+
+
+def _packed(
+    centres: np.ndarray, covariances: np.ndarray, colors: np.ndarray, opacities: np.ndarray
+) -> np.ndarray:
+    """viser's buffer of 32 bytes a Gaussian. Its own `set_gaussians` fails before NumPy 1.23."""
+    rows = np.zeros(
+        len(centres), [("xyz", "f4", 3), ("", "u4"), ("cov", "f2", 6), ("rgba", "u1", 4)]
+    )
+    above, beside = np.triu_indices(3)
+    rows["xyz"], rows["cov"] = centres, covariances[:, above, beside]
+    rows["rgba"] = (255 * np.c_[colors, opacities]).clip(0, 255)
+    return rows.view(np.uint32).reshape(-1, 8)

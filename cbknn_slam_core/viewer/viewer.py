@@ -1,5 +1,6 @@
 """Keeps a browser's view of the map, the camera and its path up to date."""
 
+import logging
 import math
 import threading
 import time
@@ -23,6 +24,7 @@ _MAX_SHARE = 0.02
 _EYE, _TARGET = np.array([0, -0.1, -0.5, 1]), np.array([0, 0, 1.5, 1])
 """The view from behind a camera, in its optical frame."""
 _ORANGE = (255, 140, 0)
+_LOG = logging.getLogger(__name__)
 
 
 class Viewer:
@@ -34,8 +36,11 @@ class Viewer:
         server: "ViserServer",
         changes: Callable[[Mapping[int, int], int], MapChanges],
         pose: Callable[[], np.ndarray | None] | None = None,
+        report: Callable[[str], object] = _LOG.error,
     ) -> None:
-        self._server, self._changes, self._pose = server, changes, pose
+        """`report` is told at once if the viewer fails. The page says so too."""
+        self._server, self._changes, self._pose, self._report = server, changes, pose, report
+        self.failure: str | None = None
         self.tracking = pose is not None
         """Whether there is a tracker to leave the processor to."""
         self._splats = Splats(server.scene)
@@ -96,8 +101,15 @@ class Viewer:
         return _CAMERA_PERIOD
 
     def _repeat(self, step: Callable[[], float]) -> None:
-        while not self._closing.wait(step() if self._server.get_clients() else _MAP_PERIOD):
-            pass
+        try:
+            while not self._closing.wait(step() if self._server.get_clients() else _MAP_PERIOD):
+                pass
+        except Exception as error:
+            self._closing.set()
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            self.failure = f"the viewer was stopped by {cause}"
+            self._report(self.failure)
+            self._server.gui.add_markdown("**The viewer has failed.** The program's log says why.")
 
     def _show_path(self, positions: np.ndarray) -> None:
         if np.array_equal(positions, self._positions):

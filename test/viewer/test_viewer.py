@@ -1,21 +1,29 @@
+import http.client
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
+from contextlib import closing, contextmanager, nullcontext
 
 import cv2
 import numpy as np
 import pytest
+import viser
 from small_runs import SMALL, config, demo_frames
 from viewer_cost import spectator
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from cbknn_slam_core import Gaussians, InputError, Slam
 from cbknn_slam_core.cli.main import main
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic.path import pose
 from cbknn_slam_core.map.blocks import MapChanges
+from cbknn_slam_core.viewer.access import refusal
 from cbknn_slam_core.viewer.server import address, serving
+from cbknn_slam_core.viewer.splats import Splats
 from cbknn_slam_core.viewer.viewer import Viewer
 
 RED, BLUE, ORANGE = (1, 0, 0), (0, 0, 1), (1, 0.55, 0)
@@ -151,3 +159,101 @@ def test_a_host_that_cannot_be_listened_on_is_refused(monkeypatch):
     monkeypatch.setattr("socket.create_server", refuse)
     with pytest.raises(InputError, match=r"cannot listen on '127\.0\.0\.1'"), serving():
         pass
+
+
+@pytest.fixture(scope="module")
+def port():
+    with serving(port=0) as server:
+        yield server.get_port()
+
+
+def handshake(port, host, origin):
+    """The status for a browser that reaches our loopback server under the name `host`."""
+    options = {"origin": origin, "subprotocols": [f"viser-v{viser.__version__}"]}
+    with socket.create_connection(("127.0.0.1", port)) as link:
+        try:
+            with connect(f"ws://{host}", sock=link, max_queue=None, **options) as websocket:
+                return websocket.response.status_code
+        except InvalidStatus as refused:
+            return refused.response.status_code
+
+
+@pytest.mark.parametrize(
+    ("host", "origin", "status"),
+    [
+        ("127.0.0.1:{}", "http://127.0.0.1:{}", 101),
+        ("localhost:9000", "http://localhost:9000", 101),  # through ssh -L 9000:...
+        ("[::1]:9000", "http://[::1]:9000", 101),
+        ("127.0.0.1:{}", "https://example.com", 403),
+        ("127.0.0.1:{}", "http://127.0.0.1:1", 403),
+        ("127.0.0.1:{}", "null", 403),
+        ("example.com:{}", "http://example.com:{}", 403),  # a name that was pointed at us
+        ("localhost.example.com:{}", "http://localhost.example.com:{}", 403),
+        ("robot.local:{}", "http://robot.local:{}", 403),
+    ],
+)
+def test_only_the_viewers_own_page_may_connect(port, host, origin, status):
+    assert handshake(port, host.format(port), origin.format(port)) == status
+
+
+@pytest.mark.parametrize(
+    ("listening_on", "name", "admitted"),
+    [
+        ("0.0.0.0", "192.168.1.7", True),
+        ("0.0.0.0", "robot", True),
+        ("::", "Robot.local", True),
+        ("0.0.0.0", "robot.example.com", False),
+        ("0.0.0.0", "robot.local.example.com", False),
+        ("robot.example.com", "robot.example.com", True),
+    ],
+)
+def test_the_names_of_a_viewer_that_is_open_to_the_network(listening_on, name, admitted):
+    host = f"{name}:8080"
+    assert (refusal(listening_on, host, f"http://{host}") is None) == admitted
+    assert refusal(listening_on, host, "http://192.168.1.8:8080")
+
+
+@pytest.mark.parametrize(("path", "status"), [("/", 200), ("/?websocket=ws://localhost:1", 302)])
+def test_the_page_cannot_be_sent_to_another_server(port, path, status):
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", path)
+        assert connection.getresponse().status == status
+
+
+def test_a_server_that_escaped_the_check_does_not_serve(monkeypatch):
+    monkeypatch.setattr("cbknn_slam_core.viewer.server.guarding", lambda _: nullcontext(bool))
+    with pytest.raises(InputError, match="any web page"), serving(port=0):
+        pass
+
+
+def test_a_changed_block_is_packed_as_viser_packs_a_new_one():
+    old, new = (RANDOM.random((14, count), np.float32) for count in (3, 50))
+    with serving(port=0) as server:
+        splats = Splats(server.scene)
+        for blocks in {0: (1, old)}, {0: (2, new), 1: (1, new)}:
+            splats.apply(MapChanges(dict.fromkeys(blocks, AHEAD), blocks, 0, True))
+        changed, added = (splats._nodes[id].handle.buffer for id in (0, 1))
+    np.testing.assert_array_equal(changed, added)
+
+
+def test_a_viewer_that_fails_says_so_and_the_results_are_written(
+    tmp_path, monkeypatch, capsys, caplog
+):
+    def fail(*_):
+        raise ValueError("no\nluck")
+
+    @contextmanager
+    def watched(*arguments):
+        with serving(*arguments) as server, spectator(server.get_port()):
+            until(server.get_clients)
+            yield server
+
+    monkeypatch.setattr(Splats, "apply", fail)
+    monkeypatch.setattr("cbknn_slam_core.cli.commands.view.serving", watched)
+    for words in (
+        ["demo", "--view", "--max-frames", "3", "--out", str(tmp_path)],
+        ["view", str(tmp_path / "map.cbknn")],
+    ):
+        assert main([*words, "--port", "0"]) == 1
+        assert "the viewer was stopped by ValueError: no luck" in capsys.readouterr().err
+    assert caplog.messages == ["the viewer was stopped by ValueError: no luck"]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from cbknn_slam_core.cli import results
 from cbknn_slam_core.cli.arguments import bounded, user_path
-from cbknn_slam_core.cli.terminal import Progress, show
+from cbknn_slam_core.cli.terminal import Failure, Progress, show
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.viewer.server import HOST, MAX_PORT, PORT, address, serving
 
@@ -38,12 +38,14 @@ def execute(arguments: argparse.Namespace) -> int:
     with (
         opened(arguments.map, Config(device="cpu")) as map,
         serving(arguments.host, arguments.port) as server,
-        Viewer(server, map.blocks().changes),
+        Viewer(server, map.blocks().changes, report=lambda _: None) as viewer,
         Progress() as progress,
     ):
         show([f"The map is at {address(server)}; Ctrl-C ends."])
-        while not progress.signal:
+        while not (progress.signal or viewer.failure):
             time.sleep(_POLL_SECONDS)
+    if viewer.failure:
+        raise Failure(viewer.failure)
     return 0
 
 
@@ -57,7 +59,7 @@ def watched(run: "Run", arguments: argparse.Namespace) -> Iterator[Callable[[], 
 
     def linger() -> None:
         viewer.tracking = False
-        if not server.get_clients():
+        if viewer.failure or not server.get_clients():
             return
         with Progress() as progress:
             show(["The viewer stays until you close its page, or press Ctrl-C."])
@@ -72,3 +74,5 @@ def watched(run: "Run", arguments: argparse.Namespace) -> Iterator[Callable[[], 
     ):
         show([f"Watch at {address(server)}"])
         yield linger
+    if viewer.failure:
+        raise Failure(f"{viewer.failure}; the run went on without it")

@@ -18,8 +18,6 @@ from cbknn_slam_core.io.bag.topics import Stream
 from cbknn_slam_core.io.images.rectify import Calibration
 
 _TEXT = "std_msgs/msg/String"
-_LENSES = {"Brown Conrady": "plumb_bob", "Kannala Brandt4": "equidistant"}
-"""A D400's colour is "Inverse Brown Conrady", which the SDK projects with as with plumb_bob."""
 
 
 def calibration(bag: Bag, stream: Stream) -> Calibration | None:
@@ -32,10 +30,10 @@ def calibration(bag: Bag, stream: Stream) -> Calibration | None:
             width, height = int(fields["width"]), int(fields["height"])
             fx, fy, cx, cy = (float(fields[name]) for name in ("fx", "fy", "ppx", "ppy"))
             if size in (None, (height, width)) and has_real_lens(fx, fy, width):
-                model = re.sub("Inverse |Modified ", "", fields.get("model", "None"))
+                model = fields.get("model", "None")
                 terms = _numbers(fields.get("coeffs", "0")) if model != "None" else []
                 camera = Camera(fx, fy, cx, cy, width, height)
-                return Calibration(camera, tuple(terms), _LENSES.get(model, model))
+                return Calibration(camera, tuple(terms), model)
     return None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.datasets.image_files import FilePair
 from cbknn_slam_core.io.datasets.image_folder import ASSUMED_RATE
-from cbknn_slam_core.io.files.text_file import SEPARATORS, list_folder, read_rows
+from cbknn_slam_core.io.files.text_file import SEPARATORS, ErrorCell, list_folder, read_rows
 from cbknn_slam_core.io.pairing import pair_by_stamp
 
 _SECONDS = r"\d{1,11}(?:\.\d*)?(?:[eE][+-]?0?\d)?(?!,\d+[\s;])"  # no decimal comma
@@ -76,6 +76,8 @@ def _rows(path: Path, form: re.Pattern[str], meaning: str) -> list[tuple[str, ..
         raise StrayIndex(f"{path} is missing")
     try:
         lines = list(read_rows(path))
+    except ErrorCell:
+        raise
     except InputError as error:
         raise StrayIndex(str(error)) from None
     if len(lines) > 1 and _HEADING.fullmatch(lines[0][1]):

@@ -10,8 +10,9 @@ from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.datasets.image_files import Layout, open_files
 from cbknn_slam_core.io.datasets.indexes import StrayIndex, indexed_pairs
 from cbknn_slam_core.io.datasets.tum import open_unindexed
-from cbknn_slam_core.io.files.text_file import located, parse_numbers, read_rows
-from cbknn_slam_core.io.files.trajectory_file import read_trajectory, trajectory_from_rows
+from cbknn_slam_core.io.files.table import read_table
+from cbknn_slam_core.io.files.text_file import located
+from cbknn_slam_core.io.files.trajectory_file import COLUMNS, read_trajectory, trajectory_from_rows
 from cbknn_slam_core.io.files.yaml_file import read_mapping
 from cbknn_slam_core.io.images.depth_unit import MILLIMETRES, DepthUnit
 from cbknn_slam_core.io.images.intrinsics_formats import OPENLORIS_COLOR
@@ -45,23 +46,19 @@ def open_openloris(folder: Path, options: InputOptions) -> Recording:
 def _sensors(folder: Path) -> Sensors:
     sensors = Sensors(odometry_source="odom.txt", imu_source="d400_gyroscope.txt")
     if (path := folder / "odom.txt").exists():  # each pose is followed by its twist
-        sensors.odometry = trajectory_from_rows(_table(path, 14)[:, :8], str(path))
+        sensors.odometry = trajectory_from_rows(read_table(path, COLUMNS, unused=6).rows, str(path))
     if sensors.odometry or (folder / _TRANSFORMS).exists():
         sensors.mount = fixed(se3.inverse(_in_camera(folder, "base_link")))
     paths = [folder / f"d400_{kind}.txt" for kind in ("gyroscope", "accelerometer")]
     if all(path.exists() for path in paths):
-        gyro, felt = (_table(path, 4) for path in paths)  # at different rates
+        gyro, felt = (  # at different rates
+            in_time_order(read_table(path, f"timestamp {v}x {v}y {v}z").rows)
+            for path, v in zip(paths, "wa", strict=True)
+        )
         between = [np.interp(gyro[:, 0], felt[:, 0], axis) for axis in felt.T[1:]]
         sensors.imu = np.column_stack([gyro, *between])
         sensors.imu_mount = fixed(se3.inverse(_in_camera(folder, "d400_gyroscope", "d400_imu")))
     return sensors
-
-
-def _table(path: Path, columns: int) -> np.ndarray:
-    meaning = f"a time and {columns - 1} numbers"
-    if not (rows := [parse_numbers(*row, columns, meaning) for row in read_rows(path)]):
-        raise InputError(f"{path} has no rows")
-    return in_time_order(np.array(rows))
 
 
 def _truth(folder: Path) -> Trajectory:

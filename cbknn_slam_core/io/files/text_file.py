@@ -6,14 +6,29 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from cbknn_slam_core.errors import InputError
 
 MAX_TABLE_BYTES = 256 * 2**20
 MAX_MATRIX_BYTES = 64 * 1024
 SEPARATORS = r"[\s,;]+"
+_ERROR_CELL = re.compile(
+    r'(?<![^\s,;:="])'
+    r"(#[¡¿]?[^\W\d][\w/.]{0,30}[!?]?|#{5,}|(?:Err\w{0,3}|Fehler) ?: ?5\d\d)"
+    r'(?![^\s,;"])'
+)
+
+
+class ErrorCell(InputError):
+    """A spreadsheet wrote an error, such as #N/A, in place of a value."""
+
+
+class Line(NamedTuple):
+    place: str
+    """The file and line, for messages."""
+    row: str
+    comment: str
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -39,11 +54,48 @@ def read_text(path: Path, limit: int = MAX_TABLE_BYTES) -> str:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
+def read_lines(path: Path, limit: int = MAX_TABLE_BYTES) -> Iterator[Line]:
+    """Each line that is not blank."""
+    for number, text in enumerate(read_text(path, limit).splitlines(), start=1):
+        place, row, comment = f"{path}, line {number}", text, ""
+        if "#" in text or ":" in text:
+            mark = re.search(r'^[\s,;"]*#|\s#', text)
+            start, end = mark.span() if mark else (len(text), len(text))
+            if cell := _error_cell(text, end):
+                raise ErrorCell(f"{place}: {cell} is a spreadsheet's error; mend or delete the row")
+            row, comment = text[:start], text[end:]
+        row, comment = row.strip(" \t\xa0,;"), comment.strip(" \t\xa0,;#")
+        if (row := row if row.strip('",; \t') else "") or comment:
+            yield Line(place, row, comment)
+
+
+def _error_cell(text: str, comment_start: int) -> str | None:
+    """Most begin with #, like a comment, but are capitals in any language, with no prose after."""
+    for match in _ERROR_CELL.finditer(text):
+        if match.start() >= comment_start:
+            break
+        cell, after = match[1], re.findall(r'[^\s,;"]+', text[match.end() :][:200])
+        if cell[0] != "#":
+            return cell
+        if cell != cell.upper() or (after and after[0].isalpha()):
+            continue
+        marked = "/" in cell or cell[-1] in "!?" or cell == "#NV"
+        values = [word for word in after if re.search(r"\d|^#", word)]
+        amid_values = len(values) == len(after) and (len(after) > 1 or "/" in "".join(after))
+        if marked or amid_values or re.search('[,;"]$', text[: match.start()]):
+            return cell
+    return None
+
+
 def read_rows(path: Path, limit: int = MAX_TABLE_BYTES) -> Iterator[tuple[str, str]]:
     """Each line that is neither blank nor a comment, after its place for use in messages."""
-    for number, line in enumerate(read_text(path, limit).splitlines(), start=1):
-        if row := re.split(r"(?:^|\s)#", line, maxsplit=1)[0].strip(" \t\xa0,;"):
-            yield f"{path}, line {number}", row
+    return ((line.place, line.row) for line in read_lines(path, limit) if line.row)
+
+
+def not_numbers(place: str, row: str, meaning: str) -> InputError:
+    commas = re.search(r"\d,\d", row) and re.search(r"\d[\s;]+-?\d", row)
+    advice = "; write decimals with a point" if commas else ""
+    return InputError(f"{place}: expected {meaning}, found {row[:80]!r}{advice}")
 
 
 def parse_numbers(place: str, row: str, count: int, meaning: str) -> list[float]:
@@ -53,33 +105,8 @@ def parse_numbers(place: str, row: str, count: int, meaning: str) -> list[float]
     except ValueError:
         numbers = []
     if len(numbers) != count or not all(map(math.isfinite, numbers)):
-        raise InputError(f"{place}: expected {meaning}, found {row[:80]!r}")
+        raise not_numbers(place, row, meaning)
     return numbers
-
-
-def read_columns(path: Path, names: tuple[str, ...], limit: int = MAX_TABLE_BYTES) -> np.ndarray:
-    """(rows, names) finite numbers, from a table whose heading names its columns."""
-    rows = ((place, _cells(row)) for place, row in read_rows(path, limit))
-    heading = next((cells for _, cells in rows if set(names) <= set(cells)), None)
-    if heading is None:
-        raise InputError(f"{path} has no heading with the columns {', '.join(names)}")
-    columns, meaning = [heading.index(name) for name in names], f"numbers under {', '.join(names)}"
-    table = []
-    for place, cells in rows:
-        if len(cells) > len(heading):
-            raise InputError(f"{place}: {len(cells)} cells stand under {len(heading)} headings")
-        if cells != heading:
-            row = " ".join(cells[n] for n in columns if n < len(cells))
-            table.append(parse_numbers(place, row, len(names), meaning))
-    if not table:
-        raise InputError(f"{path} has no rows under its heading")
-    return np.array(table)
-
-
-def _cells(row: str) -> list[str]:
-    """A comma separates only where nothing else does, so that decimal commas show as faults."""
-    separator = next((each for each in ";\t," if each in row), None)
-    return [cell.strip(' "\xa0').lower() for cell in row.split(separator)]
 
 
 def read_matrix(path: Path) -> list[float]:

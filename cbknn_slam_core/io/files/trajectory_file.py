@@ -8,7 +8,7 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry import quaternion, se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.files.atomic import atomic_write
-from cbknn_slam_core.io.files.text_file import parse_numbers, read_rows
+from cbknn_slam_core.io.files.table import read_table
 
 COLUMNS = "timestamp tx ty tz qx qy qz qw"
 MAX_MAGNITUDE = 1e11
@@ -16,8 +16,7 @@ MAX_MAGNITUDE = 1e11
 
 
 def read_trajectory(path: Path) -> Trajectory:
-    rows = [parse_numbers(place, row, 8, f"'{COLUMNS}'") for place, row in read_rows(path)]
-    return trajectory_from_rows(np.array(rows), str(path))
+    return trajectory_from_rows(read_table(path, COLUMNS).rows, str(path))
 
 
 def write_trajectory(path: Path, trajectory: Trajectory) -> None:

@@ -117,9 +117,9 @@ def calibration_from_info(info: Any, rectified: bool = False) -> Calibration:
     if K[0] == 0:
         raise InputError("the CameraInfo is all zeros: the camera is not calibrated")
     if rectified and P[0] != 0:
-        fx, fy, cx, cy, D = P[0], P[5], P[2], P[6], []
+        fx, fy, cx, cy, skew, D = P[0], P[5], P[2], P[6], P[1], []
     else:
-        fx, fy, cx, cy = K[0], K[4], K[2], K[5]
+        fx, fy, cx, cy, skew = K[0], K[4], K[2], K[5], K[1]
     roi, bin_x, bin_y = info.roi, info.binning_x or 1, info.binning_y or 1
     camera = Camera(
         fx / bin_x,
@@ -134,7 +134,8 @@ def calibration_from_info(info: Any, rectified: bool = False) -> Calibration:
             f"the CameraInfo's fx={fx:g}, fy={fy:g} do not fit images of "
             f"{info.width}x{info.height}: they must be in pixels"
         )
-    return Calibration(camera, tuple(D), info.distortion_model)
+    # In ROS, terms that are all zero mean a pinhole, whatever the model is called.
+    return Calibration(camera, tuple(D), info.distortion_model if any(D) else "", skew / fx)
 
 
 def _is_compressed(message: Any) -> bool:

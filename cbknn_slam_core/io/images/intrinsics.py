@@ -1,8 +1,8 @@
 """Camera intrinsics as people keep them. They are read, never guessed."""
 
 import re
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from itertools import combinations, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,14 @@ import numpy as np
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import Camera, has_real_lens
+from cbknn_slam_core.io.files.headings import split_cells
+from cbknn_slam_core.io.files.table import read_table
 from cbknn_slam_core.io.files.text_file import (
     MAX_MATRIX_BYTES,
     SEPARATORS,
+    ErrorCell,
     list_folder,
-    read_columns,
+    read_lines,
     read_matrix,
     read_rows,
 )
@@ -22,14 +25,17 @@ from cbknn_slam_core.io.files.yaml_file import MAX_YAML_BYTES, read_json, read_m
 from cbknn_slam_core.io.images.depth_unit import DepthUnit
 from cbknn_slam_core.io.images.intrinsics_formats import in_common_names
 from cbknn_slam_core.io.images.rectify import Calibration
+from cbknn_slam_core.io.lenses.fields import TERM_LIST, is_lens_field, read_lens
+from cbknn_slam_core.io.lenses.models import FISHEYE, STANDARD, UnusableLens, plain
 
 FLAG = "--intrinsics"
 HOW_TO_GIVE = f"give {FLAG} FX,FY,CX,CY"
 _POINTS = "; write decimals with a point"
 _YAML = (".yaml", ".yml")
-_SUFFIXES = (".txt", ".csv", ".json", *_YAML)
+_TABLES = (".txt", ".csv")
+_SUFFIXES = (*_TABLES, ".json", *_YAML)
 _PINHOLE = ("fx", "fy", "cx", "cy")
-_OPTIONAL_COLUMNS = ("width", "height", "k1", "k2", "p1", "p2", "k3", "depth_scale")
+_OPTIONAL_COLUMNS = ("width", "height", "skew", "depth_scale")
 _LIKELY_NAME = re.compile(r"intrinsic|calib|^cam|camera|^k$|_k$", re.IGNORECASE)
 _OTHER_NAME = re.compile(r"extrinsic|traj|pose", re.IGNORECASE)
 
@@ -42,9 +48,15 @@ class Intrinsics:
     size: tuple[int, int] | None = field(default=None, compare=False)
     """The width and height that they are for, where the source says."""
     distortion: tuple[float, ...] = ()
-    model: str = "plumb_bob"
+    model: str = STANDARD
     depth_scale: float | None = None
     """Depth units per metre, where the source says."""
+    skew: float = 0.0
+    """In pixels."""
+
+    @property
+    def has_lens(self) -> bool:
+        return bool(self.distortion) or self.model == FISHEYE
 
     def depth_unit(self) -> DepthUnit | None:
         return DepthUnit(self.depth_scale, file=self.source) if self.depth_scale else None
@@ -67,7 +79,8 @@ class Intrinsics:
                 f"{self.source}: fx={fx:g}, fy={fy:g}, cx={cx:g}, cy={cy:g} do not fit images of "
                 f"{width}x{height}; {HOW_TO_GIVE} in their pixels"
             )
-        return Calibration(Camera(fx, fy, cx, cy, width, height), self.distortion, self.model)
+        camera = Camera(fx, fy, cx, cy, width, height)
+        return Calibration(camera, self.distortion, self.model, self.skew / fx)
 
 
 def parse_intrinsics(text: str) -> Intrinsics:
@@ -83,8 +96,8 @@ def parse_intrinsics(text: str) -> Intrinsics:
 
 def read_intrinsics(path: Path) -> Intrinsics:
     """From a matrix or a table as text, or from the JSON or YAML of a program that we know."""
-    if path.suffix.lower() in (".txt", ".csv"):
-        return intrinsics_of(_read_table(path), path)
+    if path.suffix.lower() in _TABLES:
+        return _with_lens_file(intrinsics_of(_read_table(path), path), path)
     long = (
         path.suffix.lower() == ".json" and path.is_file() and path.stat().st_size > MAX_YAML_BYTES
     )
@@ -93,9 +106,10 @@ def read_intrinsics(path: Path) -> Intrinsics:
 
 def intrinsics_of(content: dict[str, Any] | list[float], path: Path) -> Intrinsics:
     try:
-        if isinstance(content, dict):
-            return _from_mapping(in_common_names(content), str(path))
-        return Intrinsics(_pinhole(content), str(path))
+        fields = in_common_names(content) if isinstance(content, dict) else {"K": content}
+        return _from_mapping(fields, str(path))
+    except UnusableLens as error:
+        raise UnusableLens(f"{path}: {error}") from None
     except KeyError as error:
         raise InputError(f"{path} holds no intrinsics: {error} is missing; {HOW_TO_GIVE}") from None
     except (TypeError, ValueError, OverflowError, AttributeError) as error:
@@ -112,39 +126,83 @@ def find_intrinsics(folder: Path, depth: bool = False, optional: bool = False) -
         try:
             found.append(read_intrinsics(path))
         except InputError as error:
-            if "intrinsic" in path.name.lower():
+            if "intrinsic" in path.name.lower() or isinstance(error, UnusableLens | ErrorCell):
                 raise
             errors.append(str(error))
     if errors and not found and not optional:
         causes = (error.removesuffix(f"; {HOW_TO_GIVE}") for error in errors[:3])
         raise InputError(f"no intrinsics: {'; '.join(causes)}; {HOW_TO_GIVE}")
-    if any(not _agree(found[0], other) for other in found):
+    if any(not _agree(one, other) for one, other in combinations(found, 2)):
         names = " and ".join(each.source for each in found)
         raise InputError(f"{names} give different intrinsics; choose with {FLAG} FILE")
-    return max(found, key=lambda each: (each.size is not None, each.distortion), default=None)
+    return max(found, key=lambda each: (each.has_lens, each.size is not None), default=None)
 
 
 def _read_table(path: Path) -> dict[str, Any] | list[float]:
     """A matrix; or numbers with their names, which stand above them or before them."""
-    lines = [
-        (place, re.findall(r'[^\s,;:="]+', row.lower()))
-        for place, row in read_rows(path, MAX_MATRIX_BYTES)
-    ]
+    rows = list(read_rows(path, MAX_MATRIX_BYTES))
+    lines = [(place, _words(row)) for place, row in rows]
     words = next((words for _, words in lines if "fx" in words), None)
+    if words is None:
+        # A comment is a heading only if it has a name for each of the numbers in a row.
+        comments = (_words(line.comment) for line in read_lines(path, MAX_MATRIX_BYTES))
+        width = len(lines[0][1]) if lines else 0
+        words = next((x for x in comments if set(x) >= set(_PINHOLE) and len(x) == width), None)
     if words is None:
         return read_matrix(path)
     if not all(word[0].isalpha() for word in words):
-        for place, row in lines:
-            if any(not (a[0].isalpha() or b[0].isalpha()) for a, b in pairwise(row)):
+        return _named_values(lines)
+    names = [x for x in words if x in (*_PINHOLE, *_OPTIONAL_COLUMNS) or is_lens_field(x)]
+    last = dict(zip(words, split_cells(rows[-1][1]), strict=False))
+    texts = {name: last[name] for name in names if last.get(name, "")[:1].isalpha()}  # a model's
+    names = list(dict.fromkeys([*_PINHOLE, *(name for name in names if name not in texts)]))
+    table = read_table(path, " ".join(map(plain, names)), MAX_MATRIX_BYTES, headed=True)
+    return texts | dict(zip(names, np.median(table.rows, axis=0).tolist(), strict=True))
+
+
+def _words(row: str) -> list[str]:
+    return re.findall(r'[^\s,;:="]+', row.lower())
+
+
+def _named_values(lines: list[tuple[str, list[str]]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for place, words in lines:
+        for name, value in pairwise(words):
+            if not (name[0].isalpha() or value[0].isalpha()):
                 raise InputError(f"{place}: expected a name and one number, with a decimal point")
-        return dict(pair for _, row in lines for pair in pairwise(row))
-    names = tuple(name for name in (*_PINHOLE, *_OPTIONAL_COLUMNS) if name in (*_PINHOLE, *words))
-    rows = read_columns(path, names, MAX_MATRIX_BYTES)
-    return dict(zip(names, np.median(rows, axis=0).tolist(), strict=True))
+            if name[0].isalpha() and not (value[0].isalpha() and is_lens_field(value)):
+                earlier = values.setdefault(name, value)
+                if earlier != value and (name in _PINHOLE or is_lens_field(name)):
+                    raise InputError(f"{place}: {name} is given twice; keep one camera")
+    return values
+
+
+def _with_lens_file(camera: Intrinsics, path: Path) -> Intrinsics:
+    """People who save OpenCV's matrix as text save its distortion beside it, as dist_coeffs.txt."""
+    if camera.has_lens or "depth" in path.stem.lower():
+        return camera
+    beside = [each for each in list_folder(path.parent) if each.suffix.lower() in _TABLES]
+    if not (files := [each for each in beside if each != path and _is_lens_file(each)]):
+        return camera
+    try:
+        model, terms = read_lens({each.stem: read_matrix(each) for each in files})
+    except InputError as error:
+        raise UnusableLens(f"the lens beside {path}: {error}") from None
+    return replace(camera, distortion=terms, model=model, source=f"{path} and {files[0].name}")
+
+
+def _is_lens_file(path: Path) -> bool:
+    return bool(TERM_LIST.fullmatch(plain(path.stem)))
 
 
 def _agree(a: Intrinsics, b: Intrinsics) -> bool:
-    return np.allclose(a.pinhole, b.pinhole, atol=0.1, equal_nan=True)
+    """A file that says nothing of the lens agrees with any."""
+    terms = zip_longest(a.distortion, b.distortion, fillvalue=0)
+    alike = (a.model == FISHEYE) == (b.model == FISHEYE) and all(
+        abs(x - y) < 1e-3 for x, y in terms
+    )
+    same_lens = alike or not (a.has_lens and b.has_lens)
+    return same_lens and np.allclose(a.pinhole, b.pinhole, atol=0.1, equal_nan=True)
 
 
 def _candidates(folder: Path, depth: bool) -> list[Path]:
@@ -158,6 +216,7 @@ def _candidates(folder: Path, depth: bool) -> list[Path]:
         if path.suffix.lower() in _SUFFIXES
         and ("depth" in path.stem.lower()) == depth
         and not _OTHER_NAME.search(path.name)
+        and not (path.suffix.lower() in _TABLES and _is_lens_file(path))
         and (path.suffix in _YAML or path.parent != folder or _LIKELY_NAME.search(path.stem))
     ]
 
@@ -165,13 +224,15 @@ def _candidates(folder: Path, depth: bool) -> list[Path]:
 def _from_mapping(fields: dict[str, Any], source: str) -> Intrinsics:
     if "fx" in fields:
         cx, cy = _field(fields, "cx", "ppx"), _field(fields, "cy", "ppy")
-        pinhole = _pinhole([fields["fx"], fields["fy"], cx, cy])
+        pinhole, _ = _pinhole([fields["fx"], fields["fy"], cx, cy])
+        skew = float(fields.get("skew", 0))
     else:
-        pinhole = _pinhole(_field(fields, "camera_matrix", "intrinsic_matrix", "K", "k"))
+        pinhole, skew = _pinhole(_field(fields, "camera_matrix", "intrinsic_matrix", "K", "k"))
     width = _field(fields, "width", "image_width", "w", default=0)
     height = _field(fields, "height", "image_height", "h", default=0)
-    distortion = _field(fields, "distortion_coefficients", "D", "d", "coeffs", default=[])
-    coefficients = tuple(np.array(distortion, float).ravel().tolist())
+    model, terms = read_lens(fields)
+    if not terms and fields.keys() & {"projection_matrix", "P", "p"}:
+        model = STANDARD  # ROS takes terms that are all zero for a pinhole, whatever the model
     scale = float(_field(fields, "depth_scale", default=0))
     if not 0 <= scale < np.inf:
         raise ValueError(f"a depth scale of {scale} is impossible")
@@ -179,9 +240,10 @@ def _from_mapping(fields: dict[str, Any], source: str) -> Intrinsics:
         pinhole,
         source,
         (int(float(width)), int(float(height))) if width and height else None,
-        coefficients if any(coefficients) else (),
-        str(fields.get("distortion_model", "plumb_bob")),
+        terms,
+        model,
         max(scale, 1 / scale) if scale else None,  # the RealSense SDK gives metres per unit
+        skew,
     )
 
 
@@ -193,15 +255,15 @@ def _field(fields: dict[str, Any], *names: str, default: Any = None) -> Any:
     return value["data"] if isinstance(value, dict) else value
 
 
-def _pinhole(values: Any) -> tuple[float, ...]:
-    """fx, fy, cx, cy from those four, or from a 3x3, 3x4 or 4x4 matrix in either order."""
+def _pinhole(values: Any) -> tuple[tuple[float, ...], float]:
+    """fx, fy, cx, cy and the skew, from the four or from a 3x3, 3x4 or 4x4 matrix in any order."""
     numbers = np.array(values, float).ravel()
     if len(numbers) == 4:
-        return tuple(numbers.tolist())
+        return tuple(numbers.tolist()), 0.0
     if len(numbers) not in (9, 12, 16):
         raise ValueError(f"expected a 3x3 or 4x4 matrix, found {len(numbers)} numbers{_POINTS}")
     K = numbers.reshape(-1, 3 if len(numbers) == 9 else 4)[:3, :3]
     K = K.T if K[2, :2].any() else K
     if K[2].tolist() != [0, 0, 1] or K[1, 0] != 0:
         raise ValueError("a camera matrix is [fx 0 cx; 0 fy cy; 0 0 1]" + _POINTS)
-    return tuple(K[[0, 1, 0, 1], [0, 1, 2, 2]].tolist())
+    return tuple(K[[0, 1, 0, 1], [0, 1, 2, 2]].tolist()), float(K[0, 1])

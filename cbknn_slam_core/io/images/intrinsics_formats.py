@@ -2,18 +2,21 @@
 
 from typing import Any
 
-import numpy as np
+from cbknn_slam_core.io.lenses.models import known_model, unusable_model
 
 Fields = dict[str, Any]
 OPENLORIS_COLOR = "d400_color_optical_frame"
-_KALIBR_LENSES = {"radtan": "plumb_bob", "radial-tangential": "plumb_bob", "equi": "equidistant"}
-_LENS_TERMS = ("k1", "k2", "p1", "p2", "k3")
+_NERFSTUDIO_TERMS = ("k1", "k2", "k3", "k4", "p1", "p2")
+_REALSENSE_MODELS = {"0": "None", "3": "Ftheta", "5": "Kannala Brandt4"} | dict.fromkeys(
+    "124", "Brown Conrady"
+)
+"""By the numbers of the SDK's enumeration."""
 
 
 def in_common_names(fields: Fields) -> Fields:
-    """ValueError for a camera that is no pinhole; KeyError for one that is incomplete."""
+    """UnusableLens for a camera that is no pinhole; KeyError for one that is incomplete."""
     if isinstance(fields.get("camera"), dict):  # Replica's
-        return {"depth_scale": fields["camera"].get("scale", 0), **fields["camera"]}
+        return {**fields, "depth_scale": fields["camera"].get("scale", 0), **fields["camera"]}
     if "Camera.fx" in fields or "Camera1.fx" in fields:
         return _orb_slam(fields)
     if isinstance(fields.get("cam0"), dict):
@@ -22,9 +25,25 @@ def in_common_names(fields: Fields) -> Fields:
         return _kalibr(fields)
     if isinstance(fields.get(OPENLORIS_COLOR), dict):
         return _openloris(fields[OPENLORIS_COLOR])
-    if "fl_x" in fields:  # Nerfstudio's
-        return {"fx": fields["fl_x"], "fy": fields["fl_y"], **_with_lens(fields)}
-    return _with_lens(fields)
+    if "fl_x" in fields:
+        return _nerfstudio(fields)
+    if "ppx" in fields and str(fields.get("model")) in _REALSENSE_MODELS:
+        return fields | {"model": _REALSENSE_MODELS[str(fields["model"])]}
+    return fields
+
+
+def _check_model(name: object) -> None:
+    """For a field that can only name a model, and never a product."""
+    if not known_model(str(name)):
+        raise unusable_model(str(name))
+
+
+def _nerfstudio(fields: Fields) -> Fields:
+    _check_model(fields.get("camera_model", ""))
+    camera = {"fx": fields["fl_x"], "fy": fields["fl_y"], **fields}
+    if len(camera.get("distortion_params", ())) == len(_NERFSTUDIO_TERMS):
+        camera.update(zip(_NERFSTUDIO_TERMS, camera.pop("distortion_params"), strict=True))
+    return camera
 
 
 def _orb_slam(fields: Fields) -> Fields:
@@ -37,10 +56,8 @@ def _orb_slam(fields: Fields) -> Fields:
     }
     factor = fields.get("RGBD.DepthMapFactor", fields.get("DepthMapFactor", 0))
     camera["depth_scale"] = factor
-    if camera.get("type") == "KannalaBrandt8":
-        terms = [camera[f"k{n}"] for n in range(1, 5)]
-        return camera | {"D": terms, "distortion_model": "equidistant"}
-    return _with_lens(camera)
+    _check_model(camera.get("type", ""))
+    return camera
 
 
 def _color_camera(chain: Fields) -> Fields:
@@ -53,24 +70,11 @@ def _color_camera(chain: Fields) -> Fields:
 
 
 def _kalibr(camera: Fields) -> Fields:
-    if (kind := camera.get("camera_model", "pinhole")) != "pinhole":
-        raise ValueError(f"its camera model is {kind!r:.40}; calibrate as pinhole-radtan or -equi")
-    (width, height), lens = camera["resolution"], str(camera.get("distortion_model", "radtan"))
-    return {
-        "K": camera["intrinsics"],
-        "D": camera.get("distortion_coeffs", camera.get("distortion_coefficients", [])),
-        "distortion_model": _KALIBR_LENSES.get(lens, lens),
-        "width": width,
-        "height": height,
-    }
+    _check_model(camera.get("camera_model", ""))
+    width, height = camera["resolution"]
+    return camera | {"K": camera["intrinsics"], "width": width, "height": height}
 
 
 def _openloris(camera: Fields) -> Fields:
     fx, cx, fy, cy = camera["intrinsics"]["data"]  # in an order of its own
-    return camera | {"K": [fx, fy, cx, cy], "distortion_model": "plumb_bob"}
-
-
-def _with_lens(fields: Fields) -> Fields:
-    """Distortion terms that stand by their own names, as one list."""
-    terms = np.array([fields.get(name, 0) for name in _LENS_TERMS], float)
-    return {"D": terms.tolist(), **fields} if terms.any() else fields
+    return camera | {"K": [fx, fy, cx, cy]}

@@ -9,9 +9,7 @@ import numpy as np
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
-
-# The most coefficients that each model has. "Brown Conrady" is the RealSense SDK's plumb_bob.
-_MODELS = {"plumb_bob": 8, "rational_polynomial": 14, "Brown Conrady": 5, "equidistant": 4}
+from cbknn_slam_core.io.lenses.models import FISHEYE, STANDARD, checked_model
 
 
 @dataclass(frozen=True)
@@ -20,22 +18,20 @@ class Calibration:
 
     camera: Camera
     distortion: tuple[float, ...] = ()
-    model: str = "plumb_bob"
+    model: str = STANDARD
+    """Another program's name for it is replaced by ROS's."""
+    skew: float = 0.0
+    """The camera matrix's, as a share of fx."""
 
     def __post_init__(self) -> None:
-        if not all(map(math.isfinite, self.distortion)):
-            raise InputError("the lens distortion coefficients must be finite")
-        if self.distorted and self.model not in _MODELS:
-            raise InputError(
-                f"unknown distortion model {self.model[:40]!r}; use plumb_bob, "
-                "rational_polynomial or equidistant, or rectified images"
-            )
-        if self.distorted and any(self.distortion[_MODELS[self.model] :]):
-            raise InputError(f"{self.model} has no {len(self.distortion)} distortion coefficients")
+        object.__setattr__(self, "model", checked_model(self.model, self.distortion))
+        if not abs(self.skew) < 1:
+            raise InputError(f"a skew of {self.skew:g} focal lengths is impossible")
 
     @property
     def distorted(self) -> bool:
-        return any(self.distortion)
+        """A fisheye is no pinhole even if all its terms are zero."""
+        return any(self.distortion) or self.model == FISHEYE or self.skew != 0
 
     def resized_for(self, image: np.ndarray) -> "Calibration | None":
         """The same view at the image's size; None if that has another shape."""
@@ -127,11 +123,12 @@ def _source_pixels(source: Calibration, target: Camera) -> tuple[np.ndarray, np.
     """The source column and row that each target pixel shows; None if nothing moves."""
     if not source.distorted and source.camera == target:
         return None
-    fisheye = source.distorted and source.model == "equidistant"
+    fisheye, camera = source.model == FISHEYE, source.camera
     coefficients = np.array([*source.distortion, *[0.0] * 14][: 4 if fisheye else 14])
     build = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
     size = (target.width, target.height)
-    return build(source.camera.matrix, coefficients, np.eye(3), target.matrix, size, cv2.CV_32FC1)
+    u, v = build(camera.matrix, coefficients, np.eye(3), target.matrix, size, cv2.CV_32FC1)
+    return u + source.skew * camera.fx / camera.fy * (v - camera.cy), v  # OpenCV ignores skew
 
 
 def _reproject(

@@ -8,11 +8,13 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL, has_link_axes
 from cbknn_slam_core.geometry.trajectory import Trajectory
-from cbknn_slam_core.io.files.text_file import MAX_MATRIX_BYTES, parse_numbers, read_rows
+from cbknn_slam_core.io.files.table import read_table
+from cbknn_slam_core.io.files.text_file import MAX_MATRIX_BYTES
 from cbknn_slam_core.io.files.trajectory_file import COLUMNS, trajectory_from_rows
 from cbknn_slam_core.io.sensors.streams import Sensors, fixed, in_time_order
 
 ODOMETRY, MOUNT, IMU = "odometry.txt", "mount.txt", "imu.txt"
+IMU_COLUMNS = "timestamp wx wy wz ax ay az"
 _MAX_REACH = 10.0
 """Metres from a base to its camera."""
 
@@ -24,7 +26,7 @@ def read_sensors(folder: Path) -> Sensors | None:
         return None
     sensors = Sensors(odometry_source=ODOMETRY, imu_source=IMU)
     if imu.exists():
-        sensors.imu = in_time_order(_table(imu, 7, "'timestamp wx wy wz ax ay az'")[1])
+        sensors.imu = in_time_order(read_table(imu, IMU_COLUMNS).rows)
     if odometry.exists():
         sensors.odometry = _read_odometry(odometry)
     if mount.exists():
@@ -65,7 +67,7 @@ def _is_inverted(T: np.ndarray) -> bool:
 
 
 def _read_odometry(path: Path) -> Trajectory:
-    places, rows = _table(path, 8, f"'{COLUMNS}'")
+    places, rows = read_table(path, COLUMNS)
     _check_poses(places, rows[:, 1:], 1e8)
     rows = in_time_order(rows)
     # Stamps of any size are kept: another clock or unit is named later, and harms nothing.
@@ -74,22 +76,11 @@ def _read_odometry(path: Path) -> Trajectory:
 
 
 def _read_mount(path: Path) -> np.ndarray:
-    places, rows = _table(path, 7, "'tx ty tz qx qy qz qw'", MAX_MATRIX_BYTES)
+    places, rows = read_table(path, "tx ty tz qx qy qz qw", MAX_MATRIX_BYTES)
     if len(rows) > 1:
         raise InputError(f"{places[1]}: expected only one pose")
     _check_poses(places, rows, _MAX_REACH)
     return trajectory_from_rows(np.c_[0, rows], str(path)).poses[0]
-
-
-def _table(path: Path, columns: int, meaning: str, *limit: int) -> tuple[list[str], np.ndarray]:
-    """Each row's place, and the numbers. A first line of names is a heading."""
-    lines = list(read_rows(path, *limit))
-    if lines and not any(map(str.isdigit, lines[0][1])):
-        del lines[0]
-    if not lines:
-        raise InputError(f"{path} has no rows; write {meaning} on each line, or remove the file")
-    rows = [parse_numbers(place, row, columns, meaning) for place, row in lines]
-    return [place for place, _ in lines], np.array(rows)
 
 
 def _check_poses(places: list[str], poses: np.ndarray, reach: float) -> None:

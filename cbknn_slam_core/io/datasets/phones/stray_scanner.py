@@ -10,16 +10,16 @@ from cbknn_slam_core.io.datasets.image_files import FileFrames, FilePair, Layout
 from cbknn_slam_core.io.datasets.image_folder import ASSUMED_RATE, COLOR_FOLDERS, DEPTH_SUFFIXES
 from cbknn_slam_core.io.datasets.phones.arkit import add_imu, arkit_sensors
 from cbknn_slam_core.io.datasets.phones.video import Video
-from cbknn_slam_core.io.files.text_file import list_folder, located, read_bytes, read_columns
-from cbknn_slam_core.io.files.trajectory_file import trajectory_from_rows
+from cbknn_slam_core.io.files.table import read_table
+from cbknn_slam_core.io.files.text_file import list_folder, located, read_bytes
+from cbknn_slam_core.io.files.trajectory_file import COLUMNS, trajectory_from_rows
 from cbknn_slam_core.io.images.depth_unit import MILLIMETRES, DepthUnit
 from cbknn_slam_core.io.images.image_codec import MAX_IMAGE_BYTES, decode_unchanged
 from cbknn_slam_core.io.recording import InputOptions, Recording
+from cbknn_slam_core.io.sensors.files import IMU_COLUMNS
 from cbknn_slam_core.io.sensors.streams import Sensors
 
 _VIDEO = "rgb.mp4"
-_POSE_COLUMNS = ("timestamp", "x", "y", "z", "qx", "qy", "qz", "qw", "frame")
-_IMU_COLUMNS = ("timestamp", "alpha_x", "alpha_y", "alpha_z", "a_x", "a_y", "a_z")
 
 
 def is_stray_scanner(folder: Path) -> bool:
@@ -38,7 +38,7 @@ def open_stray_scanner(folder: Path, options: InputOptions) -> Recording:
         if path.stem.isdecimal() and path.suffix.lower() in DEPTH_SUFFIXES
     }
     try:
-        rows = read_columns(folder / "odometry.csv", _POSE_COLUMNS)
+        rows = read_table(folder / "odometry.csv", f"{COLUMNS} frame", headed=True).rows
         stamps = {int(row[-1]): float(row[0]) for row in rows}
     except InputError as error:
         rows = None
@@ -74,7 +74,7 @@ def _sensors(folder: Path, poses: np.ndarray) -> Sensors:
     sensors = arkit_sensors(trajectory_from_rows(poses[:, :8], str(folder / "odometry.csv")))
     if imu.exists():
         try:
-            add_imu(sensors, read_columns(imu, _IMU_COLUMNS), imu.name)
+            add_imu(sensors, read_table(imu, IMU_COLUMNS, headed=True).rows, imu.name)
         except InputError as error:
             sensors.faults.append(f"{imu.name} is not used: {error}")
     return sensors

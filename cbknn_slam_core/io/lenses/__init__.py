@@ -1,0 +1,1 @@
+"""The names that programs give to lens models and their terms."""

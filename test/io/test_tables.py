@@ -1,0 +1,124 @@
+"""Headings, and the error cells of spreadsheets."""
+
+import numpy as np
+import pytest
+from recordings import MATRIX, make_frames, write_tum
+
+from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.geometry import quaternion
+from cbknn_slam_core.io.files.table import read_table
+from cbknn_slam_core.io.files.trajectory_file import COLUMNS, read_trajectory
+from cbknn_slam_core.io.inputs import open_input
+from cbknn_slam_core.io.sensors.files import IMU_COLUMNS, read_sensors
+
+POSES = np.array([[t, 1, 2, 3, 0.1, 0.7, -0.5, 0.5] for t in (10.0, 11.0)])
+IMU = np.array([[t, 0.1, 0.2, 0.3, 1, 2, 9.5] for t in (10.0, 11.0)])
+W_FIRST = [0, 1, 2, 3, 7, 4, 5, 6]
+FELT_FIRST = [0, 4, 5, 6, 1, 2, 3]
+ERRORS = (
+    "#N/A #DIV/0! #VALUE! #NAME? Err:502 Fehler:502 #NV #WERT! #¡VALOR! #¿NOMBRE? #Н/Д #YOK #####"  # noqa: RUF001
+)
+
+
+def written(path, heading, rows, separator=" "):
+    np.savetxt(path, rows, "%.9f", separator, header=heading, comments="", encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("heading", "order"),
+    [
+        ("timestamp tx ty tz qw qx qy qz", W_FIRST),
+        ("# timestamp tx ty tz qw qx qy qz", W_FIRST),
+        ("Run 7, second floor\n\n# columns: time x y z qw qx qy qz\n# by the wheels", W_FIRST),
+        ('"Time (s)","X","Y","Z","Q.w","Q.x","Q.y","Q.z"', W_FIRST),
+        (
+            "#t,p_RS_R_x [m],p_RS_R_y [m],p_RS_R_z [m],q_RS_w [],q_RS_x [],q_RS_y [],q_RS_z []",
+            W_FIRST,
+        ),
+        (
+            "qx qy qz qw pose.position.x pose.position.y pose.position.z stamp",
+            [4, 5, 6, 7, 1, 2, 3, 0],
+        ),
+        ("seq time x y z qx qy qz qw speed", [1, *range(8), 2]),
+        ("Zeit Ort_x Ort_y Ort_z Lage_x Lage_y Lage_z Lage_w", list(range(8))),
+        ("# the base in the odometry frame, at 50 Hz", list(range(8))),
+        ("# time position quaternion", list(range(8))),
+    ],
+)
+def test_poses_are_read_by_their_heading(tmp_path, heading, order):
+    path = written(
+        tmp_path / "odometry.txt", heading, POSES[:, order], "," if "," in heading else " "
+    )
+    (tmp_path / "mount.txt").write_text("0 0 0 0 0 0 1")
+    for poses in read_trajectory(path), read_sensors(tmp_path).odometry:
+        np.testing.assert_allclose(poses.stamps, [10, 11])
+        np.testing.assert_allclose(poses.poses[:, :3, 3], POSES[:, 1:4])
+        np.testing.assert_allclose(poses.poses[:, :3, :3], quaternion.to_matrix(POSES[:, 4:]))
+
+
+@pytest.mark.parametrize(
+    ("heading", "scales"),
+    [
+        ("timestamp ax ay az wx wy wz", 1),
+        ("t;Accel X;Accel Y;Accel Z;Gyro X;Gyro Y;Gyro Z", 1),
+        ("t xacc yacc zacc xgyro ygyro zgyro", 1),
+        (
+            "t [ns] ax [g] ay [g] az [g] gx_dps gy (°/s) gz [deg/s]",
+            [1e9, *[1 / 9.80665] * 3, *[180 / np.pi] * 3],
+        ),
+    ],
+)
+def test_an_imu_is_read_by_its_heading_and_units(tmp_path, heading, scales):
+    written(tmp_path / "imu.txt", heading, IMU[:, FELT_FIRST] * scales)
+    np.testing.assert_allclose(read_sensors(tmp_path).imu, IMU, atol=1e-7)
+
+
+def test_a_mount_is_read_by_its_heading(tmp_path):
+    (tmp_path / "mount.txt").write_text("qw qx qy qz x_mm y_mm z_mm\n.5 -.5 .5 -.5 150 0 300")
+    expected = [[0, 0, 1, 0.15], [-1, 0, 0, 0], [0, -1, 0, 0.3]]
+    np.testing.assert_allclose(read_sensors(tmp_path).mount.poses[0, :3], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("heading", "names", "rows"),
+    [
+        ("Zeit Ort_x Ort_y Ort_z Lage_w Lage_x Lage_y Lage_z", COLUMNS, POSES),
+        ("t x y z w x y z", COLUMNS, POSES),
+        ("t x y z q0 q1 q2 q3", COLUMNS, POSES),
+        ("t x[ft] y[ft] z[ft] qx qy qz qw", COLUMNS, POSES),
+        ("Zeit ax ay az wx wy wz", IMU_COLUMNS, IMU),
+        ("# time accel(3) gyro(3)", IMU_COLUMNS, IMU),
+    ],
+)
+def test_a_heading_that_speaks_against_the_usual_order_is_refused(tmp_path, heading, names, rows):
+    with pytest.raises(InputError, match=r"a\.txt, line 1: "):
+        read_table(written(tmp_path / "a.txt", heading, rows), names)
+
+
+@pytest.mark.parametrize("error", ERRORS.split())
+@pytest.mark.parametrize("separator", [" ", "\t", ",", ";"])
+def test_no_row_with_an_error_cell_is_dropped(tmp_path, error, separator):
+    good = [str(number) for number in POSES[0]]
+    for cells in [error, *good[1:]], [*good[:3], error, *good[4:]], [*good[:7], error], [error] * 8:
+        for line in 0, 1, 2:
+            rows = [good, good]
+            rows.insert(line, cells)
+            (tmp_path / "a.txt").write_text("\n".join(map(separator.join, rows)), "utf-8")
+            with pytest.raises(InputError, match=f"line {line + 1}: "):
+                read_trajectory(tmp_path / "a.txt")
+
+
+def test_an_error_cell_in_an_index_is_refused(tmp_path):
+    (write_tum(tmp_path, make_frames(2)) / "K.txt").write_text(MATRIX)
+    with (tmp_path / "rgb.txt").open("a") as index:
+        index.write("#N/A rgb/3.png\n")
+    with pytest.raises(InputError, match=r"rgb\.txt, line 4: #N/A is a spreadsheet's error"):
+        open_input(tmp_path)
+
+
+def test_comments_stay_comments(tmp_path):
+    comments = "#TODO fix 3\n#NOTE! taken in 2024\n#FPS 30\n#9 1 2 3 0 0 0 1\n########\n# was #N/A"
+    path = written(tmp_path / "a.txt", comments, POSES)
+    path.write_text(path.read_text().rstrip() + " #OK")
+    np.testing.assert_allclose(read_table(path, COLUMNS).rows, POSES)

@@ -37,3 +37,10 @@ def as_gaussians(arrays, device="cpu", dtype=torch.float32, grad=False):
 def channels(view):
     """(H, W, 5)."""
     return torch.cat([view.color, view.depth[..., None], view.silhouette[..., None]], 2)
+
+
+def assert_alike(found, expected):
+    """Each is a render (5, H, W), then gradients."""
+    assert np.mean(np.abs(found[0] - expected[0]).max(0) <= 1e-3) >= 0.995
+    for one, other in zip(found[1:], expected[1:], strict=True):
+        assert np.linalg.norm(one - other) <= 1e-3 * np.linalg.norm(other)

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Draft(NamedTuple):
-    """A quicker render than the definition's: see docs/native.md. A card keeps its cut-offs."""
+    """A quicker render than the definition's: see docs/native.md."""
 
     min_alpha: float
     min_transmittance: float

@@ -16,7 +16,7 @@ namespace cbknn {
 class Rasterizer {
  public:
   virtual ~Rasterizer() = default;
-  // With a `draft`'s cut-offs the back end may depart from the definition, where that saves time.
+  // With a `draft`'s cut-offs it draws as in common/rough_splat.h; with null, by the definition.
   virtual void forward(const std::vector<Block>& blocks, const Camera& camera,
                        const Smoothing& smoothing, const Cutoffs* draft, bool for_backward,
                        float* render) = 0;

@@ -42,7 +42,7 @@ class Projection {
   }
 
   // Returns which Gaussians reach the image; the others' results are meaningless.
-  CBKNN_HD M forward(SplatOf<F>& splat, Bounds& bounds, float min_alpha = kMinAlpha) {
+  CBKNN_HD M forward(SplatOf<F>& splat, Bounds& bounds, float min_alpha) {
     shape();
     const F opacity = gaussians_[kOpacity];
     splat.u = u_, splat.v = v_, splat.depth = point_.z;

@@ -28,6 +28,16 @@ CBKNN_HD F falloff(const Splat& s, F dx, F dy) {
 
 CBKNN_HD F odds(const Splat&, F alpha) { return alpha * reciprocal(1.0f - alpha); }
 
+// A draft's cut-offs, or without one the definition's.
+inline Cutoffs cutoffs_of(const Cutoffs* draft) {
+  return draft ? *draft : Cutoffs{kMinAlpha, kMinTransmittance};
+}
+
+// Whether a splat adds to a pixel, given its falloff there and the light that reaches it.
+CBKNN_HD M counts(F f, F transmittance, const Cutoffs& cutoffs) {
+  return (f >= cutoffs.alpha) & (transmittance >= cutoffs.transmittance);
+}
+
 // K for a cell of kCell x kCell pixels that holds `centres` projected centres.
 CBKNN_HD int neighbour_count(const Smoothing& smoothing, int centres) {
   const float density = centres / float(kCell * kCell);

@@ -9,8 +9,8 @@
 
 #include "common/kernels.h"
 #include "common/projection.h"
+#include "common/rough_splat.h"
 #include "cpu/executor.h"
-#include "cpu/rough_splat.h"
 
 namespace cbknn::CBKNN_TARGET {
 

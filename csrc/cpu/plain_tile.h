@@ -126,10 +126,6 @@ class PlainTile {
     } while (patches &= patches - 1);
   }
 
-  CBKNN_HD static M counts(F f, F transmittance, const Cutoffs& cutoffs) {
-    return (f >= cutoffs.alpha) & (transmittance >= cutoffs.transmittance);
-  }
-
   CBKNN_HD static Patches still_open(Patches open, const Pixel (*pixels)[kStrips], float least) {
     Patches result = 0;
     for_each_patch(open, [&](int patch) {

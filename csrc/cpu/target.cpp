@@ -14,7 +14,7 @@ class CpuRasterizer final : public Rasterizer {
   void forward(const std::vector<Block>& blocks, const Camera& camera, const Smoothing& smoothing,
                const Cutoffs* draft, bool for_backward, float* render) override {
     ready_ = false, camera_ = camera, smoothing_ = smoothing, draft_ = draft;
-    cutoffs_ = draft ? *draft : Cutoffs{kMinAlpha, kMinTransmittance};
+    cutoffs_ = cutoffs_of(draft);
     binning_.build(*executor_, blocks, camera, draft);
     const size_t tiles = binning_.tiles();
     if (plain_.size() < tiles) plain_.resize(tiles);

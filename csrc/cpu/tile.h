@@ -20,14 +20,6 @@ CBKNN_HD void add_totals(float* row, const F* g) {
   add_four_totals(row + 8, g[8], g[9], g[8], g[9]);
 }
 
-// What a draft leaves out behind a pixel is taken to look like the rest of it. Left black,
-// it would teach every Gaussian to grow.
-CBKNN_HD void fill_closed(F* channels, const Cutoffs& cutoffs) {
-  const F silhouette = channels[kSilhouette];
-  const F scale = select(silhouette > 1 - cutoffs.transmittance, reciprocal(silhouette), 1.0f);
-  for (int c = 0; c < kChannels; ++c) channels[c] *= scale;
-}
-
 // Its pixels in an image of kChannels. Those past the image's edge read as zero.
 class Strip {
  public:

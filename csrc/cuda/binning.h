@@ -26,6 +26,7 @@ struct ProjectOp {
   const Block* blocks;
   int block_count;
   Camera camera;
+  float min_alpha;
   VisibleSplat* splats;
   uint32_t* depths;  // the bits of a positive float, which sort as it does; 0 if culled
   int* gaussians;
@@ -36,7 +37,7 @@ struct ProjectOp {
     Projection projection(parameters_of(block, index), block.T_camera_block, camera);
     Splat s;
     Bounds bounds;
-    const bool visible = projection.may_be_visible() && projection.forward(s, bounds);
+    const bool visible = projection.may_be_visible() && projection.forward(s, bounds, min_alpha);
     depths[index] = visible ? __float_as_uint(s.depth) : 0;
     gaussians[index] = index;
     if (!visible) return;
@@ -72,6 +73,7 @@ struct MakePairsOp {
   const int64_t* ends;  // of each splat's pairs, in depth order
   int size;
   Grid tiles;
+  float min_alpha;
   uint32_t* keys;
   int* gaussians;
 
@@ -85,7 +87,7 @@ struct MakePairsOp {
     const VisibleSplat s = splats[gaussian];
     const int nth = int(ends[rank]) - 1 - pair;
     const int column = s.column + nth % s.columns, row = s.row + nth / s.columns;
-    const uint32_t patches = patches_reached(s.splat, column * kTile, row * kTile);
+    const uint32_t patches = patches_reached(s.splat, column * kTile, row * kTile, min_alpha);
     // A tile that only the bounding box touches is replaced by one past the last.
     const uint32_t tile = patches ? row * tiles.columns + column : tiles.size();
     keys[pair] = tile << kPatches | patches;
@@ -109,11 +111,13 @@ class Binning {
   int block_count() const { return block_count_; }
   int gaussians() const { return by_depth_.size(); }
   TileLists lists() const {
-    return {splats_.data(), pairs_.keys(), pairs_.gaussians(), starts_.data(), centres_.data()};
+    return {splats_.data(), pairs_.keys(),   pairs_.gaussians(),
+            starts_.data(), centres_.data(), cutoffs_};
   }
 
   void build(Executor& executor, const std::vector<Block>& scene, const Camera& camera,
-             bool count_centres, bool may_guess) {
+             const Cutoffs& cutoffs, bool count_centres, bool may_guess) {
+    cutoffs_ = cutoffs;
     project(executor, scene, camera, count_centres);
     by_depth_.sort(executor, scratch_, 0, 32);
     count_pairs(executor);
@@ -137,9 +141,9 @@ class Binning {
     by_depth_.resize(size);
     executor.upload(blocks_.data(), scene.data(), scene.size());
     executor.clear(centres_.data(), cells);
-    executor.for_each(size,
-                      ProjectOp{blocks(), block_count_, camera, splats_.data(), by_depth_.keys(),
-                                by_depth_.gaussians(), count_centres ? centres_.data() : nullptr});
+    executor.for_each(size, ProjectOp{blocks(), block_count_, camera, cutoffs_.alpha,
+                                      splats_.data(), by_depth_.keys(), by_depth_.gaussians(),
+                                      count_centres ? centres_.data() : nullptr});
   }
 
   void count_pairs(Executor& executor) {
@@ -166,7 +170,7 @@ class Binning {
     starts_.reserve(tiles.size() + 1);
     executor.for_each(pairs_.size(),
                       MakePairsOp{splats_.data(), by_depth_.gaussians(), ends_.data(), gaussians(),
-                                  tiles, pairs_.keys(), pairs_.gaussians()});
+                                  tiles, cutoffs_.alpha, pairs_.keys(), pairs_.gaussians()});
     const int tile_bits = 32 - __builtin_clz(tiles.size());
     pairs_.sort(executor, scratch_, kPatches, kPatches + tile_bits);
     executor.for_each(tiles.size() + 1, FindTilesOp{pairs_.keys(), pairs_.size(), starts_.data()});
@@ -174,6 +178,7 @@ class Binning {
 
   int block_count_ = 0, guess_ = 0;
   bool guessed_ = false;
+  Cutoffs cutoffs_{};
   Buffer<Block> blocks_;
   Buffer<VisibleSplat> splats_;
   Buffer<int64_t> ends_;

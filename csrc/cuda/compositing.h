@@ -1,6 +1,8 @@
 // The forward and backward kernels of a tile, with and without CB-KNN.
 #pragma once
 
+#include <climits>
+
 #include "cuda/patch.h"
 
 namespace cbknn::CBKNN_TARGET {
@@ -12,21 +14,22 @@ struct Cutoff {
   int ties;
   float max_depth;
 
-  CBKNN_DEVICE bool admits(const Contribution& c) {
+  template <class S>
+  CBKNN_DEVICE bool admits(const Contribution<S>& c) {
     const float distance = c.splat.depth <= max_depth ? c.distance() : kFar;
     return distance < limit || (distance == limit && ties-- > 0);
   }
 };
 
-template <int kCapacity>
-CBKNN_DEVICE Cutoff find_cutoff(const Patch& patch, int k, bool one_surface) {
+template <int kCapacity, class S>
+CBKNN_DEVICE Cutoff find_cutoff(const Patch<S>& patch, int k, bool one_surface) {
   // Ascending. Spare places are taken from the start, so the k-th distance ends up in the last one
   // and no index is a variable, which would move the array out of the registers.
   float nearest[kCapacity];
 #pragma unroll
   for (int rank = 0; rank < kCapacity; ++rank) nearest[rank] = rank < kCapacity - k ? -1.0f : kFar;
   FrontSurface front;
-  patch.walk(kVisibleTransmittance, [&](const Contribution& c) {
+  patch.walk_until(kVisibleTransmittance, [&](const Contribution<S>& c) {
     const float distance = !one_surface || front.holds(c.splat, c.falloff) ? c.distance() : kFar;
 #pragma unroll
     for (int rank = kCapacity - 1; rank > 0; --rank)
@@ -36,6 +39,7 @@ CBKNN_DEVICE Cutoff find_cutoff(const Patch& patch, int k, bool one_surface) {
   Cutoff cutoff{fminf(nearest[kCapacity - 1], kFar / 2), 0, front.limit};
 #pragma unroll
   for (int rank = 0; rank < kCapacity; ++rank) cutoff.ties += nearest[rank] == cutoff.limit;
+  if (kIsRough<S>) cutoff.ties = INT_MAX;  // a draft takes all
   return cutoff;
 }
 
@@ -47,22 +51,24 @@ struct alignas(16) SmoothedPixel {
 
 CBKNN_DEVICE size_t thread_in_grid() { return size_t(blockIdx.x) * kBlockThreads + threadIdx.x; }
 
+template <class S>
 struct PlainForward {
   TileLists lists;
   Camera camera;
   float* render;
 
   CBKNN_DEVICE void operator()() const {
-    const Patch patch(lists, camera);
+    const Patch<S> patch(lists, camera);
     Blend blend;
-    patch.walk(kMinTransmittance, [&](const Contribution& c) {
+    patch.walk([&](const Contribution<S>& c) {
       const float weight = c.falloff * c.transmittance;
       blend.add(c.splat, weight, weight);
     });
-    patch.write(blend.channels, render);
+    patch.write(blend, render);
   }
 };
 
+template <class S>
 struct SmoothedForward {
   TileLists lists;
   Camera camera;
@@ -71,29 +77,30 @@ struct SmoothedForward {
   SmoothedPixel* saved;  // may be null
 
   CBKNN_DEVICE void operator()() const {
-    const Patch patch(lists, camera);
+    const Patch<S> patch(lists, camera);
     if (patch.empty()) return;
     const int k = neighbour_count(smoothing, patch.centres_in_cell());
     const Cutoff cutoff = k <= 8 ? find_cutoff<8>(patch, k, smoothing.one_surface)
                                  : find_cutoff<kMaxNeighbours>(patch, k, smoothing.one_surface);
     Neighbourhood neighbours = summarise(patch, cutoff);
-    patch.write(composite(patch, cutoff, neighbours).channels, render);
+    patch.write(composite(patch, cutoff, neighbours), render);
     if (saved) saved[thread_in_grid()] = {neighbours, cutoff};
   }
 
-  CBKNN_DEVICE static Neighbourhood summarise(const Patch& patch, Cutoff cutoff) {
+  CBKNN_DEVICE static Neighbourhood summarise(const Patch<S>& patch, Cutoff cutoff) {
     Neighbourhood neighbours;
     neighbours.clear();
-    patch.walk(kVisibleTransmittance, [&](const Contribution& c) {
+    patch.walk_until(kVisibleTransmittance, [&](const Contribution<S>& c) {
       neighbours.add(c.splat, c.dx, c.dy, c.falloff, cutoff.admits(c));
     });
     neighbours.average();
     return neighbours;
   }
 
-  CBKNN_DEVICE Blend composite(const Patch& patch, Cutoff cutoff, Neighbourhood& neighbours) const {
+  CBKNN_DEVICE Blend composite(const Patch<S>& patch, Cutoff cutoff,
+                               Neighbourhood& neighbours) const {
     Blend blend;
-    patch.walk(kMinTransmittance, [&](const Contribution& c) {
+    patch.walk([&](const Contribution<S>& c) {
       blend.add_smoothed(c.splat, c.dx, c.dy, c.falloff, cutoff.admits(c), smoothing, neighbours);
     });
     blend.add_shared_color(neighbours);
@@ -101,7 +108,7 @@ struct SmoothedForward {
   }
 };
 
-template <bool kSmoothed>
+template <class S, bool kSmoothed>
 struct Backward {
   TileLists lists;
   Camera camera;
@@ -111,7 +118,7 @@ struct Backward {
   float* splat_gradients;  // (Gaussians, kSplatGradients), added to
 
   CBKNN_DEVICE void operator()() const {
-    const Patch patch(lists, camera);
+    const Patch<S> patch(lists, camera);
     if (patch.empty()) return;
     float channels[kChannels], gradient[kChannels];
     patch.read(render, channels), patch.read(render_gradient, gradient);
@@ -120,7 +127,7 @@ struct Backward {
     SmoothedPixel pixel{};
     if (kSmoothed) pixel = saved[thread_in_grid()], blend.share_color(pixel.neighbours);
 
-    patch.walk(kMinTransmittance, [&](const Contribution& c) {
+    patch.walk([&](const Contribution<S>& c) {
       if (!__any_sync(kWholeWarp, c.falloff > 0)) return;
       float out[kSplatGradients];
       if (kSmoothed)

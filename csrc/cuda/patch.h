@@ -2,15 +2,17 @@
 // wait for one another: each skips the splats that miss it, and stops once its pixels are opaque.
 #pragma once
 
+#include "common/rough_splat.h"
 #include "cuda/tiling.h"
 
 namespace cbknn::CBKNN_TARGET {
 
 constexpr float kFar = 3e38f;
 
-// A splat at this lane's pixel, before CB-KNN moves it.
+// A splat at this lane's pixel, before CB-KNN moves it. S is Splat, or in a draft RoughSplat.
+template <class S>
 struct Contribution {
-  const Splat& splat;
+  const S& splat;
   const int& gaussian;
   float dx, dy;
   float falloff;        // zero if it does not contribute here
@@ -24,6 +26,7 @@ struct Contribution {
   }
 };
 
+template <class S>
 class Patch {
  public:
   CBKNN_DEVICE Patch(const TileLists& lists, const Camera& camera)
@@ -40,21 +43,27 @@ class Patch {
     return lists_.centres[y_ / kCell * Grid(camera_, kCell).columns + x_ / kCell];
   }
 
-  // Calls visit(Contribution) in all lanes together, front to back, at least until less than
-  // `floor` of the light gets through in each.
+  // Calls visit(Contribution) in all lanes together, front to back, until each is opaque.
   template <class Visit>
-  CBKNN_DEVICE void walk(float floor, Visit visit) const {
+  CBKNN_DEVICE void walk(Visit visit) const {
+    walk_until(0.0f, visit);
+  }
+
+  // The same, but it may stop once less than `floor` of the light gets through in each.
+  template <class Visit>
+  CBKNN_DEVICE void walk_until(float floor, Visit visit) const {
     const Batch& batch = shared_batch();
+    floor = fmaxf(floor, lists_.cutoffs.transmittance);
     const float u = x_, v = y_;
     const int end = lists_.starts[blockIdx.x + 1];
     float transmittance = inside() ? 1.0f : 0.0f;
     for (int first = lists_.starts[blockIdx.x]; first < end; first += kWarp) {
       const int size = fetch(first + lane_in_warp(), end);
       for (int k = 0; k < size; ++k) {
-        const Splat s = batch.splats[k].splat;
+        const S s{batch.splats[k].splat};
         const float dx = s.u - u, dy = s.v - v, reach = falloff(s, dx, dy);
-        const float f = where(reach >= kMinAlpha && transmittance >= kMinTransmittance, reach);
-        visit(Contribution{s, batch.gaussians[k], dx, dy, f, transmittance});
+        const float f = where(counts(reach, transmittance, lists_.cutoffs), reach);
+        visit(Contribution<S>{s, batch.gaussians[k], dx, dy, f, transmittance});
         transmittance = fmaf(-f, transmittance, transmittance);
       }
       if (!__any_sync(kWholeWarp, transmittance >= floor)) return;
@@ -64,9 +73,10 @@ class Patch {
   CBKNN_DEVICE void read(const float* image, float* channels) const {
     for (int c = 0; c < kChannels; ++c) channels[c] = inside() ? image[offset(c)] : 0.0f;
   }
-  CBKNN_DEVICE void write(const float* channels, float* image) const {
+  CBKNN_DEVICE void write(Blend blend, float* image) const {
     if (!inside()) return;
-    for (int c = 0; c < kChannels; ++c) image[offset(c)] = channels[c];
+    if (kIsRough<S>) fill_closed(blend.channels, lists_.cutoffs);
+    for (int c = 0; c < kChannels; ++c) image[offset(c)] = blend.channels[c];
   }
 
  private:
@@ -89,7 +99,9 @@ class Patch {
     __syncwarp();  // a vote does not order the last batch's reads before these writes
     if (reaches) {
       const int slot = __popc(lanes & ((1u << lane_in_warp()) - 1));
-      shared_batch().splats[slot] = lists_.splats[gaussian];
+      VisibleSplat visible = lists_.splats[gaussian];
+      if (kIsRough<S>) roughen(visible.splat);
+      shared_batch().splats[slot] = visible;
       shared_batch().gaussians[slot] = gaussian;
     }
     __syncwarp();

@@ -36,17 +36,11 @@ class CudaRasterizer final : public Rasterizer {
   }
 
   void forward(const std::vector<Block>& blocks, const Camera& camera, const Smoothing& smoothing,
-               const Cutoffs*, bool for_backward, float* render) override {
-    ready_ = false, camera_ = camera, smoothing_ = smoothing;
-    scratch_->binning.build(*executor_, blocks, camera, smoothing.k0 > 0, guessing_);
-    const TileLists lists = scratch_->binning.lists();
-    if (smoothing.k0) {
-      if (for_backward) scratch_->pixels.reserve(size_t(tiles()) * kBlockThreads);
-      SmoothedPixel* saved = for_backward ? scratch_->pixels.data() : nullptr;
-      executor_->launch(tiles(), SmoothedForward{lists, camera, smoothing, render, saved});
-    } else {
-      executor_->launch(tiles(), PlainForward{lists, camera, render});
-    }
+               const Cutoffs* draft, bool for_backward, float* render) override {
+    ready_ = false, camera_ = camera, smoothing_ = smoothing, draft_ = draft;
+    scratch_->binning.build(*executor_, blocks, camera, cutoffs_of(draft), smoothing.k0 > 0,
+                            guessing_);
+    draft_ ? draw<RoughSplat>(for_backward, render) : draw<Splat>(for_backward, render);
     ready_ = for_backward;
   }
 
@@ -57,8 +51,8 @@ class CudaRasterizer final : public Rasterizer {
     const size_t sums = size_t(binning.gaussians()) * kSplatGradients;
     scratch_->splat_gradients.reserve(sums), scratch_->pose_gradient.reserve(kPoseGradients);
     executor_->clear(scratch_->splat_gradients.data(), sums);
-    smoothing_.k0 ? composite_backward<true>(render, render_gradient)
-                  : composite_backward<false>(render, render_gradient);
+    draft_ ? differentiate<RoughSplat>(render, render_gradient)
+           : differentiate<Splat>(render, render_gradient);
     const UpdateOp update{binning.blocks(), binning.block_count(),
                           camera_,          scratch_->splat_gradients.data(),
                           adam != nullptr,  adam ? *adam : Adam{}};
@@ -81,18 +75,34 @@ class CudaRasterizer final : public Rasterizer {
 
   int tiles() const { return Grid(camera_, kTile).size(); }
 
-  template <bool kSmoothed>
+  template <class S>
+  void draw(bool for_backward, float* render) {
+    const TileLists lists = scratch_->binning.lists();
+    if (!smoothing_.k0) return executor_->launch(tiles(), PlainForward<S>{lists, camera_, render});
+    if (for_backward) scratch_->pixels.reserve(size_t(tiles()) * kBlockThreads);
+    SmoothedPixel* saved = for_backward ? scratch_->pixels.data() : nullptr;
+    executor_->launch(tiles(), SmoothedForward<S>{lists, camera_, smoothing_, render, saved});
+  }
+
+  template <class S>
+  void differentiate(const float* render, const float* render_gradient) {
+    smoothing_.k0 ? composite_backward<S, true>(render, render_gradient)
+                  : composite_backward<S, false>(render, render_gradient);
+  }
+
+  template <class S, bool kSmoothed>
   void composite_backward(const float* render, const float* render_gradient) {
-    executor_->launch(tiles(), Backward<kSmoothed>{scratch_->binning.lists(), camera_, smoothing_,
-                                                   render, render_gradient, scratch_->pixels.data(),
-                                                   scratch_->splat_gradients.data()});
+    executor_->launch(tiles(),
+                      Backward<S, kSmoothed>{scratch_->binning.lists(), camera_, smoothing_, render,
+                                             render_gradient, scratch_->pixels.data(),
+                                             scratch_->splat_gradients.data()});
   }
 
   std::shared_ptr<Executor> executor_;
   std::unique_ptr<Scratch> scratch_;
   Camera camera_{};
   Smoothing smoothing_{};
-  bool ready_ = false, guessing_ = false;
+  bool ready_ = false, draft_ = false, guessing_ = false;
 };
 
 std::string version_text(int version) {
@@ -116,7 +126,7 @@ std::string driver_problem(int device) {
 std::string code_problem(int device) {
   const DeviceGuard guard(device);
   cudaFuncAttributes attributes;
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel<PlainForward>);
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel<PlainForward<Splat>>);
   if (status != cudaErrorNoKernelImageForDevice && status != cudaErrorInvalidDeviceFunction &&
       status != cudaErrorUnsupportedPtxVersion) {
     check(status);

@@ -27,10 +27,10 @@ struct alignas(16) VisibleSplat {
   uint16_t column, row, columns, rows;  // the tiles under its bounding box
 };
 
-// One bit for each patch of the tile at (left, top) in which the falloff reaches kMinAlpha.
-CBKNN_DEVICE uint32_t patches_reached(const Splat& s, int left, int top) {
+// One bit for each patch of the tile at (left, top) in which the falloff reaches `min_alpha`.
+CBKNN_DEVICE uint32_t patches_reached(const Splat& s, int left, int top, float min_alpha) {
   constexpr float kRoundingSlack = 0.01f;
-  const float least = binary_log(kMinAlpha / s.opacity) - kRoundingSlack;
+  const float least = binary_log(min_alpha / s.opacity) - kRoundingSlack;
   const float x_per_y = -0.5f * s.xy / s.xx, y_per_x = -0.5f * s.xy / s.yy;
   const auto exponent = [&](float x, float y) { return x * (s.xx * x + s.xy * y) + s.yy * y * y; };
   uint32_t reached = 0;
@@ -55,6 +55,7 @@ struct TileLists {
   const int* gaussians;        // by pair
   const int* starts;           // each tile's first pair, then the end of the last tile
   const int* centres;          // projected centres in each cell; only with CB-KNN
+  Cutoffs cutoffs;             // for which the splats were dealt
 };
 
 }  // namespace cbknn::CBKNN_TARGET

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from splat_scenes import POSE, as_gaussians, camera_of, random_scene
+from splat_scenes import POSE, as_gaussians, assert_alike, camera_of, random_scene
 
 from cbknn_slam_core import Camera, Smoothing
 from cbknn_slam_core.backend.arrays import CPU, to_host
-from cbknn_slam_core.backend.kernels import Backend
+from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.mapping.thresholds import LOOKING_DRAFT, TRAINING_DRAFT
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer
@@ -33,6 +33,23 @@ def test_a_drafts_gradient_points_the_same_way(backend):
     exact, rough = (drawn(backend, None, x, count=1024)[1] for x in (None, TRAINING_DRAFT))
     lengths = np.linalg.norm(exact, axis=1) * np.linalg.norm(rough, axis=1)
     assert ((exact * rough).sum(1) / lengths).min() > 0.97
+
+
+@pytest.mark.parametrize(
+    "smoothing",
+    [None, Smoothing(motion=0.5), Smoothing(k0=3, one_surface=False)],
+    ids=["plain", "smoothed", "few"],
+)
+@pytest.mark.parametrize(("count", "size"), [(1024, 0.04), (256, 0.2)], ids=["fine", "opaque"])
+@pytest.mark.parametrize(
+    "draft",
+    [TRAINING_DRAFT, LOOKING_DRAFT, LOOKING_DRAFT._replace(stride=2)],
+    ids=["training", "looking", "strided"],
+)
+def test_every_back_end_draws_the_same_draft(backend, smoothing, count, size, draft):
+    scalar = Backend(CPU)
+    scalar.kernels = native.cpu_backend("scalar", 1)
+    assert_alike(*(drawn(each, smoothing, draft, count, size) for each in (backend, scalar)))
 
 
 @smoothings

@@ -64,10 +64,11 @@ inline Outputs rasterize(Backend& backend, Inputs& inputs) {
     outputs[step ? "render after Adam" : "render"] = render;
     outputs["pose gradient"] = floats_of(pose, kPoseGradients);
     if (!step && !scene.states.empty()) outputs["gradients"] = scene.states.back();
-    // Targets may differ in their drafts, so these only have to survive.
     const Cutoffs draft{1 / 32.0f, 0.05f};
     rasterizer->forward(scene.blocks, camera, smoothing, &draft, true, render.data());
-    rasterizer->backward(render.data(), gradient.data(), step, nullptr);
+    rasterizer->backward(render.data(), gradient.data(), step, pose);
+    if (!step) outputs["draft"] = render;
+    outputs["draft's pose gradient"] = floats_of(pose, kPoseGradients);
   }
   return outputs;
 }

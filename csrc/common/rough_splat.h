@@ -1,4 +1,4 @@
-// A splat for renders that need not follow the definition closely.
+// Drafts: renders that need not follow the definition closely. Every back end draws them alike.
 #pragma once
 
 #include <type_traits>
@@ -26,5 +26,13 @@ CBKNN_HD F falloff(const RoughSplat& s, F dx, F dy) {
   return with_bits(to_int(clamp(exponent, 0.0f, kMaxAlphaBits)));
 }
 CBKNN_HD F odds(const RoughSplat&, F alpha) { return alpha * rough_reciprocal(1.0f - alpha); }
+
+// What a draft leaves out behind a pixel is taken to look like the rest of it. Left black,
+// it would teach every Gaussian to grow.
+CBKNN_HD void fill_closed(F* channels, const Cutoffs& cutoffs) {
+  const F silhouette = channels[kSilhouette];
+  const F scale = select(silhouette > 1 - cutoffs.transmittance, reciprocal(silhouette), 1.0f);
+  for (int c = 0; c < kChannels; ++c) channels[c] *= scale;
+}
 
 }  // namespace cbknn::CBKNN_TARGET

@@ -30,7 +30,6 @@ WRITTEN = {
     "exposed_loss": [7],
     "start_alignment": [1],
     "carve_gaussians": [0],
-    "carve_depth": [0],
     "deskew": [5, 6],
     "deskew_pyramid": [4],
     "pyramid_of_image": [2],
@@ -38,6 +37,8 @@ WRITTEN = {
     "add_surface": [0],
 }
 """The arguments that each kernel writes to."""
+HOST_ONLY = {"align", "add_uncertainty", "bin_depth", "carve_depth"}
+"""The start-up check leaves these kernels out, so the pretended card refuses them."""
 _PINNED = weakref.WeakValueDictionary()
 _to = torch.Tensor.to
 
@@ -109,7 +110,9 @@ def _work(name, read, written):
 def _on_card(tensor, memory=None):
     if memory is None:
         CardTensor.card.check(allocates=True)
-    tensor.__class__, tensor.memory = CardTensor, memory or Memory(CardTensor.card)
+        with torch._C.DisableTorchFunctionSubclass():
+            memory = Memory(CardTensor.card, bytes=tensor.untyped_storage().nbytes())
+    tensor.__class__, tensor.memory = CardTensor, memory
     return tensor
 
 
@@ -211,6 +214,7 @@ class OnItsStream:
         card, machine = CardTensor.card, self._machine
         stream = card.current_stream()
         assert stream.cuda_stream == self._stream, f"{name} is outside `running()`"
+        assert name not in HOST_ONLY, f"{name} runs on a card, so devices/trials.py must try it"
 
         def call(*arguments):
             written = [arguments[index] for index in WRITTEN.get(name, ())]

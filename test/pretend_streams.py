@@ -7,6 +7,7 @@ memory that these clocks do not put after another stream's would be a race on a 
 
 import contextlib
 import threading
+import weakref
 from collections import Counter, deque
 
 import torch
@@ -26,11 +27,17 @@ class Card:
         self.operations = Counter()
         """torch's, by thread."""
         self.uploaded_bytes = 0
+        self.memories = weakref.WeakSet()
         self.works_left = float("inf")
         """After so many more operations and kernels, it has its `fault`."""
         self.fault = "broken"
         """Then nothing works. Or `full`: then nothing new fits, but the old can be read."""
         self._thread = threading.local()
+
+    @property
+    def held_bytes(self):
+        """In tensors. The kernels' scratch memory is not counted."""
+        return sum(memory.bytes for memory in self.memories)
 
     def current_stream(self, device=None):
         return getattr(self._thread, "stream", self.default_stream)
@@ -117,9 +124,10 @@ class Memory:
     """What a tensor and its views share. Once they are freed, torch gives it to the next work on
     the stream that it was made on, at once. Pinned memory goes back to the host."""
 
-    def __init__(self, card, pinned=False):
+    def __init__(self, card, pinned=False, bytes=0):
         self._card, self.owner = card, Stream(card) if pinned else card.current_stream()
-        self.used, self.written = {}, {}
+        self.used, self.written, self.bytes = {}, {}, bytes
+        card.memories.add(self)
 
     def __del__(self):
         if self._card.works_left > 0 and not self.owner.follows(self.used):

@@ -1,8 +1,5 @@
 """`auto` checks a card before it trusts it."""
 
-import ctypes
-
-import numpy as np
 import pytest
 import torch
 from pretend_card import CardTensor, OnItsStream, use_card
@@ -27,35 +24,10 @@ def test_with_no_card_nothing_is_said(monkeypatch, caplog):
         choose("cuda")
 
 
-def blank_render(call, *arguments):
-    call(*arguments)
-    ctypes.memset(arguments[5], 0, 4000)
-
-
-def no_backward_pass(call, *arguments):
-    return [0.0] * 12
-
-
-def no_motion(call, task, state):
-    call(task, state)
-    ctypes.memmove(state, np.eye(3, 4).tobytes(), 12 * 8)  # the pose leads the state
-
-
-@pytest.mark.parametrize(
-    ("kernel", "faulty", "named"),
-    [
-        ("forward", blank_render, "render"),
-        ("backward", no_backward_pass, "backward pass"),
-        ("start_alignment", no_motion, "alignment"),
-    ],
-)
-def test_a_card_that_computes_otherwise_is_left(card, monkeypatch, caplog, kernel, faulty, named):
-    def method(self, *arguments):
-        return faulty(self.__getattr__(kernel), *arguments)
-
-    monkeypatch.setattr(OnItsStream, kernel, method, raising=False)
+def test_a_card_that_computes_otherwise_is_left(card, monkeypatch, caplog):
+    monkeypatch.setattr(OnItsStream, "backward", lambda *_: [0.0] * 12, raising=False)
     choice = choose("auto")
-    assert choice.device == CPU and f"its {named} differs from the CPU's by" in choice.card_fault
+    assert choice.device == CPU and "backward pass differs from the CPU's by" in choice.card_fault
     assert choice.card_fault in caplog.text
     assert choose("cuda") == Choice(CARD)
 

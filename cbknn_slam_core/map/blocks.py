@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import compress
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.gaussian_store import FrozenBlock, moved
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.map.submap import Submap
+from cbknn_slam_core.rendering.frustum import in_view
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer
 from cbknn_slam_core.rendering.types import Gaussians, View
 
@@ -77,20 +80,27 @@ class MapBlocks:
 
 
 class BlockRenderer:
-    """Draws on the caller's thread, with kernels of its own. A card is sent only new blocks."""
+    """Draws on the caller's thread, with kernels of its own. A card is sent the blocks in view that
+    it lacks, and holds each until it is out of view or no map has it any more."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend, self._rasterizer = backend, Rasterizer(backend)
-        self._on_device: dict[FrozenBlock, Block] = {}
+        self._on_device: WeakKeyDictionary[FrozenBlock, Block] = WeakKeyDictionary()
 
     def render(self, map: MapBlocks, T_world_camera: np.ndarray, camera: Camera) -> View:
-        owners = {block: id for id in map.snapshot.ids() for block in map.of(id)}
+        owners = {block: id for id in map.snapshot.ids() for block in map.of(id) if block.count}
         poses = se3.inverse(T_world_camera) @ map.snapshot.poses[list(owners.values())]
+        seen = in_view([block.extent for block in owners], poses, camera)
         with self._backend.running():
-            self._on_device = {
-                block: self._on_device.get(block)
-                or Block(upload(block.slots, self._backend.device))
-                for block in owners
-            }
-            blocks = list(self._on_device.values())
-            return View.of(to_host(self._rasterizer.forward(blocks, poses, camera)))
+            blocks = self._hold_only(list(compress(owners, seen)))
+            return View.of(to_host(self._rasterizer.forward(blocks, poses[seen], camera)))
+
+    def _hold_only(self, blocks: list[FrozenBlock]) -> list[Block]:
+        """The others go first, so that the new ones can have their memory."""
+        held = self._on_device
+        for block in set(held).difference(blocks):
+            del held[block]
+        for block in blocks:
+            if block not in held:
+                held[block] = Block(upload(block.slots, self._backend.device))
+        return [held[block] for block in blocks]

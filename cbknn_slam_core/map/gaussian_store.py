@@ -14,6 +14,7 @@ from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import is_card_failure, native
 from cbknn_slam_core.backend.transfers import Download, upload
 from cbknn_slam_core.geometry import quaternion
+from cbknn_slam_core.rendering.frustum import Extent
 from cbknn_slam_core.rendering.rasterizer import Block, aligned, padded
 from cbknn_slam_core.rendering.types import MEANS, OPACITY, QUATS
 
@@ -39,6 +40,11 @@ class FrozenBlock:
         if (self.slots[OPACITY, : self.count] > 0).all():
             return self.slots[:, : self.count]
         return _alive(self.slots)
+
+    @cached_property
+    def extent(self) -> Extent:
+        """Only if it holds a Gaussian."""
+        return Extent.of(self.parameters)
 
 
 class GaussianStore:

@@ -34,7 +34,8 @@ sanitize=(env "PATH=$PATH:/usr/local/cuda/bin" PYTORCH_NO_CUDA_MEMORY_CACHING=1
 tests=(python -m pytest -q -m gpu test/{alignment,backend,devices,mapping,rendering,slam})
 # Between them these reach every kernel, with broken Gaussians too. racecheck is very slow, and its
 # subject is shared memory, so it leaves out the kernels of torch and CUB.
-small_tests=("${tests[@]}" -k "extreme or broken or front_surface or what_the_cpu_draws")
+small_tests=("${tests[@]}"
+  -k "extreme or broken or front_surface or what_the_cpu_draws or sound_back_end")
 short_run=(python -m cbknn_slam_core.cli.main demo --device cuda --max-frames 8
   --set working_width=160 --out)
 racecheck=("${sanitize[@]}" racecheck --kernel-name kns=cbknn)
@@ -50,7 +51,8 @@ print(f"CUDA starts in {ready - start:.2f} s, and the check takes {time.perf_cou
 raise SystemExit(fault or None)'
 
 step start-up 15 python -c "$start_up"
-step tests 110 "${tests[@]}"
+# These include whole runs at the default width of 640 pixels, which the demo does not reach.
+step tests 125 "${tests[@]}"
 step memcheck-tests 60 "${sanitize[@]}" memcheck "${small_tests[@]}"
 step memcheck-run 50 "${sanitize[@]}" memcheck "${short_run[@]}" "$out/memcheck"
 step racecheck-run 100 "${racecheck[@]}" "${short_run[@]}" "$out/racecheck"

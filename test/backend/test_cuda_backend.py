@@ -3,6 +3,7 @@
 import gc
 import itertools
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,12 +13,13 @@ import pytest
 import torch
 from kernel_targets import use_target
 from native_builds import ROOT, cmake, emulator
-from splat_scenes import POSE, as_gaussians, camera_of, channels, random_scene
+from splat_scenes import POSE, as_gaussians, assert_alike, camera_of, channels, random_scene
 
-from cbknn_slam_core import Smoothing, render
+from cbknn_slam_core import Config, Smoothing, render
 from cbknn_slam_core.backend.arrays import CPU, to_host
 from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.mapping.thresholds import LOOKING_DRAFT, TRAINING_DRAFT
 from cbknn_slam_core.rendering.rasterizer import Block, Rasterizer
 from cbknn_slam_core.rendering.render import shared_pool
 
@@ -31,22 +33,16 @@ def machine(monkeypatch):
     return emulator().machine
 
 
-def forward_and_backward(rasterizer, arrays, camera, smoothing=None, blocks=1):
+def forward_and_backward(rasterizer, arrays, camera, smoothing=None, blocks=1, draft=None):
     """The image, the Gaussians' gradients and the pose's."""
     packed = as_gaussians(arrays, rasterizer.backend.device).packed()
     parts = [part.contiguous() for part in packed.chunk(blocks, 1)]
     scene = [Block(part, torch.zeros_like(part)) for part in parts]
     poses = np.tile(se3.inverse(POSE), (blocks, 1, 1))
     with rasterizer.backend.running():
-        image = rasterizer.forward(scene, poses, camera, smoothing, for_backward=True)
+        image = rasterizer.forward(scene, poses, camera, smoothing, for_backward=True, draft=draft)
         d_pose = rasterizer.backward(image, torch.ones_like(torch.as_tensor(image)), for_pose=True)
     return to_host(image), torch.cat([b.state for b in scene], 1).cpu().numpy(), d_pose
-
-
-def assert_alike(found, expected):
-    assert np.mean(np.abs(found[0] - expected[0]).max(0) <= 1e-3) >= 0.995
-    for one, other in zip(found[1:], expected[1:], strict=True):
-        assert np.linalg.norm(one - other) <= 1e-3 * np.linalg.norm(other)
 
 
 @pytest.mark.parametrize("target", CUDA_TARGETS)
@@ -73,6 +69,20 @@ def test_a_full_size_scene_on_a_card_draws_what_the_cpu_draws(monkeypatch, smoot
     rasterizer = Rasterizer(Backend(device))
     for _ in range(3):
         assert_alike(forward_and_backward(rasterizer, *scene), expected)
+
+
+@pytest.mark.parametrize("target", CUDA_TARGETS)
+@pytest.mark.parametrize(
+    ("smoothing", "draft"),
+    [(None, TRAINING_DRAFT), (Smoothing(motion=0.5), LOOKING_DRAFT)],
+    ids=["training", "looking"],
+)
+def test_a_draft_at_the_default_width_is_what_the_cpu_draws(monkeypatch, target, smoothing, draft):
+    width = Config().suited_to("cuda").working_width
+    scene = random_scene(8, 16_000, 0.006), camera_of(width, width * 3 // 4), smoothing, 20, draft
+    expected = forward_and_backward(Rasterizer(Backend(CPU)), *scene)
+    device = use_target(target, monkeypatch)
+    assert_alike(forward_and_backward(Rasterizer(Backend(device)), *scene), expected)
 
 
 @pytest.mark.gpu
@@ -192,6 +202,16 @@ def test_a_build_has_code_for_each_card_and_ptx_for_later_ones(tmp_path, cards, 
         'message("${chosen}")\n'
     )
     assert cmake("-P", script).strip() == expected
+
+
+def test_gpu_check_runs_every_test_that_needs_a_card():
+    script = (ROOT / "benchmarks/gpu_check.sh").read_text()
+    (folders,) = re.findall(r"^tests=.* -m gpu test/\{(.*)\}\)$", script, re.MULTILINE)
+    needs_a_card = re.compile(r"mark\.gpu|def test_\w+\(\s*(device|backend)\b")
+    files = [
+        path for path in ROOT.glob("test/**/test_*.py") if needs_a_card.search(path.read_text())
+    ]
+    assert {path.parent.name for path in files} == set(folders.split(","))
 
 
 def test_gpu_check_says_why_it_cannot_start():

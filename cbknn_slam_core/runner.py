@@ -31,6 +31,7 @@ from cbknn_slam_core.evaluation.image_quality import (
 )
 from cbknn_slam_core.evaluation.pose_error import pose_metrics
 from cbknn_slam_core.frame import Frame, State
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
 from cbknn_slam_core.geometry.trajectory import Trajectory
@@ -77,7 +78,8 @@ class Run:
         """The latest in the map frame. Any thread may read it."""
         self.skipped = 0
         self.first_skip_reason = ""
-        self._needs_first_pose = slam.statistics().keyframes == 0
+        self._needs_first_pose = slam.statistics().keyframes == 0 or not slam.levelled
+        self._T_level_start = slam.T_level_start
         self._online_stamps: list[float] = []
         self._online_poses = np.empty((len(self.indices), 4, 4))
         scored = scored_indices(len(self.indices), slam.config.scored_views)
@@ -88,7 +90,7 @@ class Run:
 
     @property
     def online(self) -> Trajectory:
-        """Each map-frame pose as it was first given."""
+        """Each map-frame pose as it was first given, but turned level along with the map."""
         count = len(self._online_stamps)
         return Trajectory(np.array(self._online_stamps), self._online_poses[:count])
 
@@ -156,6 +158,7 @@ class Run:
             mount = self._mount_at(frame)
             self.slam.hint(self._T_map_base @ (T_LINK_OPTICAL if mount is None else mount))
         result = self.slam.process(frame)
+        self._follow_level()
         self._calibration.add(frame, result)
         self._needs_first_pose &= result.state == State.LOST
         self._index_by_stamp[frame.stamp] = index
@@ -173,6 +176,12 @@ class Run:
         planar = self.slam.config.planar
         self.slam.start_at(*starting_pose(frame, self.sequence.camera, up, planar, mount))
 
+    def _follow_level(self) -> None:
+        if (turned := self.slam.T_level_start) is not self._T_level_start:
+            given = self._online_poses[: len(self._online_stamps)]
+            given[:] = turned @ se3.inverse(self._T_level_start) @ given
+            self._T_level_start = turned
+
     def _mount_at(self, frame: Frame) -> np.ndarray | None:
         mount = self.sequence.sensors.mount
         return mount.near(frame.stamp) if mount else None
@@ -182,6 +191,7 @@ class Run:
         with ThreadPoolExecutor(1, "results") as aside:
             aside.submit(self._prepare_results)
             self.slam.finish()
+        self._follow_level()
 
     def _prepare_results(self) -> None:
         """Each of these is kept once made. If one fails, it fails again where it is needed."""

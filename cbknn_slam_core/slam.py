@@ -69,9 +69,13 @@ class Slam:
         """End a run: wait for the mapper, and optimise the map once more."""
         self._fallback.drive(self._finish)
 
-    def start_at(self, T_world_camera: np.ndarray, levelled: bool = False) -> None:
-        """The pose of a new map's first frame, in place of the identity."""
-        self._front_end.start_at(se3.checked(T_world_camera), levelled)
+    def start_at(
+        self, T_world_camera: np.ndarray, levelled: bool = False, find_level: bool = False
+    ) -> None:
+        """The pose of a new map's first frame, in place of the identity. With `find_level` its
+        tilt is a guess, and the map turns level as the keyframes show which way is up. So does a
+        loaded map that is not levelled."""
+        self._front_end.start_at(se3.checked(T_world_camera), levelled, find_level)
 
     def hint(self, T_world_camera: np.ndarray, covariance: np.ndarray | None = None) -> None:
         """The camera is about here at the next frame. `covariance` is as in a Result."""
@@ -105,6 +109,11 @@ class Slam:
     @property
     def levelled(self) -> bool:
         return self._front_end.levelled
+
+    @property
+    def T_level_start(self) -> np.ndarray:
+        """How the map has been turned level since it began or was loaded, as of the last pose."""
+        return self._front_end.T_level_start
 
     def statistics(self) -> Statistics:
         return self._mapper.statistics
@@ -217,6 +226,7 @@ class Slam:
         self._drain()
         if not self.localization_only:
             self._mapper.finish()
+            self._front_end.follow(self._mapper.snapshot)
 
     def _drain(self) -> None:
         for update in self._mapper.drain():

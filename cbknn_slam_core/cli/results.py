@@ -152,7 +152,7 @@ def _notes(run: "Run", metrics: Mapping[str, Any]) -> Iterator[str]:
     if 2 * metrics["degraded_frames"] > metrics["frames"]:
         yield "most frames were degraded: they lacked depth or texture, or lay outside the map"
     if not metrics["levelled"]:
-        yield "the map is not levelled, so it has no grid: its first frame showed no floor or table"
+        yield "the map is not levelled, so it has no grid: it shows too little of a floor or table"
     if metrics["over_budget"]:
         yield "the map reached its memory budget, and was thinned"
     if not metrics["complete"]:

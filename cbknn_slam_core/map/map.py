@@ -16,7 +16,7 @@ from cbknn_slam_core.map.archive import Archive
 from cbknn_slam_core.map.blocks import MapBlocks
 from cbknn_slam_core.map.gaussian_store import GaussianStore
 from cbknn_slam_core.map.keyframe import Keyframe
-from cbknn_slam_core.map.snapshot import MapSnapshot
+from cbknn_slam_core.map.snapshot import UNTURNED, MapSnapshot
 from cbknn_slam_core.map.submap import Submap
 from cbknn_slam_core.map.survey import Survey
 from cbknn_slam_core.rendering.rasterizer import Draft, Rasterizer
@@ -36,7 +36,7 @@ class Map:
         self.store = GaussianStore(backend.device)
         self.guesses = GaussianStore(backend.device)
         """Gaussians whose depth was never measured. They are for the eye, and nothing else."""
-        self.levelled = False
+        self.levelled, self._T_level_start = False, UNTURNED
         self.loops = 0
         self.thinned = False
         self._pyramids: dict[Keyframe, Pyramid] = {}
@@ -60,6 +60,7 @@ class Map:
             tuple(self.graph.edges),
             dict(self.graph.attitudes),
             self._words,
+            self._T_level_start,
         )
 
     @property
@@ -78,6 +79,14 @@ class Map:
         """The keyframes around `anchor`, with their travel from it."""
         distances = self.graph.neighbourhood(anchor)
         return {id: distance for id, distance in distances.items() if id in self.keyframes}
+
+    def turn(self, T_new_old: np.ndarray) -> None:
+        """Into another world frame. All but the graph is held in the keyframes' own frames."""
+        graph, self._T_level_start = self.graph, T_new_old @ self._T_level_start
+        graph.poses = T_new_old @ graph.poses
+        graph.covariances = {
+            id: se3.moved_covariance(T_new_old, each) for id, each in graph.covariances.items()
+        }
 
     def touch(self, id: int) -> None:
         self.keyframes[id] = self.keyframes.pop(id)

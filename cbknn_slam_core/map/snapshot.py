@@ -16,6 +16,7 @@ from cbknn_slam_core.map.survey import Survey
 
 MAP_SEGMENT = 0
 MAX_VIEW_ANGLE = np.radians(70)
+UNTURNED = np.eye(4)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class MapSnapshot:
     edges: tuple[Edge, ...] = ()
     attitudes: Mapping[int, Attitude] = field(default_factory=dict)
     words: WordIndex = field(default_factory=WordIndex)
+    T_level_start: np.ndarray = field(default_factory=lambda: UNTURNED)
+    """From the frame in which the map began or was loaded. The same object until the next turn."""
 
     def place(
         self, anchor: int, T_world_camera: np.ndarray, T_odom_camera: np.ndarray

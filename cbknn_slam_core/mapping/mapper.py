@@ -14,6 +14,7 @@ from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.backend.stopwatch import Stopwatch
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.leveller import Leveller
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT
@@ -24,7 +25,13 @@ from cbknn_slam_core.mapping.placement import Placement
 from cbknn_slam_core.mapping.surveying import Surveyor
 from cbknn_slam_core.recognition.loop_closer import LoopCloser
 from cbknn_slam_core.recognition.matching import Match
-from cbknn_slam_core.tracking.handover import KeyframeJob, MapUpdate, Standing
+from cbknn_slam_core.tracking.handover import (
+    Estimate,
+    KeyframeJob,
+    MapUpdate,
+    Standing,
+    TrackingSession,
+)
 
 NEIGHBOUR_TRAVEL = 1.5
 """A view that only a keyframe farther along the graph covers is kept, for the edge it brings."""
@@ -36,7 +43,7 @@ class Mapper:
         self._aligner = Aligner(map.backend, config.tracking)
         self._shutter = ShutterCalibration(self._aligner)
         self._closer = LoopCloser(map, self._aligner, config.loop, self._shutter)
-        self._surveyor = Surveyor(map)
+        self._surveyor, self._leveller = Surveyor(map), Leveller()
         self._editor = MapEditor(map, config, stopwatch)
         self._placement: Placement | None = None
         self._last: MapUpdate | None = None
@@ -72,6 +79,8 @@ class Mapper:
     def finish(self) -> None:
         if settled := self._closer.settle(now=True):
             merge(self.map, *settled)
+        if self._last and self._may_level(self._last.session, self._last.estimate):
+            self._level()
 
     def _begin(self, job: KeyframeJob) -> tuple[Placement, KeyframeContext]:
         session, placement = job.session, self._placement
@@ -83,7 +92,7 @@ class Mapper:
         assert placement is not None
         pose = placement.predict(job)
         if first and session.founds:
-            self.map.levelled |= session.levelled
+            self.map.levelled |= session.levelled and session.segment == MAP_SEGMENT
             features = Features.of(job.deskewed.pyramid)
             anchor = self._add_keyframe(placement, job, pose, session.segment, features).id
         else:
@@ -167,6 +176,31 @@ class Mapper:
         self.map.pyramid(keyframe, known=deskewed.pyramid)
         return keyframe
 
+    def _may_level(self, session: TrackingSession, estimate: Estimate) -> bool:
+        """Gravity or a mount, even one that comes late, has the last word."""
+        return session.find_level and estimate.attitude is None and not self.map.graph.attitudes
+
+    def _level_if_due(self, context: KeyframeContext) -> None:
+        """Only at a keyframe that was just kept, with no loop in question: then no correction or
+        covariance is held in the world frame, which may turn."""
+        job, closer, map = context.job, self._closer, self.map
+        kept = map.keyframes.get(len(map.graph.poses) - 1)
+        if not (kept and kept.stamp == job.deskewed.stamp):
+            return
+        if closer.on_probation or closer.awaits_confirmation():
+            return
+        if self._leveller.due(map.snapshot.ids()) and (turn := self._level()) is not None:
+            context.T_world_camera = turn @ context.T_world_camera
+
+    def _level(self) -> np.ndarray | None:
+        """Returns T_new_old if the map has turned."""
+        map = self.map
+        images = {id: map.keyframes[id].image for id in map.snapshot.ids()}
+        turn, map.levelled = self._leveller.review(images, map.graph.poses, map.levelled)
+        if turn is not None:
+            map.turn(turn)
+        return turn
+
     def _view_for_tracker(self, context: KeyframeContext, render: Array | None) -> Reference:
         """The render that training left, or else the one that placed the keyframe."""
         deskewed, weight = context.job.deskewed, self._config.tracking.map_weight
@@ -189,6 +223,8 @@ class Mapper:
             if not job.still and (trained or standing is Standing.CONFIRMED):
                 view = self._view_for_tracker(context, render)
             self.map.store.rest_all_but(context.local)
+        if trained and self._may_level(job.session, job.estimate):
+            self._level_if_due(context)
         self.map.graph.covariance(context.anchor)
         return MapUpdate(
             session=job.session,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbknn_slam_core.config import GridConfig
-from cbknn_slam_core.map.snapshot import MapSnapshot
+from cbknn_slam_core.map.snapshot import UNTURNED, MapSnapshot
 from cbknn_slam_core.map.survey import Survey
 from cbknn_slam_core.navigation.evidence import Evidence
 from cbknn_slam_core.navigation.fusion import around, fuse, window
@@ -20,6 +20,10 @@ class OccupancyMapper:
 
     def __init__(self, config: GridConfig) -> None:
         self.config = config
+        self._start(UNTURNED)
+
+    def _start(self, T_level_start: np.ndarray) -> None:
+        self._T_level_start = T_level_start
         self._evidence: dict[int, Evidence] = {}
         self._poses = np.zeros((0, 4, 4))
         """By id: where each keyframe's cells were last placed; NaN if they must be again."""
@@ -32,6 +36,8 @@ class OccupancyMapper:
 
     def update(self, snapshot: MapSnapshot) -> Grid:
         """The same object as the last time, if no cell has changed."""
+        if snapshot.T_level_start is not self._T_level_start:  # the floor is another surface now
+            self._start(snapshot.T_level_start)
         ids = snapshot.ids()
         self._make_room(len(snapshot.poses))
         before = self._boxes.copy()

@@ -44,9 +44,9 @@ class FrontEnd:
         self._occlusion = Occlusion()
         self.change_map(MapSnapshot(), levelled=False)
 
-    def change_map(self, snapshot: MapSnapshot, levelled: bool) -> None:
+    def change_map(self, snapshot: MapSnapshot, levelled: bool, find_level: bool = False) -> None:
         self._on(Event.MAP_LOADED if snapshot.keyframes else Event.MAP_CLEARED)
-        self._snapshot, self.levelled = snapshot, levelled
+        self._snapshot, self.levelled, self._find_level = snapshot, levelled, find_level
         self._origin: np.ndarray | None = None
         self._hint: tuple[np.ndarray, np.ndarray] | None = None
         self._submitted: TrackingSession | None = None
@@ -63,12 +63,19 @@ class FrontEnd:
             covariance = covariance + diagonal(*thresholds.HINT_DEVIATION)
             hint = hint or (origin, se3.moved_covariance(origin, covariance))
         self._tracker = Tracker(backend, self._config.tracking)
-        self.change_map(snapshot, self.levelled)
+        levelled = snapshot.levelled if snapshot.keyframes else self.levelled
+        self.change_map(snapshot, levelled, self._find_level)
         self._hint, self._origin = (hint, None) if snapshot.ids() else (None, origin)
 
-    def start_at(self, T_world_camera: np.ndarray, levelled: bool) -> None:
+    def start_at(self, T_world_camera: np.ndarray, levelled: bool, find_level: bool) -> None:
         if not self._mapped:
-            self._origin, self.levelled = T_world_camera, levelled
+            self._origin, self.levelled, self._find_level = T_world_camera, levelled, find_level
+        elif not self.levelled:
+            self._find_level = find_level
+
+    @property
+    def T_level_start(self) -> np.ndarray:
+        return self._snapshot.T_level_start
 
     def hint(self, T_world_camera: np.ndarray, covariance: np.ndarray) -> None:
         if self._snapshot.ids():
@@ -77,8 +84,16 @@ class FrontEnd:
     def sensors(self) -> SensorReport:
         return self._estimator.report()
 
+    def follow(self, snapshot: MapSnapshot) -> None:
+        """A later state of the same map. If that has turned level, the pose turns with it."""
+        if self._link and snapshot.T_level_start is not self.T_level_start:
+            self._link = self._link.moved(snapshot.T_level_start @ se3.inverse(self.T_level_start))
+        if snapshot.keyframes:
+            self.levelled = snapshot.levelled
+        self._snapshot = snapshot
+
     def apply(self, update: MapUpdate) -> None:
-        self._snapshot = update.snapshot
+        self.follow(update.snapshot)
         self._tracker.set_timing(update.timing)
         if update.session is not self.session:
             return
@@ -326,6 +341,7 @@ class FrontEnd:
             covariance=covariance,
             drift=estimator.drift,
             levelled=self.levelled,
+            find_level=self._find_level,
             verified=verified,
         )
         self._link, self._failures = MapLink.of_session(self.session, self._snapshot), 0

@@ -28,6 +28,8 @@ class TrackingSession:
     drift: np.ndarray
     """The estimator's, at its first pose."""
     levelled: bool = False
+    find_level: bool = False
+    """No sensor gave the map its level, so the keyframes may correct it."""
     verified: bool = True
 
 

@@ -47,6 +47,14 @@ class MapLink:
         of_anchor = snapshot.covariances.get(anchor.anchor, _EXACT)
         return cls(snapshot.T_world_odom(anchor), anchor.anchor, covariance, drift, of_anchor)
 
+    def moved(self, T_new_old: np.ndarray) -> "MapLink":
+        """In another world frame."""
+        own, anchors = (
+            se3.moved_covariance(T_new_old, each)
+            for each in (self.covariance, self.anchor_covariance)
+        )
+        return MapLink(T_new_old @ self.T_world_odom, self.anchor, own, self.drift, anchors)
+
     def at_keyframe(self, estimator: Estimator) -> np.ndarray:
         """The covariance of the tracker's keyframe, relative to the anchor."""
         return self.covariance + se3.moved_covariance(

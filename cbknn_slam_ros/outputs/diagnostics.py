@@ -26,8 +26,8 @@ _DEGRADED = "tracking is weak, or apart from the map: face a mapped place with t
 _DEGRADED_PATIENCE, _DEGRADED_LOG_PERIOD = 3.0, 120.0
 """Seconds. A robot passes bare walls all day, and its wheels carry it past them."""
 _NOT_LEVELLED = (
-    "not levelled: there was no IMU, no mount in TF and no floor or table in view when the map "
-    "began; supply one and call slam/reset"
+    "not levelled, so the grid is empty: look round with the floor in view; or supply an IMU or a "
+    "mount in TF, and call slam/reset"
 )
 _OVER_BUDGET = "the map has reached its memory budget, and is losing detail"
 

@@ -64,7 +64,8 @@ class GridOutput:
 
     def _update(self, snapshot: MapSnapshot, warn: bool) -> None:
         self._updated = time.monotonic()
-        grid, ids = self._mapper.update(snapshot), snapshot.ids()
+        shown = snapshot if snapshot.levelled else MapSnapshot()  # or walls might pass for floor
+        grid, ids = self._mapper.update(shown), shown.ids()
         newest = snapshot.keyframes[ids[-1]].stamp if ids else None
         self._version += grid is not self._grid or newest != self._newest
         self._grid, self._newest, self._snapshot = grid, newest, snapshot

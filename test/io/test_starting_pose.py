@@ -17,8 +17,8 @@ def start(T_odom_base=None, up_base=None, planar=False):
     images = np.zeros((240, 320, 3), np.uint8), np.zeros((240, 320))
     frame = Frame(0, *images, T_odom_camera=odometry, T_base_camera=UPSIDE_DOWN)
     up = None if up_base is None else up_base @ UPSIDE_DOWN[:3, :3]
-    T_world_camera, levelled = starting_pose(frame, CAMERA, up, planar)
-    assert levelled
+    T_world_camera, levelled, find_level = starting_pose(frame, CAMERA, up, planar)
+    assert levelled and not find_level
     return T_world_camera @ se3.inverse(UPSIDE_DOWN)
 
 

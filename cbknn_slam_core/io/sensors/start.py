@@ -16,7 +16,7 @@ def starting_pose(
     imu_up: np.ndarray | None = None,
     planar: bool = False,
     T_base_camera: np.ndarray | None = None,
-) -> tuple[np.ndarray, bool]:
+) -> tuple[np.ndarray, bool, bool]:
     """The arguments of `Slam.start_at`, from the best source of level, with the base at the origin.
 
     `T_base_camera` places a base that is not a robot's, and so is not in the frame.
@@ -27,12 +27,12 @@ def starting_pose(
         measured = None if planar else imu_up
         up = measured if frame.T_odom_camera is None else frame.T_odom_camera[2, :3]
         if up is None or up @ mount[2, :3] < np.cos(_MAX_BASE_TILT) * np.linalg.norm(up):
-            return mount, True
-        return level_pose(up, mount), True
+            return mount, True, False
+        return level_pose(up, mount), True, False
     link = T_LINK_OPTICAL if T_base_camera is None else T_base_camera
     if imu_up is not None:
-        return level_pose(imu_up, link), True
+        return level_pose(imu_up, link), True, False
     pose, levelled = first_pose(frame.depth, camera, link)
     if not levelled and T_base_camera is not None and frame.T_odom_camera is not None:
-        return level_pose(frame.T_odom_camera[2, :3], link), True  # REP 105: odom is level
-    return pose, levelled or planar
+        return level_pose(frame.T_odom_camera[2, :3], link), True, False  # REP 105: odom is level
+    return pose, levelled or planar, not planar

@@ -1,0 +1,1 @@
+"""Whole days of a robot, drawn at random, as a measure of the estimator."""

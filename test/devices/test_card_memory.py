@@ -68,6 +68,15 @@ def test_loading_reading_and_saving_a_map_send_none_of_it(wall, card, tmp_path):
     assert card.uploaded_bytes == 0
 
 
+def test_the_render_command_sends_only_what_its_views_show(wall, card, tmp_path):
+    saved, poses = tmp_path / "wall.cbknn", tmp_path / "poses.txt"
+    MapWriter().write(saved, wall.blocks())
+    poses.write_text("1 5 0 0 0 0 0 1\n2 6 0 0 0 0 0 1\n")
+    words = "render", saved, "--trajectory", poses, "--device", "cuda", "--out", tmp_path / "out"
+    assert main([*map(str, words)]) == 0
+    assert card.uploaded_bytes == 4 * BLOCK_BYTES
+
+
 def test_a_map_that_was_drawn_and_then_dropped_leaves_the_card(wall, card, tmp_path):
     MapWriter().write(tmp_path / "wall.cbknn", wall.blocks())
     with Slam(SMALL, config(device="cuda")) as slam:

@@ -65,10 +65,11 @@ def _frames(
     map: "Map", camera: Camera, trajectory: Trajectory, empty: list[float]
 ) -> Iterator[Frame]:
     """`empty` gathers the stamps of the views that miss the map."""
-    from cbknn_slam_core.rendering.types import View
+    from cbknn_slam_core.map.blocks import BlockRenderer
 
+    blocks, renderer = map.blocks(), BlockRenderer(map.backend)
     for stamp, pose in zip(trajectory.stamps, trajectory.poses, strict=True):
-        rgb, depth = View.of(map.render(map.snapshot.ids(), pose, camera, guesses=True)).rgbd()
+        rgb, depth = renderer.render(blocks, pose, camera).rgbd()
         if not depth.any():
             empty.append(stamp)
         yield Frame(stamp, rgb, depth)

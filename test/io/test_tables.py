@@ -122,3 +122,18 @@ def test_comments_stay_comments(tmp_path):
     path = written(tmp_path / "a.txt", comments, POSES)
     path.write_text(path.read_text().rstrip() + " #OK")
     np.testing.assert_allclose(read_table(path, COLUMNS).rows, POSES)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",t,x,y,z,qx,qy,qz,qw\n0,10,1,2,3,.1,.7,-.5,.5",  # with the index of pandas
+        "t,,x,y,z,qx,qy,qz,qw,note\n10,,1,2,3,.1,.7,-.5,.5,",
+        "seq;t;x;y;z;qx;qy;qz;qw;speed\n;10;1;2;3;.1;.7;-.5;.5;4",
+        "seq,t,x,y,z,qx,qy,qz,qw,note\n,10,1,2,3,.1,.7,-.5,.5,at rest",
+        "# t x y z qx qy qz qw\n\t10\t1 2 3\t.1 .7 \N{MINUS SIGN}.5 .5",
+    ],
+)
+def test_empty_cells_and_text_shift_no_column(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text, "utf-8")
+    np.testing.assert_allclose(read_table(tmp_path / "a.csv", COLUMNS).rows, POSES[:1])

@@ -40,10 +40,11 @@ def split_cells(row: str) -> list[str]:
 
 def columns_by_name(heading: str, wanted: list[str], width: int) -> Columns | None:
     """None unless the heading names each of them once. The first row has `width` cells."""
-    for cells in split_cells(heading), _words(heading):
+    words = _words(heading)
+    for cells in split_cells(heading) if re.search("[,;\t]", heading) else words, words:
         found = [_column(cell, wanted) for cell in cells]
-        if len(found) > width == len(wanted):  # the other words are a remark, such as "columns:"
-            found = [each for each in found if each[0]]
+        if cells is words and width == len(wanted):
+            found = [each for each in found if each[0]]  # the rest is a remark, such as "columns:"
         names = [name for name, _ in found]
         if all(names.count(name) == 1 for name in wanted):
             indices = [names.index(name) for name in wanted]

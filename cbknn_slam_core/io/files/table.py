@@ -93,16 +93,7 @@ def _check_usual_order(above: list[Line], wanted: list[str], width: int) -> None
 
 
 def _numbers(line: Line, columns: Columns, names: str, headed: bool) -> list[float]:
-    cells = _cells(line.row)
-    if len(cells) != columns.width and headed:
-        cells = split_cells(line.row)  # some are empty, or hold text with spaces
-        if len(cells) > columns.width:
-            raise InputError(
-                f"{line.place}: {len(cells)} cells stand under {columns.width} headings; "
-                f"expected '{names}', with decimal points"
-            )
-        if re.search("[,;\t]", line.row):  # a row loses the empty cells at its end
-            cells += [""] * (columns.width - len(cells))
+    cells = _under_heading(line, columns.width) if headed else _cells(line.row)
     try:
         numbers = [float(cells[n]) for n in columns.indices] if len(cells) == columns.width else []
     except ValueError:
@@ -112,9 +103,23 @@ def _numbers(line: Line, columns: Columns, names: str, headed: bool) -> list[flo
     return numbers
 
 
+def _under_heading(line: Line, width: int) -> list[str]:
+    """Columns that we do not use may be empty, or hold text with spaces."""
+    cells, words = split_cells(line.row), _cells(line.row)
+    if len(cells) != width == len(words) and all(cells[1:]):
+        return words  # its separators are mixed
+    if len(cells) > width:
+        raise InputError(
+            f"{line.place}: {len(cells)} cells stand under {width} headings; "
+            "write numbers with a decimal point and no comma"
+        )
+    separated = re.search("[,;\t]", line.row)
+    return cells + [""] * (width - len(cells)) if separated else cells
+
+
 def _cells(row: str) -> list[str]:
     """Split at every separator. A decimal comma then shows as a cell too many."""
-    return re.split(SEPARATORS, row.replace('"', ""))
+    return re.split(SEPARATORS, row.replace('"', "").strip(" \t,;"))
 
 
 def _is_number(cell: str) -> bool:

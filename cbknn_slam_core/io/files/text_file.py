@@ -13,6 +13,8 @@ from cbknn_slam_core.errors import InputError
 MAX_TABLE_BYTES = 256 * 2**20
 MAX_MATRIX_BYTES = 64 * 1024
 SEPARATORS = r"[\s,;]+"
+_PADDING = " \t\xa0,;"
+_TYPESET_MINUS = re.compile(r"\N{MINUS SIGN}(?=[\d.]+(?:[eE].?\d+)?(?:[\s,;\"\]]|$))")
 _ERROR_CELL = re.compile(
     r'(?<![^\s,;:="])'
     r"(#[¡¿]?[^\W\d][\w/.]{0,30}[!?]?|#{5,}|(?:Err\w{0,3}|Fehler) ?: ?5\d\d)"
@@ -28,6 +30,7 @@ class Line(NamedTuple):
     place: str
     """The file and line, for messages."""
     row: str
+    """With the separators of any empty cells at its start."""
     comment: str
 
 
@@ -64,9 +67,9 @@ def read_lines(path: Path, limit: int = MAX_TABLE_BYTES) -> Iterator[Line]:
             if cell := _error_cell(text, end):
                 raise ErrorCell(f"{place}: {cell} is a spreadsheet's error; mend or delete the row")
             row, comment = text[:start], text[end:]
-        row, comment = row.strip(" \t\xa0,;"), comment.strip(" \t\xa0,;#")
-        if (row := row if row.strip('",; \t') else "") or comment:
-            yield Line(place, row, comment)
+        row = row.lstrip(" \xa0").rstrip(_PADDING) if row.strip(_PADDING + '"') else ""
+        if row or comment:
+            yield Line(place, _TYPESET_MINUS.sub("-", row), comment.strip(_PADDING + "#"))
 
 
 def _error_cell(text: str, comment_start: int) -> str | None:
@@ -89,7 +92,7 @@ def _error_cell(text: str, comment_start: int) -> str | None:
 
 def read_rows(path: Path, limit: int = MAX_TABLE_BYTES) -> Iterator[tuple[str, str]]:
     """Each line that is neither blank nor a comment, after its place for use in messages."""
-    return ((line.place, line.row) for line in read_lines(path, limit) if line.row)
+    return ((x.place, x.row.lstrip(_PADDING)) for x in read_lines(path, limit) if x.row)
 
 
 def not_numbers(place: str, row: str, meaning: str) -> InputError:

@@ -141,12 +141,14 @@ def find_intrinsics(folder: Path, depth: bool = False, optional: bool = False) -
 def _read_table(path: Path) -> dict[str, Any] | list[float]:
     """A matrix; or numbers with their names, which stand above them or before them."""
     rows = list(read_rows(path, MAX_MATRIX_BYTES))
+    if not rows:
+        raise InputError(f"{path} holds no intrinsics: it is empty")
     lines = [(place, _words(row)) for place, row in rows]
     words = next((words for _, words in lines if "fx" in words), None)
     if words is None:
         # A comment is a heading only if it has a name for each of the numbers in a row.
         comments = (_words(line.comment) for line in read_lines(path, MAX_MATRIX_BYTES))
-        width = len(lines[0][1]) if lines else 0
+        width = len(lines[0][1])
         words = next((x for x in comments if set(x) >= set(_PINHOLE) and len(x) == width), None)
     if words is None:
         return read_matrix(path)

@@ -63,6 +63,10 @@ def read_lens(fields: dict[str, Any]) -> tuple[str, tuple[float, ...]]:
         raise UnusableLens(
             f"the lens term {other[0]} cannot be used; {name or STANDARD} has {' '.join(order)}"
         )
+    if any(
+        terms.get(one) and partner not in terms for one, partner in (("p1", "p2"), ("p2", "p1"))
+    ):
+        raise UnusableLens("one of the lens terms p1 and p2 is missing")
     alone = terms.get("k4") and not terms.keys() & {"k5", "k6"}
     if alone and known_model(name) == STANDARD:
         raise UnusableLens(

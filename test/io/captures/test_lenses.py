@@ -109,6 +109,7 @@ def test_a_fisheye(tmp_path, files, terms):
     [
         (PINHOLE | KINECT | {"k7": 0.1}, "k7"),
         (PINHOLE | {"xi": 0.9}, "xi"),
+        (PINHOLE | {"p1": 0.01}, "p1 and p2 is missing"),
         (PINHOLE | FISHEYE, "k4"),
         (PINHOLE | FISHEYE | {"model": "fisheye", "p1": 0.01}, "p1"),
         (PINHOLE | {"model": "double_sphere"}, "double_sphere"),

@@ -4,10 +4,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
+from cbknn_slam_core.io.bag.realsense.capture_clock import CaptureClock
 from cbknn_slam_core.io.bag.storage import Bag, Record
 from cbknn_slam_core.io.bag.topics import Stream
 from cbknn_slam_core.io.files.text_file import located
@@ -32,15 +31,23 @@ class _Entry(NamedTuple):
 class BagFrames:
     """One pass lists the stamps. After it, reading in order goes through the bag once more."""
 
-    def __init__(self, bag: Bag, color: Stream, depth: Stream, unit: DepthUnit) -> None:
+    def __init__(
+        self, bag: Bag, color: Stream, depth: Stream, unit: DepthUnit, clock: CaptureClock
+    ) -> None:
         self._bag, self._unit = bag, unit
         self._depth_scale = unit.per_metre if unit.file or not unit.assumed else None
         self._topics = (color.topic, depth.topic)
         self.notes: list[str] = []
         entries = self._list_entries()
         colors, depths = ([e for e in entries if e.topic == topic] for topic in self._topics)
-        stamps = [np.array([entry.stamp for entry in each]) for each in (colors, depths)]
-        self._pairs = [(colors[i], depths[j]) for i, j in pair_by_stamp(stamps[0], stamps[1])]
+        taken, measured = (
+            clock.stamps(topic, [entry.time for entry in each], [entry.stamp for entry in each])
+            for topic, each in zip(self._topics, (colors, depths), strict=True)
+        )
+        self._pairs = [
+            (colors[i], depths[j], float(taken[i]), float(measured[j]))
+            for i, j in pair_by_stamp(taken, measured)
+        ]
         self.color_images = len(colors)
         self._cursor: Iterator[Record] = iter(())
         self._recent: deque[tuple[_Entry, Any]] = deque(maxlen=_RECENT_MESSAGES)
@@ -49,12 +56,12 @@ class BagFrames:
         return len(self._pairs)
 
     def read(self, index: int) -> Frame:
-        color, depth = self._pairs[index]
+        color, depth, stamp, depth_stamp = self._pairs[index]
         messages = {entry: self._fetch(entry) for entry in sorted((color, depth))}
         with located(f"{depth.topic} at {depth.stamp:.6f}"):
             metres = decode_depth(messages[depth], self._depth_scale)
         with located(f"{color.topic} at {color.stamp:.6f}"):
-            return Frame(color.stamp, decode_color(messages[color]), metres, depth.stamp)
+            return Frame(stamp, decode_color(messages[color]), metres, depth_stamp)
 
     def rewind(self) -> None:
         """Forget the place in the bag, after something else has read from it."""

@@ -9,8 +9,9 @@ import numpy as np
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry import se3
-from cbknn_slam_core.io.bag import realsense_sdk
 from cbknn_slam_core.io.bag.frames import BagFrames
+from cbknn_slam_core.io.bag.realsense import sdk_topics
+from cbknn_slam_core.io.bag.realsense.capture_clock import CaptureClock
 from cbknn_slam_core.io.bag.sensors import read_sensors
 from cbknn_slam_core.io.bag.storage import GROUND_TRUTH_TOPIC, POSE, Bag
 from cbknn_slam_core.io.bag.tf_tree import TfTree
@@ -35,7 +36,8 @@ def open_bag(path: Path, options: InputOptions) -> Recording:
     if depth_camera is None:
         with suppress(InputError):  # drivers publish nonsense there, which aligned depth survives
             stated = _calibration(bag, depth)
-    frames = BagFrames(bag, color, depth, _depth_unit(bag, depth, options))
+    clock = CaptureClock(bag)
+    frames = BagFrames(bag, color, depth, _depth_unit(bag, depth, options), clock)
 
     def calibrate(samples: list[Frame]) -> Rectifier:
         sample = samples[0]
@@ -57,14 +59,14 @@ def open_bag(path: Path, options: InputOptions) -> Recording:
     recording.note_unpaired(frames.color_images, len(frames))
     if bag.topics.get(GROUND_TRUTH_TOPIC) == POSE:
         recording.load_ground_truth(lambda: read_ground_truth(bag))
-    recording.use_sensors(read_sensors(bag, tree, color))
+    recording.use_sensors(read_sensors(bag, tree, color, depth, clock))
     recording.notes += bag.damage()
     frames.rewind()
     return recording
 
 
 def _depth_unit(bag: Bag, depth: Stream, options: InputOptions) -> DepthUnit:
-    if scale := options.depth_scale or realsense_sdk.depth_scale(bag, depth):
+    if scale := options.depth_scale or sdk_topics.depth_scale(bag, depth):
         return DepthUnit(scale)
     # TUM's settings say 5000 for its PNG files, while its bags hold metres.
     if encoding_of(depth.first).endswith("FC1"):
@@ -75,7 +77,7 @@ def _depth_unit(bag: Bag, depth: Stream, options: InputOptions) -> DepthUnit:
 
 def _calibration(bag: Bag, stream: Stream) -> Calibration | None:
     if not (found := camera_info(bag, stream)):
-        return realsense_sdk.calibration(bag, stream)
+        return sdk_topics.calibration(bag, stream)
     with located(found[0]):
         return calibration_from_info(found[1], stream.rectified)
 

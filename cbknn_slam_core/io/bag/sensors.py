@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,24 @@ import numpy as np
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL, has_link_axes
 from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.bag.realsense import sdk_topics
+from cbknn_slam_core.io.bag.realsense.capture_clock import CaptureClock
 from cbknn_slam_core.io.bag.storage import IMU, ODOMETRY, Bag
 from cbknn_slam_core.io.bag.tf_tree import TRUTH, TfTree, is_odom_frame, pose_row
 from cbknn_slam_core.io.bag.topics import Stream, shared_length
 from cbknn_slam_core.io.files.trajectory_file import trajectory_from_rows
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
-from cbknn_slam_core.io.sensors.streams import Sensors, imu_row, in_time_order
+from cbknn_slam_core.io.sensors.streams import Sensors, fixed, imu_row, in_time_order
 
 _BASE_FRAMES = ("base_footprint", "base_link")
 
 
-def read_sensors(bag: Bag, tree: TfTree, color: Stream) -> Sensors:
+def read_sensors(
+    bag: Bag, tree: TfTree, color: Stream, depth: Stream, clock: CaptureClock
+) -> Sensors:
     """What cannot be used is left out, and named among the faults."""
     sensors = Sensors()
-    for add in (_add_odometry_and_mount, _add_imu):
+    for add in (_add_odometry_and_mount, partial(_add_imu, depth=depth, clock=clock)):
         try:
             add(sensors, bag, tree, color)
         except InputError as error:
@@ -56,19 +61,24 @@ def _add_odometry_and_mount(sensors: Sensors, bag: Bag, tree: TfTree, color: Str
             return
 
 
-def _add_imu(sensors: Sensors, bag: Bag, tree: TfTree, color: Stream) -> None:
+def _add_imu(
+    sensors: Sensors, bag: Bag, tree: TfTree, color: Stream, depth: Stream, clock: CaptureClock
+) -> None:
     """One with a gyro: TUM's bags hold a bare accelerometer, placed only by motion capture."""
     frames = {topic: first.header.frame_id for topic, first in _streams(bag, IMU, color)}
-    samples = {topic: in_time_order(_rows(bag, topic, imu_row)) for topic in frames}
+    samples = {topic: _imu_samples(bag, topic, clock) for topic in frames}
     gyros, accelerometers = (
         [topic for topic, rows in samples.items() if np.nan_to_num(rows[:, columns]).any()]
         for columns in (np.s_[1:4], np.s_[4:])
     )
     if not gyros:
         return
-    mounts = {t: tree.between(frame.lstrip("/"), color.frame) for t, frame in frames.items()}
+    mounts = {
+        t: _realsense_mount(bag, t, color, depth) or tree.between(frame.lstrip("/"), color.frame)
+        for t, frame in frames.items()
+    }
     topic = max(gyros, key=lambda each: (bool(mounts[each]), each in accelerometers))
-    sensors.imu_mount = _to_camera(tree, topic, frames[topic], color)
+    sensors.imu_mount = mounts[topic] or _to_camera(tree, topic, frames[topic], color)
     sensors.imu, sensors.imu_source = samples[topic], topic
     if topic in accelerometers:
         return
@@ -80,6 +90,21 @@ def _add_imu(sensors: Sensors, bag: Bag, tree: TfTree, color: Stream) -> None:
             at_gyro = [np.interp(sensors.imu[:, 0], stamps, x, np.nan, np.nan) for x in felt]
             R_gyro_other = sensors.imu_mount.poses[0, :3, :3] @ mount.poses[0, :3, :3].T
             sensors.imu[:, 4:] = (R_gyro_other @ at_gyro).T
+
+
+def _imu_samples(bag: Bag, topic: str, clock: CaptureClock) -> np.ndarray:
+    samples = [(x.time, imu_row(x.message)) for x in bag.records(topic) if x.message is not None]
+    rows = np.array([row for _, row in samples])
+    rows[:, 0] = clock.stamps(topic, [time for time, _ in samples], rows[:, 0].tolist())
+    return in_time_order(rows)
+
+
+def _realsense_mount(bag: Bag, imu: str, color: Stream, depth: Stream) -> Trajectory | None:
+    """T_imu_camera. If the IMU's own pose is missing: the SDK gives it the depth camera's axes."""
+    if imu.partition("/sensor_")[0] != color.topic.partition("/sensor_")[0]:
+        return None
+    offsets = (sdk_topics.between(bag, topic, color.topic) for topic in (imu, depth.topic))
+    return next((fixed(T) for T in offsets if T is not None), None)
 
 
 def _streams(bag: Bag, kind: str, color: Stream) -> list[tuple[str, Any]]:

@@ -1,6 +1,6 @@
-"""The calibration in recordings of the RealSense SDK and Viewer, which has topics of its own.
+"""The calibration and times that the RealSense SDK and Viewer record on topics of their own.
 
-Their ROS 1 bags use standard messages for it; their .db3 files use text, `name=value;...`.
+Their ROS 1 bags use standard messages for them; their .db3 files use text, `name=value;...`.
 """
 
 import re
@@ -14,15 +14,24 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera, has_real_lens
 from cbknn_slam_core.io.bag.storage import Bag
+from cbknn_slam_core.io.bag.tf_tree import pose_row
 from cbknn_slam_core.io.bag.topics import Stream
+from cbknn_slam_core.io.files.trajectory_file import MAX_MAGNITUDE, trajectory_from_rows
 from cbknn_slam_core.io.images.rectify import Calibration
 
 _TEXT = "std_msgs/msg/String"
+_TRANSFORM = "geometry_msgs/msg/Transform"
+
+
+def stream_of(topic: str) -> str | None:
+    """The beginning that a stream's topics share, if this one holds the SDK's images or IMU."""
+    match = re.match(r"(.*/device_\d+/sensor_\d+/[^/]+)/(image|imu)/data", topic)
+    return match[1] if match else None
 
 
 def calibration(bag: Bag, stream: Stream) -> Calibration | None:
     """A stream may list several profiles: the one of its images' size counts."""
-    topic, size = f"{_prefix(stream)}/camera_info", stream.size
+    topic, size = f"{stream_of(stream.topic)}/camera_info", stream.size
     if bag.topics.get(topic) != _TEXT:
         return None
     with _understood(topic):
@@ -37,16 +46,39 @@ def calibration(bag: Bag, stream: Stream) -> Calibration | None:
     return None
 
 
-def stream_from_reference(bag: Bag, stream: Stream) -> np.ndarray | None:
-    """T_stream_reference from a .db3, where the reference is the same for one device's streams."""
-    for topic in bag.topics_of(_TEXT):
-        if topic.startswith(f"{_prefix(stream)}/tf/"):
-            for fields in map(_fields, bag.messages(topic)):
+def between(bag: Bag, target: str, source: str) -> np.ndarray | None:
+    """T_target_source for the streams with these topics, if the SDK recorded both."""
+    a, b = (_from_reference(bag, topic) for topic in (target, source))
+    return None if a is None or b is None else a @ se3.inverse(b)
+
+
+def _from_reference(bag: Bag, data: str) -> np.ndarray | None:
+    """T_stream_reference, where the reference is the same for one device's streams."""
+    for topic in bag.topics_of(_TEXT, _TRANSFORM):
+        if topic.startswith(f"{stream_of(data)}/tf/"):
+            for message in bag.messages(topic):
+                if bag.topics[topic] == _TRANSFORM:
+                    row = pose_row(0.0, message.translation, message.rotation)
+                    return trajectory_from_rows(np.array([row]), topic).poses[0]
                 with _understood(topic):
+                    fields = _fields(message)
                     R = np.reshape(_numbers(fields["rotation"]), (3, 3)).T  # kept by columns
                     t = np.reshape(_numbers(fields["translation"]), 3)
                     return se3.checked(se3.compose(R, t))
     return None
+
+
+def capture_times(bag: Bag, data: str) -> dict[int, float]:
+    """Seconds, by each message's time in a .db3, whose headers say only when it arrived.
+
+    A ROS 1 bag gives none, since its headers hold them.
+    """
+    topic, times = f"{data.rpartition('/data')[0]}/metadata", {}
+    for record in bag.records(topic) if bag.topics.get(topic) == _TEXT else ():
+        with suppress(AttributeError, KeyError, ValueError):  # it is damaged
+            if 0 <= (seconds := float(_fields(record.message)["timestamp"]) / 1000) < MAX_MAGNITUDE:
+                times[record.time] = seconds
+    return times
 
 
 def depth_scale(bag: Bag, depth: Stream) -> float | None:
@@ -59,10 +91,6 @@ def depth_scale(bag: Bag, depth: Stream) -> float | None:
                     if 1e-6 <= (unit := float(message.data)) <= 1:
                         return round(1 / unit, 2)
     return None
-
-
-def _prefix(stream: Stream) -> str:
-    return stream.topic.partition("/image/")[0]
 
 
 def _fields(message: Any) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Recordings of the RealSense SDK and Viewer."""

@@ -39,7 +39,8 @@ class CalibrationCheck:
         self.views = 0
         """How many keyframes have been of use."""
         self._recent: deque[View] = deque(maxlen=3)
-        self._pairs: list[tuple[View, View]] = []
+        self._groups: list[tuple[View, ...]] = []
+        """Each is a view, after the two before it."""
         self._stride = 1
         self._pose: np.ndarray | None = None
 
@@ -55,23 +56,23 @@ class CalibrationCheck:
         self._pose, self.views = pose, self.views + 1
         self._recent.append(View.of(frame.rgb, frame.depth))
         if self.views % self._stride == 0:
-            self._pairs = [*self._pairs, (self._recent[0], self._recent[-1])]
-        if len(self._pairs) > thresholds.MAX_VIEWS:
-            self._pairs, self._stride = self._pairs[1::2], 2 * self._stride
+            self._groups = [*self._groups, tuple(self._recent)]
+        if len(self._groups) > thresholds.MAX_VIEWS:
+            self._groups, self._stride = self._groups[1::2], 2 * self._stride
 
     def faults(self, how_to_align: str, how_to_calibrate: str) -> list[str]:
         """One line each, which ends with the caller's advice. For any thread."""
-        pairs = self._pairs
-        if len(pairs) < thresholds.MIN_VIEWS:
+        groups = self._groups
+        if len(groups) < thresholds.MIN_VIEWS:
             return []
-        if needed := _misalignment([view for _, view in pairs]):
+        if needed := _misalignment([group[-1] for group in groups]):
             return [
                 "depth is not aligned to colour: its outlines meet the colour image's only when "
                 f"zoomed by {needed[0]:.2f} and moved {needed[1] * self.camera.width:.0f} pixels; "
                 f"{how_to_align}"
             ]
         camera = self.camera
-        if factor := _focal_factor(camera.binned(_binning(camera.width)), pairs):
+        if factor := _focal_factor(camera.binned(_binning(camera.width)), groups):
             better = camera.fx * factor, camera.fy * factor, camera.cx, camera.cy
             return [
                 f"the focal lengths seem {abs(1 / factor - 1):.0%} too "
@@ -105,21 +106,24 @@ def _misalignment(views: list[View]) -> tuple[float, float] | None:
     return outlines.displacement([found(n) for n in range(len(views))])
 
 
-def _focal_factor(camera: Camera, pairs: list[tuple[View, View]]) -> float | None:
-    views = {id(view): view for pair in pairs for view in pair}  # most are in two pairs
+def _focal_factor(camera: Camera, groups: list[tuple[View, ...]]) -> float | None:
+    views = {id(view): view for group in groups for view in group}  # most are in several
     corners = cache(lambda key: focal_length.Corners.of(*views[key]))
 
     @cache
     def estimate(n: int) -> tuple[float, float] | None:
-        return focal_length.log_factor(camera, *(corners(id(view)) for view in pairs[n]))
+        """By the widest turn across which the corners match."""
+        *earlier, last = map(id, groups[n])
+        found = (focal_length.log_factor(camera, corners(key), corners(last)) for key in earlier)
+        return next(filter(None, found), None)
 
     least = math.log1p(thresholds.FOCAL_ERROR)
-    first = list(filter(None, map(estimate, _first_look(len(pairs)))))
+    first = list(filter(None, map(estimate, _first_look(len(groups)))))
     if len(first) > thresholds.MIN_VIEWS / 2:
         mean, error = focal_length.pooled(first)
         if abs(mean) + 1.5 * error < least:
             return None
-    if len(every := list(filter(None, map(estimate, range(len(pairs)))))) < thresholds.MIN_VIEWS:
+    if len(every := list(filter(None, map(estimate, range(len(groups)))))) < thresholds.MIN_PAIRS:
         return None
     mean, error = focal_length.pooled(every)
     return math.exp(mean) if abs(mean) > max(least, thresholds.FOCAL_SIGMAS * error) else None

@@ -9,7 +9,7 @@ from cbknn_slam_core.alignment.calibration import thresholds
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 
-_STEPS = 5
+_STEPS = 7
 _DAMPING = 1e-6 * np.eye(7)
 
 
@@ -33,14 +33,17 @@ class Corners:
 
 
 def log_factor(camera: Camera, a: Corners, b: Corners) -> tuple[float, float] | None:
-    """The logarithm of what the focal lengths should be multiplied by, and its information."""
+    """The logarithm of what the focal lengths should be multiplied by, and its standard error.
+
+    That is large if the camera has hardly turned, or has only rolled, however many points match.
+    """
     if (matched := _matched(camera, a, b)) is None:
         return None
     p, q = matched
     T, logarithm = se3.fit(p, q), 0.0
     for _ in range(_STEPS):
         errors, J = _linearised(T, np.exp(logarithm), p, q)
-        weights = 1 / (1 + (errors**2).sum(axis=1))
+        weights = 1 / (1 + (errors**2).sum(axis=1) / 4)
         weighted = (J * weights[:, None, None]).reshape(-1, 7)
         H = weighted.T @ J.reshape(-1, 7) + _DAMPING
         step = -np.linalg.solve(H, weighted.T @ errors.ravel())
@@ -49,17 +52,19 @@ def log_factor(camera: Camera, a: Corners, b: Corners) -> tuple[float, float] | 
             return None
     if weights.sum() < thresholds.MIN_MATCHES / 3:
         return None
-    return float(logarithm), float(1 / np.linalg.inv(H)[6, 6])
+    variance = np.linalg.inv(H)[6, 6] * weights.sum() / thresholds.INDEPENDENT_MATCHES
+    return float(logarithm), float(np.sqrt(variance))
 
 
 def pooled(estimates: list[tuple[float, float]]) -> tuple[float, float]:
     """The mean of several of `log_factor`'s answers, and its standard error."""
-    values, information = np.array(estimates).T
-    weights = 1 / (1 / information + thresholds.PAIR_NOISE**2)
-    weights /= 1 + ((values - np.median(values)) / (5 * thresholds.PAIR_NOISE)) ** 2
-    mean = np.average(values, weights=weights)
-    scatter = np.linalg.norm(weights * (values - mean)) / weights.sum()
-    return float(mean), float(max(scatter, weights.sum() ** -0.5))
+    values, errors = np.array(estimates).T
+    weights = 1 / (errors**2 + ((values - np.median(values)) / 3) ** 2)  # outliers count little
+    weights /= weights.sum()
+    mean = weights @ values
+    own = max(np.sum((weights * errors) ** 2), np.sum((weights * (values - mean)) ** 2))
+    shared = thresholds.PAIR_CORRELATION * (weights @ errors) ** 2
+    return float(mean), float(np.sqrt(own + shared))
 
 
 def _matched(camera: Camera, a: Corners, b: Corners) -> tuple[np.ndarray, np.ndarray] | None:
@@ -92,5 +97,14 @@ def _linearised(
     J = np.concatenate(
         [np.broadcast_to(np.eye(3), (len(p), 3, 3)), -se3.skew(moved), by_factor[..., None]], axis=2
     )
-    noise = thresholds.MATCH_NOISE * q[:, 2:]
-    return (moved * stretch - q) / noise, J * (stretch / noise)[..., None]
+    whitening = _whitening(q)
+    return (whitening @ (moved * stretch - q)[..., None])[..., 0], (whitening * stretch) @ J
+
+
+def _whitening(points: np.ndarray) -> np.ndarray:
+    """(N, 3, 3): from a point's error to those of its pixel and its depth, in standard deviations.
+    Weighted alike, a slight warp of the depth would pass for a wrong focal length."""
+    across, along = thresholds.MATCH_NOISE
+    whitening = np.tile(np.diag([1 / across, 1 / across, 1 / along]), (len(points), 1, 1))
+    whitening[:, :2, 2] = -points[:, :2] / points[:, 2:] / across
+    return whitening / points[:, 2, None, None]

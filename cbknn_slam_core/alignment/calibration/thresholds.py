@@ -25,11 +25,16 @@ MISALIGNED_RATIO = 2.0
 FEATURES = 400
 MIN_MATCHES = 25
 """Between two views."""
-MATCH_NOISE = 0.008
-"""Of a matched point's position, as a share of its distance."""
-PAIR_NOISE = 0.03
-"""Of one pair's focal length however many points match: shutter and depth lag bend whole views."""
+MATCH_NOISE = 0.004, 0.016
+"""Of a matched point across its ray and along it, as shares of its depth."""
+INDEPENDENT_MATCHES = 10
+"""All of a pair's matches are worth so many: the errors of depth, lens and shutter bend whole
+views, and do not average out."""
+PAIR_CORRELATION = 0.05
+"""Between the errors of any two pairs, which come from one camera."""
+MIN_PAIRS = 3
+"""Fewer cannot show that one of them was matched wrongly."""
 FOCAL_ERROR = 0.065
-"""The share by which the estimate must differ. Shutter and lens leave up to 6 % on good data."""
+"""A smaller share is not named, however sure: an uncorrected lens may account for it."""
 FOCAL_SIGMAS = 3.0
-"""And by how many standard errors."""
+"""Standard errors by which the estimate must differ."""

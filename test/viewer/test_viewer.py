@@ -87,6 +87,20 @@ def test_chromium_shows_splats_as_they_come_move_and_go(browser):
     assert problems == []
 
 
+@pytest.mark.browser
+def test_chromium_connects_only_from_the_viewers_own_page(browser):
+    opens = """([url, protocol]) => new Promise(answer => {
+        const socket = new WebSocket(url, protocol);
+        socket.onopen = () => answer(true);
+        socket.onerror = () => answer(false);
+    })"""
+    with serving(port=0) as server, serving(port=0) as other, browser.new_page() as page:
+        target = [f"ws://127.0.0.1:{server.get_port()}", f"viser-v{viser.__version__}"]
+        for source in server, other:
+            page.goto(address(source), timeout=0)
+            assert page.evaluate(opens, target) == (source is server)
+
+
 def test_only_blocks_that_changed_are_sent():
     blocks = {id: (1, RANDOM.random((14, 5000), np.float32)) for id in range(4)}
     map = FakeMap(blocks)

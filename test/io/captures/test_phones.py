@@ -135,9 +135,11 @@ def test_a_first_picture_that_the_video_hides_still_counts(tmp_path):
 def encode(path, numbers, codec="libx265", step=1):
     """As the app does, with the first picture before the video's start."""
     with av.open(str(path), "w") as file:
-        stream = file.add_stream(codec, 60, options={"x265-params": "log-level=none:pools=none"})
-        stream.width, stream.height = CAMERA.width, CAMERA.height
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        quiet = {"x265-params": "log-level=none:pools=none"} if codec == "libx265" else {}
+        stream = file.add_stream(codec, 60, options=quiet)
+        context = stream.codec_context
+        context.width, context.height = CAMERA.width, CAMERA.height
+        context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for rank, number in enumerate(numbers):
             picture = av.VideoFrame.from_ndarray(FRAMES[number].rgb, "rgb24")
             picture.pts = step * rank - 1

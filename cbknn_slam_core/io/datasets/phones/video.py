@@ -61,7 +61,7 @@ def _decoded(path: Path, numbers: dict[int, int]) -> Iterator[tuple[int, "VideoF
     import av
 
     with _opened(path) as (container, stream):
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         for packet in container.demux(stream):
             with suppress(av.FFmpegError):
                 yield from ((numbers[x.pts], x) for x in stream.decode(packet) if x.pts in numbers)
@@ -77,7 +77,6 @@ def _opened(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
             format="mp4",  # FFmpeg would go by the content, and follow a playlist to other files
             # Stray Scanner times its first picture before the video's start, which hides it.
             container_options={"ignore_editlist": "1"},
-            metadata_errors="ignore",
         ) as container:
             stream = next(iter(container.streams.video), None)
             if stream is None or stream.codec_context is None:
@@ -85,7 +84,7 @@ def _opened(path: Path) -> Iterator[tuple["InputContainer", "VideoStream"]]:
             with located(path):
                 check_image_size(stream.codec_context.width, stream.codec_context.height)
             yield container, stream
-    except av.FFmpegError:
+    except (av.FFmpegError, UnicodeDecodeError):
         raise _damaged(path) from None
 
 

@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>cbknn_slam_ros</name>
-  <version>0.1.0</version>
+  <version>0.3.0</version>
   <description>Real-time RGB-D SLAM for ROS 2 with a map of 3D Gaussians</description>
   <maintainer email="maintainers@example.org">The cbknn_slam_ros maintainers</maintainer>
   <license>Apache-2.0</license>

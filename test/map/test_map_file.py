@@ -20,6 +20,7 @@ from cbknn_slam_core.io.synthetic import rooms
 from cbknn_slam_core.map.archive import _PairFile
 
 VERSION_1 = Path(__file__).with_name("version_1.cbknn")
+VERSION_2 = Path(__file__).with_name("version_2.cbknn")
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +148,16 @@ def test_version_1_opens_whole():
     assert len(posed(results)) == 10 and error_cm(results).max() < 3
     assert np.mean(np.abs(demo().scene.distance(slam.gaussians().means.numpy())) < 0.1) > 0.9
     assert slam.submaps()[0].full_frame()[0] == SMALL
+
+
+def test_version_2_opens_whole(tmp_path):
+    """A robot's drive, with attitudes, surveys and guessed Gaussians."""
+    slam, _ = localised(VERSION_2, [])
+    assert (slam.statistics().keyframes, slam.statistics().gaussians) == (5, 1851)
+    slam.save(tmp_path / "again")
+    with zipfile.ZipFile(VERSION_2) as old, zipfile.ZipFile(tmp_path / "again") as new:
+        assert set(new.namelist()) == set(old.namelist())
+        assert [name for name in old.namelist() if new.read(name) != old.read(name)] == []
 
 
 def rewritten(data, path, change, compression=zipfile.ZIP_STORED):

@@ -11,6 +11,7 @@ import numpy as np
 from contenders import Outcome, open3d_slam, orb_slam, our_slam, whole_command
 
 from cbknn_slam_core.cli import arguments as flags
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.errors import InputError
 
 COLUMNS = (
@@ -28,7 +29,7 @@ COLUMNS = (
 
 
 def main() -> None:
-    peer_flags = argparse.ArgumentParser(add_help=False)
+    peer_flags = Parser(add_help=False)
     peer_flags.add_argument(
         "--peer-range",
         type=flags.bounded(float, 0.5, 13),
@@ -42,7 +43,7 @@ def main() -> None:
         metavar="FILE",
         help="ORB-SLAM3's ORBvoc.txt; by default a small one is trained on the input",
     )
-    parser = argparse.ArgumentParser(description=__doc__, parents=[peer_flags])
+    parser = Parser(description=__doc__, parents=[peer_flags])
     parser.add_argument("input", metavar="INPUT", help=flags.INPUT_HELP)
     flags.add_input_flags(parser)
     flags.add_frame_flags(parser)

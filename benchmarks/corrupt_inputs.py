@@ -6,7 +6,6 @@ Any other exception, a warning, a slow answer or a harmed map is a fault, and ma
 status 1. A hang ends the run with a traceback.
 """
 
-import argparse
 import atexit
 import faulthandler
 import functools
@@ -29,6 +28,7 @@ from pathlib import Path
 import numpy as np
 import zstandard
 
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.pose_error import pose_metrics
@@ -404,7 +404,7 @@ def try_kind(name, count, seed, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = Parser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=10_000, help="inputs, over all kinds")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default=",".join(KINDS), help="default: %(default)s")

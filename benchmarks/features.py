@@ -13,6 +13,7 @@ from commands import CBKNN_SLAM, timed
 from cbknn_slam_core import Slam
 from cbknn_slam_core.cli import arguments as flags
 from cbknn_slam_core.cli import results
+from cbknn_slam_core.cli.parser import Parser
 
 REFINE_STEPS = 300
 LOST_FRAMES = 30
@@ -25,12 +26,15 @@ def commands(given: list[str], folder: Path) -> Rows:
         folder / "bag",
         ["--overwrite", "--out", folder / "out"],
     )
-    parser = argparse.ArgumentParser()
+    parser = Parser()
     flags.add_settings_flags(parser)
     source = parser.parse_known_args(given)[1]
     settings = [word for word in given if word not in source]
+    limit = Parser()
+    limit.add_argument("--max-frames")
+    unlimited = limit.parse_known_args(given)[1]
     for name, *words in (
-        ("run, one frame", "run", *given, "--max-frames", 1, *out),
+        ("run, one frame", "run", *unlimited, "--max-frames", 1, *out),
         ("run", "run", *given, "--out", map.parent),
         ("run --localize", "run", *given, "--map", map, "--localize", *out),
         ("convert", "convert", *source, bag),
@@ -72,12 +76,12 @@ def _row(name: str, work: Callable[[], object]) -> tuple[str, float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("input", metavar="INPUT", help=flags.INPUT_HELP)
     flags.add_input_flags(parser)
     flags.add_frame_flags(parser)
     flags.add_settings_flags(parser)
-    peer_flags = argparse.ArgumentParser(add_help=False)
+    peer_flags = Parser(add_help=False)
     for name in ("--peer-range", "--vocabulary"):  # `make bench` passes on those of compare.py
         peer_flags.add_argument(name)
     given = peer_flags.parse_known_args(sys.argv[1:])[1]

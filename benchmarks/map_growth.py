@@ -4,7 +4,6 @@ A robot's keyframes are placed at their true poses along the synthetic building,
 tracking and training. Each has two later views, five edges and 5,000 Gaussians.
 """
 
-import argparse
 import tempfile
 import time
 from collections import defaultdict
@@ -23,6 +22,7 @@ from cbknn_slam_core.alignment.shutter import ShutterMotion
 from cbknn_slam_core.backend.arrays import CPU
 from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.backend.resources import ThreadBudget
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic import rooms
@@ -125,7 +125,7 @@ def measure(growing: GrowingMap, path: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("--keyframes", type=int, nargs="+", default=[100, 1000])
     sizes = sorted(parser.parse_args().keyframes)
     ThreadBudget(1)

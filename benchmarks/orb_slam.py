@@ -1,12 +1,12 @@
 """ORB-SLAM3 on a recording, with its stock RGB-D settings. It is GPL: run this, never import it."""
 
-import argparse
 import os
 from pathlib import Path
 
 import pyorbslam3
 
 from cbknn_slam_core.cli import arguments as flags
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.read_ahead import frame_or_fault, read_ahead
@@ -40,7 +40,7 @@ def settings(camera: Camera) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("vocabulary", type=Path)
     parser.add_argument("trajectory", type=Path)
     parser.add_argument("input")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cbknn_slam_core.cli import arguments as flags
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.cli.terminal import Progress, show
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.evaluation.image_quality import ImageMetric, load_lpips
@@ -45,7 +46,7 @@ LAYOUTS = {
 
 
 def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("folder", type=flags.user_path, help="holds TUM, Replica or ScanNet ones")
     parser.add_argument("--lpips", action="store_true", help="needs `pip install lpips`")
     flags.add_frame_flags(parser)

@@ -1,7 +1,6 @@
 """Time the native rasterizer as the mapper calls it, plain and with CB-KNN: on each of the
 processor's instruction sets and on two threads, or on a card."""
 
-import argparse
 import time
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from cbknn_slam_core import InputError, Smoothing
 from cbknn_slam_core.backend.arrays import CPU, to_host, zeros
 from cbknn_slam_core.backend.kernels import Backend, native
 from cbknn_slam_core.backend.transfers import upload
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.config import WORKING_WIDTH
 from cbknn_slam_core.devices.choice import choose
 from cbknn_slam_core.geometry import se3
@@ -22,7 +22,7 @@ SMOOTHINGS = None, Smoothing()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--map", type=Path, help="a map.cbknn, in place of the synthetic room")
     parser.add_argument("--width", type=int, help="of the room's views; default: the working width")

@@ -6,7 +6,6 @@ python benchmarks/robustness.py people DATA
 python benchmarks/robustness.py synthetic | robot | sensors | places | laps | explore | area
 """
 
-import argparse
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -20,6 +19,7 @@ from robot_scenarios import CAMERA_ALONE, DAMAGES, run, without
 from scenarios import Figures, frames_of, replay
 
 from cbknn_slam_core import Config, Frame
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.images.intrinsics import parse_intrinsics
 from cbknn_slam_core.io.inputs import open_input
@@ -188,7 +188,7 @@ def main() -> None:
         group.__name__: group
         for group in (real, seeds, people, synthetic, robot, sensors, places, laps, area, explore)
     }
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("group", choices=groups)
     parser.add_argument("data", type=Path, nargs="?", default=Path("data"))
     parser.add_argument("--threads", type=int, default=0)

@@ -4,7 +4,6 @@ Needs ROS 2, sourced. The node has config/nav2.yaml, odometry and a 400 Hz IMU, 
 scan are subscribed. The frames are made beforehand, so this process takes little of the machine.
 """
 
-import argparse
 import array
 import os
 import pickle
@@ -26,6 +25,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
 from cbknn_slam_core import Camera, Frame
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.io.bag.writer import COLOR_TOPIC, DEPTH_TOPIC, IMU_TOPIC, INFO_TOPIC
 from cbknn_slam_core.io.images.image_messages import stamp_seconds
 from cbknn_slam_core.io.sensors.links import OPTICAL_FRAME
@@ -178,7 +178,7 @@ def measure(observer: Observer, row: Row, folder: Path, map_path: Path) -> list[
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"by default all: {', '.join(ROWS)}")
     parser.add_argument("--keep", type=Path, help="a folder for the frames, 6 GB, and the map")
     arguments = parser.parse_args()

@@ -3,7 +3,6 @@
 Needs ROS 2, sourced. The node, the player and this observer all share the machine's cores.
 """
 
-import argparse
 import json
 import os
 import sys
@@ -24,6 +23,7 @@ from ros_harness import Listener, running, wait_for
 from scipy.spatial import cKDTree
 from sensor_msgs.msg import Image, LaserScan, PointCloud2
 
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.evaluation.pose_error import compare
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory, nearest_stamps
@@ -81,7 +81,7 @@ def node_command(parameters: Iterable[str]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument(
         "drive",
         nargs="?",

@@ -4,7 +4,6 @@ Needs ROS 2 Jazzy or later, sourced, with rosbag2 and this package. The launch, 
 observer all share the machine's cores.
 """
 
-import argparse
 import json
 import os
 import struct
@@ -29,6 +28,7 @@ from sensor_msgs.msg import Image, PointCloud2
 from std_srvs.srv import Trigger
 from tf2_ros import Buffer, TransformListener
 
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.evaluation.pose_error import compare
 from cbknn_slam_core.geometry.levelling import T_LINK_OPTICAL
 from cbknn_slam_core.geometry.trajectory import Trajectory
@@ -74,7 +74,7 @@ class Observer(Listener):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("bag", help="from `cbknn-slam convert`")
     parser.add_argument("--rate", default="1.0")
     parser.add_argument("--clock", action="store_true", help="play /clock, and use_sim_time")

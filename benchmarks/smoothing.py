@@ -1,7 +1,6 @@
 """Where might CB-KNN pay? Keyframes of a saved map are aligned with its render alone, from poor
 starts, in a map that is finished, thinned, young, or young and made of noisy depth."""
 
-import argparse
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -12,6 +11,7 @@ import numpy as np
 from cbknn_slam_core import Config
 from cbknn_slam_core.alignment.aligner import Aligner, Reference
 from cbknn_slam_core.alignment.pyramid import Pyramid
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.evaluation.table import markdown_table
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
@@ -71,7 +71,7 @@ def rows(map: Map) -> Iterator[list[str]]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("map", type=Path)
     with opened(parser.parse_args().map, Config(device="cpu", threads=1)) as map:
         arrived = f"Arrived, of {len(map.snapshot.ids()) - 1}"

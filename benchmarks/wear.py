@@ -3,7 +3,6 @@
 The mapper gets a still frame every 0.3 s, so a parked camera runs at that rate here.
 """
 
-import argparse
 import json
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ import numpy as np
 
 from cbknn_slam_core import Camera, Config, Frame, Slam
 from cbknn_slam_core.alignment.pyramid import working_images
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.synthetic import path, rooms
 from cbknn_slam_core.io.synthetic.sequence import CAMERA, SyntheticSequence
@@ -111,7 +111,7 @@ def cases(folder: str, config: Config) -> Iterator[tuple[str, Figures]]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("input", help="a real recording, whose first 120 frames are used")
     for name, figures in cases(parser.parse_args().input, Config(device="cpu", threads=1)):
         print(

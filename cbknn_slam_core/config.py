@@ -26,7 +26,11 @@ class Section(BaseModel):
     def updated(self: _S, changes: Mapping[str, Any]) -> _S:
         """A copy with these changes, by dotted name or nested. InputError names a bad one."""
         values, known = self.model_dump(), settings(type(self))
+        given: dict[str, Any] = {}
         for name, value in _flatten(changes):
+            if name in given and given[name] != value:
+                raise InputError(f"{name} is given twice, as {given[name]} and {value}; keep one")
+            given[name] = value
             if name not in known:
                 nearest = nearest_name(name, known)
                 raise InputError(f"unknown setting {name!r}; the nearest is {nearest!r}")

@@ -1,10 +1,9 @@
 """Fit a scene to an RGB-D image, then find a second camera in it: `render()` in plain PyTorch."""
 
-import argparse
-
 import torch
 
 from cbknn_slam_core import Camera, Gaussians, Smoothing, View, render
+from cbknn_slam_core.cli.parser import Parser
 
 CAMERA = Camera(fx=60, fy=60, cx=39.5, cy=29.5, width=80, height=60)
 
@@ -82,7 +81,7 @@ def main(device: str) -> dict[str, tuple[float, float]]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     for name, (before, after) in main(parser.parse_args().device).items():
         print(f"{name}: {before:.4f} -> {after:.4f}")

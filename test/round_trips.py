@@ -3,7 +3,6 @@
 Usage: python test/round_trips.py [INPUT] [--width 160] [--frames 60] [--stride 1]
 """
 
-import argparse
 from collections import defaultdict
 
 import numpy as np
@@ -13,6 +12,7 @@ from pretend_card import use_card
 from pretend_streams import mapper_runs_at_once
 
 from cbknn_slam_core import Config, Slam
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.frame import State
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.mapping.worker import MapWorker
@@ -48,7 +48,7 @@ def count(monkeypatch, camera, frames, width):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("input", nargs="?", default="demo")
     parser.add_argument("--width", type=int, default=160)
     parser.add_argument("--frames", type=int, default=60)

@@ -17,6 +17,7 @@ from nav_msgs.msg import OccupancyGrid
 from rclpy.node import Node
 from ros_harness import running
 
+from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.io.synthetic.sequence import FIRST_STAMP
 from cbknn_slam_core.navigation.grid import Grid, picture
 from cbknn_slam_ros.messages import LATCHED
@@ -165,7 +166,7 @@ def passed(report: dict[str, Any]) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("out", type=lambda text: Path(text).absolute())
     parser.add_argument("launch", nargs="*", metavar="NAME:=VALUE", help="for the launch file")
     parser.add_argument("--house", type=Path, help="a world.npz; else the synthetic building")

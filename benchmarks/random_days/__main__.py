@@ -1,10 +1,10 @@
 """Draw days at random, run each, and count those on which the pose misled."""
 
-import argparse
 import tempfile
 from pathlib import Path
 
 from cbknn_slam_core.cli import single_blas_thread  # noqa: F401
+from cbknn_slam_core.cli.parser import Parser
 
 # isort: split
 import numpy as np
@@ -14,7 +14,7 @@ from random_days.scoring import Outcome, live_through
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first day's seed")
     parser.add_argument("--days", type=int, default=200)
     arguments = parser.parse_args()

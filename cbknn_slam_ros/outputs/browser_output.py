@@ -26,7 +26,7 @@ def browser_output(
         return
     with (
         serving(settings.viewer_host, settings.viewer_port) as server,
-        Viewer(server, slam.changes, pose),
+        Viewer(server, slam.changes, pose, node.get_logger().error),
     ):
         node.get_logger().info(f"watch the map at {address(server)}")
         yield

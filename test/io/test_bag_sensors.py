@@ -147,6 +147,16 @@ def test_the_imu_is_turned_into_the_cameras_frame(tmp_path, united):
     assert last.acceleration == pytest.approx(felt, abs=1e-6)
 
 
+def test_gazebos_frame_ids_stand_for_their_links(tmp_path):
+    rate, felt, R = np.array([0, 2.0, 0]), np.array([0, -9.8, 0]), T_CAMERA_IMU[:3, :3]
+    bag = RobotBag(frame="robot/head/rgbd_camera").link("odom", "base", driving)
+    bag.link("base", "head", MOUNT @ se3.inverse(T_LINK_OPTICAL))
+    bag.link("base", "imu_link", MOUNT @ T_CAMERA_IMU)
+    frames, faults = bag.imu("/imu", "robot/imu_link/imu", rate @ R, felt @ R).opened(tmp_path)
+    assert_driven(frames)
+    assert frames[-1].acceleration == pytest.approx(felt, abs=1e-6) and faults == []
+
+
 def test_a_sensor_without_a_transform_is_named(tmp_path):
     bag = RobotBag().odometry("/odom", "odom", "base_link").imu("/imu", "imu", (1, 0, 0), (0, 0, 9))
     frames, faults = bag.opened(tmp_path)

@@ -9,6 +9,7 @@ import numpy as np
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.frame_ids import tf_frame
 from cbknn_slam_core.geometry.trajectory import Trajectory
 from cbknn_slam_core.io.bag.storage import TF, Bag
 from cbknn_slam_core.io.files.trajectory_file import trajectory_from_rows
@@ -41,7 +42,7 @@ class TfTree:
 
     def ancestry(self, frame: str) -> list[str]:
         """The frame, its parent, and so on."""
-        chain = [frame]
+        chain = [tf_frame(frame, {*self._parents, *self._parents.values()})]
         while chain[-1] in self._parents and self._parents[chain[-1]] not in chain:
             chain.append(self._parents[chain[-1]])
         return chain

@@ -162,10 +162,10 @@ class Slam:
         pose, lens = se3.checked(T_world_camera), camera or self.working_camera
         return self._fallback.read(lambda: self._renderer.render(self.blocks(), pose, lens))
 
-    def save(self, path: Path | str) -> None:
+    def save(self, path: Path | str) -> int:
         """Atomically: if it fails, the map that was there is whole. Saving to the same file again
-        writes only what has changed."""
-        self._writer.write(path, self.blocks())
+        writes only what has changed. Gives the file's fingerprint, to know it by later."""
+        return self._writer.write(path, self.blocks())
 
     def load(self, path: Path | str) -> None:
         """Take a saved map, and look for the camera in it. A bad file changes nothing."""

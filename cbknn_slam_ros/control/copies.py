@@ -1,4 +1,4 @@
-"""Tells map files apart, and copies one before it is saved over."""
+"""Copies of a map file, made before it is saved over."""
 
 import fcntl
 import itertools
@@ -14,19 +14,6 @@ from cbknn_slam_core.io.files.atomic import atomic_write, make_writable_folder
 from cbknn_slam_core.map.storage.zip_log import committed
 
 KEPT_BACKUPS = 3
-
-
-def fingerprint(path: Path) -> int | None:
-    """Changes with a map's contents, and not when it is touched or restored from a copy. None if
-    there is no file."""
-    if not path.exists():
-        return None
-    try:
-        with committed(path) as (archive, _):
-            return hash(tuple((entry.filename, entry.CRC) for entry in archive.infolist()))
-    except (BadZipFile, NotImplementedError, ValueError):  # such as a copy that is under way
-        status = path.stat()
-        return hash((status.st_size, status.st_mtime_ns))
 
 
 @contextmanager

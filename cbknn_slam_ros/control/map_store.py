@@ -8,6 +8,7 @@ from pathlib import Path
 from cbknn_slam_core import Slam
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.files.atomic import make_writable_folder
+from cbknn_slam_core.map.storage.zip_log import fingerprint
 from cbknn_slam_ros.control import copies
 
 
@@ -86,7 +87,7 @@ class MapStore:
             if not path.is_file():
                 raise InputError(f"map_path: there is no map file at {path}")
             kept = self.keep_up() if self._home and not self._may_write(path) else None
-            content = copies.fingerprint(path)
+            content = fingerprint(path)
             self._slam.load(path)
             self._begin(path, own=content)
             self._needs_backup = True
@@ -100,7 +101,7 @@ class MapStore:
             path = self._path() if self._map_path() else None
             kept = self.keep_up() if self._home else None
             self._slam.reset()
-            self._begin(path, superseded=copies.fingerprint(path) if path else None)
+            self._begin(path, superseded=fingerprint(path) if path else None)
             return f"{kept}; started a new map" if kept else "started a new map"
 
     def _begin(
@@ -118,16 +119,16 @@ class MapStore:
 
     def _wanted(self) -> Path | None:
         """A map stays with its file. While another map has that, it follows `map_path`."""
-        if self._home and copies.fingerprint(self._home) in (None, self._own):
+        if self._home and fingerprint(self._home) in (None, self._own):
             return self._home
         return self._path() if self._map_path() else self._home
 
     def _may_write(self, path: Path) -> bool:
-        content = copies.fingerprint(path)
+        content = fingerprint(path)
         return content is None or (path == self._home and content in (self._own, self._superseded))
 
     def _write(self, path: Path) -> str:
-        note, content = "", copies.fingerprint(path)
+        note, content = "", fingerprint(path)
         same_map = path == self._home and content == self._own
         if content is not None and (self._needs_backup or not same_map):
             copy = copies.back_up(path) if same_map else copies.set_aside(path)
@@ -136,9 +137,8 @@ class MapStore:
             self._home, self._own = path, content
         self._needs_backup = False
         changes = self._changes()
-        self._slam.save(path)
-        self._home, self._own, self._superseded = path, copies.fingerprint(path), None
-        self._saved = changes
+        self._own = self._slam.save(path)
+        self._home, self._superseded, self._saved = path, None, changes
         return f"saved {path}{note}"
 
     def _path(self) -> Path:

@@ -68,3 +68,10 @@ def test_a_link_and_private_permissions_are_kept(target):
     write(link, b"new")
     assert link.is_symlink()
     assert (target.read_bytes(), target.stat().st_mode & 0o777) == (b"new", 0o600)
+
+
+def test_a_file_that_is_put_there_meanwhile_stays(target):
+    with pytest.raises(OSError, match="another program"), atomic_write(target) as file:
+        file.write(b"ours")
+        target.write_bytes(b"theirs")
+    assert [path.read_bytes() for path in target.parent.iterdir()] == [b"theirs"]

@@ -227,3 +227,13 @@ def test_loading_after_a_reset_brings_the_old_map_back(session, tmp_path):
     session.track()
     assert session.store.load() == f"loaded {session.path}"
     assert first_stamps(tmp_path) == {"map": 0}
+
+
+def test_a_map_that_arrives_just_after_a_save_stays(session, other, tmp_path, monkeypatch):
+    session.track(), other.track()
+    save = session.slam.save
+    monkeypatch.setattr(session.slam, "save", lambda path: (save(path), other.slam.save(path))[0])
+    session.store.keep_up()
+    monkeypatch.undo()
+    session.store.keep_up()
+    assert first_stamps(tmp_path) == {"map": 100, "map.1": 0}

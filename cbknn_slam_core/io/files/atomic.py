@@ -20,18 +20,24 @@ def make_writable_folder(folder: Path) -> None:
 
 @contextmanager
 def atomic_write(path: Path | str) -> Iterator[BinaryIO]:
-    """A seekable binary file that takes the place of `path` if the block ends without an error."""
+    """A seekable binary file that takes the place of `path` if the block ends without an error.
+
+    If another program writes `path` meanwhile, its file stays, and this raises OSError.
+    """
     target = Path(path).resolve()
     # One fixed name, so that what a killed writer leaves behind is reused and never piles up.
     partial = target.with_name(f".{target.name}.partial")
     with _locked(partial) as file:
         try:
+            before = _version(target)
             with suppress(OSError):
                 shutil.copymode(target, partial)
             file.truncate()
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if _version(target) not in (before, None):
+                raise OSError(f"another program wrote {target} while it was being saved")
             partial.replace(target)
         except BaseException:
             partial.unlink(missing_ok=True)
@@ -48,6 +54,14 @@ def _locked(path: Path) -> Iterator[BinaryIO]:
             if _is_named(file, path):
                 yield file
                 return
+
+
+def _version(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _is_named(file: BinaryIO, path: Path) -> bool:

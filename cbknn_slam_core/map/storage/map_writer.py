@@ -45,8 +45,9 @@ class MapWriter:
         self._log: ZipLog | None = None
         self._forget()
 
-    def write(self, path: Path | str, map: MapBlocks) -> None:
-        """Atomically: if it fails or is killed, the map that was there is whole."""
+    def write(self, path: Path | str, map: MapBlocks) -> int:
+        """Atomically: if it fails or is killed, the map that was there is whole. Gives the file's
+        fingerprint."""
         target = Path(path).resolve()
         with self._lock:
             log, self._log = self._log, None
@@ -54,6 +55,7 @@ class MapWriter:
                 self._forget()
                 log = ZipLog(target, self._changes(map))
             self._log = log
+            return log.fingerprint
 
     def _forget(self) -> None:
         """What the file holds. Keyframes, surveys and edges never change, so they are compared by

@@ -36,6 +36,7 @@ class ZipLog:
         self.path = path
         self._records: dict[str, bytes] = {}
         self._sizes: dict[str, int] = {}
+        self._checksums: dict[str, int] = {}
         self._length = self._length_at = self._live_bytes = 0
         self._identity: tuple[int, ...] = ()
         with atomic_write(path) as file:
@@ -64,6 +65,11 @@ class ZipLog:
         return True
 
     @property
+    def fingerprint(self) -> int:
+        """Of what was written, as `fingerprint` would find it in the file."""
+        return hash(tuple(self._checksums.items()))
+
+    @property
     def intact(self) -> bool:
         """Whether the file still holds what we last wrote."""
         try:
@@ -76,6 +82,7 @@ class ZipLog:
         for name, data in entries:
             self._live_bytes -= self._sizes.pop(name, 0)
             self._records.pop(name, None)
+            self._checksums.pop(name, None)
             if data is not None:
                 self._write_entry(file, name, data)
         start, count = file.tell(), len(self._records)
@@ -92,13 +99,14 @@ class ZipLog:
         start, text, extra = file.tell(), name.encode(), b""
         if start == 0:
             extra, self._length_at = _FIELD.pack(_LENGTH_FIELD, 8, 0), _LOCAL.size + len(text)
+        checksum = self._checksums[name] = zlib.crc32(data)
         facts = (
             _ZIP64_VERSION,
             0,
             0,
             0,
             _FIRST_DAY,
-            zlib.crc32(data),
+            checksum,
             len(data),
             len(data),
             len(text),
@@ -123,6 +131,19 @@ def committed(path: Path | str) -> Iterator[tuple[zipfile.ZipFile, int]]:
     """Any ZIP file, without what an unfinished update left after it; and its length."""
     with _Prefix(path) as file, zipfile.ZipFile(file) as archive:
         yield archive, file.length
+
+
+def fingerprint(path: Path) -> int | None:
+    """Changes with a file's entries, and not when it is touched or restored from a copy. None if
+    there is no file. It is valid within this process."""
+    if not path.exists():
+        return None
+    try:
+        with committed(path) as (archive, _):
+            return hash(tuple((entry.filename, entry.CRC) for entry in archive.infolist()))
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):  # such as a copy under way
+        status = path.stat()
+        return hash((status.st_size, status.st_mtime_ns))
 
 
 class _Prefix(io.FileIO):

@@ -1,7 +1,7 @@
 """Which way is up, from depth images and their poses alone.
 
 One view seldom tells a floor from a wall: the camera may be on its side. So every direction that
-surfaces face is a candidate, and weak cues are added up as log odds. The cues' weights are rounded
+surfaces face is a candidate, and weak cues multiply its odds. The cues' weights are rounded
 from a logistic regression on real and synthetic rooms, with the camera turned all four ways.
 """
 
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 
 SAME_DIRECTION = np.cos(np.radians(15))
@@ -28,7 +29,8 @@ _SWAY = 0.1
 _HIGHEST_CAMERA = 2.0
 _LOWEST_FURNITURE = 0.3
 _IMAGE_TOPS = np.array([[0.0, -1, 0], [1, 0, 0], [0, 1, 0], [-1, 0, 0]])
-"""The side of the image that is uppermost, for each way of holding a camera. Upright is first."""
+"""The side of the image that is uppermost, for each hold: upright, on one side, upside down, and on
+the other side."""
 _ODDS_OF_HOLDS = np.array([10, 1, 1, 1])
 
 
@@ -61,6 +63,45 @@ class Samples:
 
 
 @dataclass(frozen=True)
+class _Scene:
+    """The samples of all views, in the world frame."""
+
+    points: np.ndarray
+    normals: np.ndarray
+    cameras: np.ndarray
+    """Where each point was seen from."""
+
+    @classmethod
+    def of(cls, views: Sequence[Samples], poses: np.ndarray) -> "_Scene":
+        step = sum(len(view.points) for view in views) // _MAX_SAMPLES | 1  # odd: varies the column
+        posed = list(zip(views, poses, strict=True))
+        points = [se3.transform(T, view.points[::step]) for view, T in posed]
+        normals = [view.normals[::step] @ T[:3, :3].T for view, T in posed]
+        cameras = np.repeat(poses[:, :3, 3], list(map(len, points)), axis=0)
+        return cls(np.vstack(points), np.vstack(normals), cameras)
+
+    def odds(self, up: np.ndarray) -> float:
+        """Much of a room faces up, and the rest is plumb. Furniture stands on the floor and does
+        not hang from the ceiling, and nothing lies far below the camera."""
+        cosines = self.normals @ up
+        facing = np.mean(cosines > SAME_DIRECTION) + 2 * _FEW
+        square = np.mean(_likeness(np.abs(cosines)) + _likeness(np.sqrt(np.abs(1 - cosines**2))))
+        standing = (self.raised(up) + _FEW / 2) / (self.raised(-up) + _FEW / 2)
+        deep = min(np.mean((self.cameras - self.points) @ up > _HIGHEST_CAMERA) / (3 * _FEW), 1)
+        return float(facing**1.2 * standing**0.8 * np.exp(6 * square - 5 * deep))
+
+    def raised(self, up: np.ndarray) -> float:
+        """The share of the samples that face up from well above the floor, as tables do. That is
+        the lowest level surface, unless other things reach far below it."""
+        heights = self.points @ up
+        if not len(tops := np.sort(heights[self.normals @ up > SAME_DIRECTION])):
+            return 0.0
+        few = int(_FEW * len(heights))
+        floor = min(tops[len(tops) // 10], np.partition(heights, few)[few] + _LOWEST_FURNITURE)
+        return float(np.count_nonzero(tops > floor + _LOWEST_FURNITURE) / len(heights))
+
+
+@dataclass(frozen=True)
 class Vertical:
     up: np.ndarray
     """The likeliest direction, in the frame of the poses."""
@@ -70,27 +111,19 @@ class Vertical:
 
 def find_vertical(views: Sequence[Samples], poses: np.ndarray) -> Vertical | None:
     """`poses` (N, 4, 4) are the views' T_world_camera. None if they show no flat surface."""
-    rotations = poses[:, :3, :3]
-    offsets, normals = _pooled(views, rotations)
-    if not (faces := _faces(normals)):
+    scene, rotations = _Scene.of(views, poses), poses[:, :3, :3]
+    if not (faces := _faces(scene.normals)):
         return None
     candidates = _candidates(faces, rotations)
     holds = np.array([_odds_of_carrying(up, poses) for up in candidates])
-    odds = holds.sum(axis=1) * [_odds_of_scene(up, offsets, normals) for up in candidates]
+    odds = holds.sum(axis=1) * [scene.odds(up) for up in candidates]
     best = int(np.argmax(odds))
     up = candidates[best]
     shown = any(view.shows_ground(up @ R) for view, R in zip(views, rotations, strict=True))
-    # A lone plane is more often a wall before an upright camera than the floor of a turned one.
-    plausible = len(faces) > 1 or np.argmax(holds[best]) == 0
-    return Vertical(up, bool(shown and plausible and odds[best] > _SURE * odds.sum()))
-
-
-def _pooled(views: Sequence[Samples], rotations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's offset from the camera that saw it, and its normal, along the world's axes."""
-    step = (sum(len(view.points) for view in views) // _MAX_SAMPLES) | 1  # odd: no single column
-    turned = list(zip(views, rotations, strict=True))
-    offsets = np.vstack([view.points[::step] @ R.T for view, R in turned])
-    return offsets, np.vstack([view.normals[::step] @ R.T for view, R in turned])
+    # An upright camera sees the like of a turned one's floor in a lone wall, or a bare ceiling.
+    cornered, furnished = len(faces) > 1, scene.raised(up) > 2 * max(scene.raised(-up), _FEW)
+    proven = (True, cornered, furnished, cornered)[int(np.argmax(holds[best]))]
+    return Vertical(up, bool(shown and proven and odds[best] > _SURE * odds.sum()))
 
 
 def _faces(normals: np.ndarray) -> list[np.ndarray]:
@@ -136,25 +169,6 @@ def _odds_of_carrying(up: np.ndarray, poses: np.ndarray) -> np.ndarray:
     variances = np.array([ups.var(axis=0).sum(), (poses[:, :3, 3] @ up).var()])
     unsteady = np.log1p(variances / _SWAY**2).sum()
     return _ODDS_OF_HOLDS * np.exp(-rolled - 3 * pitched - 2.5 * unsteady)
-
-
-def _odds_of_scene(up: np.ndarray, offsets: np.ndarray, normals: np.ndarray) -> float:
-    """Much of a room faces up, and the rest is plumb. Furniture stands on the floor and does not
-    hang from the ceiling, and nothing lies far below the camera."""
-    cosines, heights = normals @ up, offsets @ up
-    facing, opposed = cosines > SAME_DIRECTION, cosines < -SAME_DIRECTION
-    square = np.mean(_likeness(np.abs(cosines)) + _likeness(np.sqrt(np.abs(1 - cosines**2))))
-    noise = _FEW * len(heights) / 2
-    standing = (_raised(heights[facing]) + noise) / (_raised(-heights[opposed]) + noise)
-    deep = min(np.mean(heights < -_HIGHEST_CAMERA) / (3 * _FEW), 1)
-    return float((facing.mean() + 2 * _FEW) ** 1.2 * standing**0.8 * np.exp(6 * square - 5 * deep))
-
-
-def _raised(heights: np.ndarray) -> int:
-    """How many lie well above the lowest level among them."""
-    ordered = np.sort(heights)
-    lowest = ordered[len(ordered) // 10] if len(ordered) else 0
-    return int(np.count_nonzero(ordered > lowest + _LOWEST_FURNITURE))
 
 
 def _likeness(cosines: np.ndarray) -> np.ndarray:

@@ -75,6 +75,13 @@ def test_a_walk_along_a_wall_ends_not_levelled(quarters):
     assert errors(views)[-1] is None
 
 
+def test_an_upright_camera_that_looks_up_does_not_take_the_ceiling_for_the_floor():
+    poses = pose((0, 0, 1.5), yaw=25 * np.arange(14), pitch=-25)
+    room = rooms.demo_room()
+    views = [on_its_side(room.view(SMALL, T).depth, SMALL, T, 0) for T in poses]
+    assert errors(views) == [None] * len(views)
+
+
 def test_a_large_map_keeps_its_frame_only_if_it_is_levelled():
     views = [on_its_side(*view, 0) for view in spaced(demo(), 20)] * MAX_VIEWS
     tilt = se3.exp(np.r_[0, 0, 0, 0.1, 0, 0])

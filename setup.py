@@ -97,6 +97,8 @@ setup(
             "slam_node = cbknn_slam_ros.node:main",
             "demo_camera = cbknn_slam_ros.demo.camera:main",
             "demo_robot = cbknn_slam_ros.demo.robot:main",
+            "nav2_starter = cbknn_slam_ros.nav2.starter:main",
+            "cmd_vel_relay = cbknn_slam_ros.nav2.relay:main",
             "player = cbknn_slam_ros.player:main",
         ]
     },

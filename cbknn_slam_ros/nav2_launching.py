@@ -2,6 +2,7 @@
 
 import atexit
 import math
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from cbknn_slam_ros.launching import Arguments, Values
 
 ARGUMENTS: Arguments = {
     "robot_radius": ("0.22", "Metres from the base's origin to the robot's farthest edge."),
+    "cmd_vel_topic": ("", "Where the base takes a Twist or a TwistStamped; cmd_vel by default."),
     "nav2_params_file": ("", "Nav2 parameters that override those of config/nav2_params.yaml."),
 }
 SERVERS = {
@@ -24,11 +26,15 @@ SERVERS = {
     "velocity_smoother": "nav2_velocity_smoother",
     "collision_monitor": "nav2_collision_monitor",
     "bt_navigator": "nav2_bt_navigator",
+    "waypoint_follower": "nav2_waypoint_follower",
 }
 """Each one's package, in the order of their activation."""
 _MANAGER = "nav2_lifecycle_manager"
+_MANAGER_NODE = "lifecycle_manager_navigation"  # as RViz's Nav2 panel expects
 _PLUGINS = ("nav2_navfn_planner", "nav2_regulated_pure_pursuit_controller")
 _BEFORE_THE_MONITOR = ("controller_server", "behavior_server", "velocity_smoother")
+_UNSMOOTHED, _CHECKED = "cmd_vel_nav", "cmd_vel_checked"
+"""The topics into the velocity smoother, and out of the collision monitor."""
 _FRAMES = {"map": "map_frame", "odom": "odom_frame", "base_link": "base_frame"}
 
 
@@ -44,16 +50,19 @@ def absence() -> str | None:
 
 
 def servers(values: Values) -> list[Node]:
+    """Nav2's servers and their manager, with our relay and our starter."""
     files = [_written(parameters) for parameters in parameter_sets(values)]
     clock = launching.clock(values)
     common: dict[str, Any] = {"namespace": values["namespace"], "output": "screen"}
+    remappings = {server: [("cmd_vel", _UNSMOOTHED)] for server in _BEFORE_THE_MONITOR}
+    remappings["collision_monitor"] = [(_monitors_output(values), _CHECKED)]
     # They get no name: it would also rename the costmap's node, and keep `clock` from it.
     nodes = [
         Node(
             package=package,
             executable=server,
             parameters=[*files, *clock],
-            remappings=[("cmd_vel", "cmd_vel_nav")] if server in _BEFORE_THE_MONITOR else [],
+            remappings=remappings.get(server, []),
             **common,
         )
         for server, package in SERVERS.items()
@@ -61,21 +70,44 @@ def servers(values: Values) -> list[Node]:
     manager = Node(
         package=_MANAGER,
         executable="lifecycle_manager",
-        name="lifecycle_manager_navigation",  # as RViz's Nav2 panel expects
-        parameters=[{"autostart": True, "node_names": list(SERVERS)}, *files, *clock],
+        name=_MANAGER_NODE,
+        parameters=[{"node_names": list(SERVERS)}, *files, *clock],
         **common,
     )
-    return [*nodes, manager]
+    topics = {"source": _CHECKED, "target": base_topic(values)}
+    relay = Node(
+        package=launching.PACKAGE,
+        executable="cmd_vel_relay",
+        parameters=[{**topics, "frame": _frames(values)["base_link"]}, *clock],
+        respawn=True,
+        **common,
+    )
+    own = _users(values, _MANAGER_NODE)
+    if "autostart" in own:
+        return [*nodes, manager, relay]
+    starter = Node(
+        package=launching.PACKAGE,
+        executable="nav2_starter",
+        parameters=[{"manager": _MANAGER_NODE, "servers": own.get("node_names", list(SERVERS))}],
+        **common,
+    )
+    return [*nodes, manager, relay, starter]
+
+
+def base_topic(values: Values) -> str:
+    """Where the base takes its commands, as an absolute name."""
+    topic, root = values["cmd_vel_topic"] or _monitors_output(values), _root(values)
+    if not re.fullmatch(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", topic, re.ASCII):
+        raise RuntimeError(f"cmd_vel_topic must be the name of a topic, not {topic!r}")
+    topic = topic if topic.startswith("/") else f"{root}/{topic}"
+    if topic in (f"{root}/{name}" for name in (_UNSMOOTHED, "cmd_vel_smoothed", _CHECKED)):
+        raise RuntimeError(f"cmd_vel_topic cannot be {topic}: Nav2 would obey its own commands")
+    return topic
 
 
 def parameter_sets(values: Values) -> list[dict[str, Any]]:
     """The shipped parameters, fitted to this robot, and then the user's."""
-    root = values["namespace"].rstrip("/")
-    frames = {
-        frame: str(launching.setting(values, name) or frame).lstrip("/")
-        for frame, name in _FRAMES.items()
-    }
-    radius = _radius(values["robot_radius"])
+    root, frames, radius = _root(values), _frames(values), _radius(values["robot_radius"])
 
     def fitted(key: str, value: Any) -> Any:
         if isinstance(value, dict):
@@ -88,14 +120,51 @@ def parameter_sets(values: Values) -> list[dict[str, Any]]:
             return value + radius - float(ARGUMENTS["robot_radius"][0])
         return radius if key == "robot_radius" else value
 
-    sets = [fitted("", launching.read_yaml(launching.share("config", "nav2_params.yaml")))]
-    if values["nav2_params_file"]:
-        sets.append(launching.read_yaml(launching.existing(values, "nav2_params_file")))
-    return [
-        {name if name.startswith("/") else f"{root}/{name}": each for name, each in nodes.items()}
-        for nodes in sets
-        if nodes
-    ]
+    shipped = fitted("", launching.read_yaml(launching.share("config", "nav2_params.yaml")))
+    sets = [_rooted(shipped, root), _users_file(values), _goal_checker_by_default_name(values)]
+    return [nodes for nodes in sets if nodes]
+
+
+def _goal_checker_by_default_name(values: Values) -> dict[str, Any]:
+    """The controller calls it `goal_checker` unless told otherwise, and so may the user's file."""
+    own = _users(values, "controller_server")
+    renamed = {f"general_{k}": v for k, v in own.items() if k.split(".")[0] == "goal_checker"}
+    if not renamed or "goal_checker_plugins" in own:
+        return {}
+    return {f"{_root(values)}/controller_server": {"ros__parameters": renamed}}
+
+
+def _monitors_output(values: Values) -> str:
+    return str(_users(values, "collision_monitor").get("cmd_vel_out_topic", "cmd_vel"))
+
+
+def _users(values: Values, node: str) -> dict[str, Any]:
+    """What `nav2_params_file` tells one node."""
+    return launching._parameters_for(f"{_root(values)}/{node}", _users_file(values))
+
+
+def _users_file(values: Values) -> dict[str, Any]:
+    if not values["nav2_params_file"]:
+        return {}
+    nodes = launching.read_yaml(launching.existing(values, "nav2_params_file"))
+    return _rooted(nodes, _root(values))
+
+
+def _rooted(nodes: dict[str, Any], root: str) -> dict[str, Any]:
+    return {
+        name if name.startswith("/") else f"{root}/{name}": each for name, each in nodes.items()
+    }
+
+
+def _root(values: Values) -> str:
+    return values["namespace"].rstrip("/")
+
+
+def _frames(values: Values) -> dict[str, str]:
+    return {
+        frame: str(launching.setting(values, name) or frame).lstrip("/")
+        for frame, name in _FRAMES.items()
+    }
 
 
 def _radius(text: str) -> float:

@@ -1,6 +1,6 @@
 # Nav2 for a round robot with differential drive whose only sensor is the camera; see docs/nav2.md.
-# Valid on Humble and Jazzy. The planner's and the behaviours' plugins are left at Nav2's defaults,
-# because the two spell their names differently.
+# For Humble, Jazzy, Kilted and Lyrical. The planner's and the behaviours' plugins are left at Nav2's
+# defaults, because Humble spells their names differently.
 # navigation.launch.py puts in the node's frames, the namespace and robot_radius.
 
 bt_navigator:
@@ -24,7 +24,9 @@ controller_server:
     progress_checker:
       required_movement_radius: 0.2
       movement_time_allowance: 15.0
-    goal_checker:
+    goal_checker_plugins: [general_goal_checker]  # Kilted's and Lyrical's trees ask for this name
+    general_goal_checker:
+      plugin: nav2_controller::SimpleGoalChecker
       xy_goal_tolerance: 0.1
       yaw_goal_tolerance: 0.2
     controller_plugins: [FollowPath]
@@ -58,6 +60,10 @@ behavior_server:
     transform_tolerance: 0.5
     max_rotational_vel: 0.8
 
+waypoint_follower:
+  ros__parameters:
+    global_frame_id: map
+
 velocity_smoother:
   ros__parameters:
     smoothing_frequency: 15.0
@@ -73,7 +79,7 @@ collision_monitor:
     base_frame_id: base_link
     odom_frame_id: odom
     cmd_vel_in_topic: cmd_vel_smoothed
-    cmd_vel_out_topic: cmd_vel
+    cmd_vel_out_topic: cmd_vel  # by way of the relay, which gives it the type that the base takes
     base_shift_correction: false  # it asks for odometry of the present, which a camera's never is
     source_timeout: 1.0
     polygons: [Approach]

@@ -13,7 +13,9 @@ ARGUMENTS = {
 
 def robot(values):
     values = {**values, "use_sim_time": "true"}
-    base = launching.companion(values, launching.PACKAGE, "demo_robot", [])
+    wheels = launching.setting(values, "odometry") != "visual"
+    options = ["-r", f"cmd_vel:={nav2_launching.base_topic(values)}", "-p", f"wheels:={wheels}"]
+    base = launching.companion(values, launching.PACKAGE, "demo_robot", ["--ros-args", *options])
     started = [*launching.slam(values, "nav2"), base]
     if not launching.is_on(values, "nav2"):
         return started

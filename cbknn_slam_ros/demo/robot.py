@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-from geometry_msgs.msg import Twist
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Twist, TwistStamped
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
@@ -39,9 +40,17 @@ class DemoRobot:
     """Time runs no faster than the clock, nor than the SLAM node takes the images."""
 
     def __init__(
-        self, node: Node, base: Base, camera: Camera = CAMERA, epoch: float = FIRST_STAMP
+        self,
+        node: Node,
+        base: Base,
+        camera: Camera = CAMERA,
+        epoch: float = FIRST_STAMP,
+        *,
+        wheels: bool = True,
+        stamped: bool = False,
     ) -> None:
-        self.base, self._lens, self._epoch = base, camera, epoch
+        """It has odometry if it has `wheels`, and takes TwistStamped if it is `stamped`."""
+        self.base, self._lens, self._epoch, self._wheels = base, camera, epoch, wheels
         self.stamp = self._scanned = 0.0
         """Of the last image."""
         self.commanded = -np.inf
@@ -50,15 +59,19 @@ class DemoRobot:
         self._rng, self._T_odom_base = np.random.default_rng(0), np.eye(4)
         self._camera = CameraPublisher(node, camera, TOPICS, OPTICAL_FRAME)
         self._clock = node.create_publisher(Clock, "/clock", 1)
-        self._tf = node.create_publisher(TFMessage, "/tf", 100)
-        self._odom = node.create_publisher(Odometry, "odom", 10)
+        if wheels:
+            self._tf = node.create_publisher(TFMessage, "/tf", 100)
+            self._odom = node.create_publisher(Odometry, "odom", 10)
         self._imu = node.create_publisher(Imu, "imu", 100)
         mount = messages.transform_message(
             base.robot.T_base_camera, messages.time_message(0), BASE_FRAME, OPTICAL_FRAME
         )
         static = node.create_publisher(TFMessage, "/tf_static", messages.LATCHED)
         static.publish(TFMessage(transforms=[mount]))
-        node.create_subscription(Twist, "cmd_vel", self._on_command, 1)
+        if stamped:
+            node.create_subscription(TwistStamped, "cmd_vel", self._on_stamped_command, 1)
+        else:
+            node.create_subscription(Twist, "cmd_vel", self._on_command, 1)
         node.create_subscription(LaserScan, "slam/scan", self._on_scan, 1)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
@@ -89,18 +102,28 @@ class DemoRobot:
     def _on_command(self, message: Twist) -> None:
         self._command, self.commanded = (message.linear.x, message.angular.z), self.base.time
 
+    def _on_stamped_command(self, message: TwistStamped) -> None:
+        """An old one is dropped, as by ros2_control's bases."""
+        if self._epoch + self.base.time - stamp_seconds(message.header.stamp) < _COMMAND_LIFE:
+            self._on_command(message.twist)
+
     def _on_scan(self, message: LaserScan) -> None:
         self._scanned = stamp_seconds(message.header.stamp)
 
     def _publish_motion(self, motion: Motion) -> None:
         stamps = [messages.time_message(self._epoch + seconds) for seconds in motion.times]
+        if self._wheels:
+            self._publish_odometry(motion, stamps)
+        for seconds, *values in motion.imu:
+            self._imu.publish(messages.imu_message([self._epoch + seconds, *values], OPTICAL_FRAME))
+        self._clock.publish(Clock(clock=stamps[-1]))
+
+    def _publish_odometry(self, motion: Motion, stamps: list[Time]) -> None:
         transforms = [
             messages.transform_message(motion.T_odom_base[n], stamps[n], ODOM_FRAME, BASE_FRAME)
             for n in (_EXPOSURE, -1)
         ]
         self._tf.publish(TFMessage(transforms=transforms))
-        for seconds, *values in motion.imu:
-            self._imu.publish(messages.imu_message([self._epoch + seconds, *values], OPTICAL_FRAME))
         before, self._T_odom_base = self._T_odom_base, motion.T_odom_base[-1]
         twist = se3.log(se3.inverse(before) @ self._T_odom_base) * DRIVE_RATE
         header = Header(stamp=stamps[-1], frame_id=ODOM_FRAME)
@@ -108,13 +131,13 @@ class DemoRobot:
         odometry.pose.pose = messages.pose_message(self._T_odom_base)
         odometry.twist.twist.linear.x, odometry.twist.twist.angular.z = twist[[0, 5]].tolist()
         self._odom.publish(odometry)
-        self._clock.publish(Clock(clock=stamps[-1]))
 
 
 def main() -> None:
     with ros_process() as stopping:
         node = Node("demo_robot")
-        robot = DemoRobot(node, Base(BoxWorld(building())))
+        wheels = node.declare_parameter("wheels", True).value
+        robot = DemoRobot(node, Base(BoxWorld(building())), wheels=wheels)
         while not stopping.is_set():
             robot.step()
         node.destroy_node()

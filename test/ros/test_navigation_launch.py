@@ -1,6 +1,9 @@
 """What navigation.launch.py tells Nav2, and the demo's robot. None of it needs Nav2."""
 
+import os
+import sys
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,10 +18,28 @@ from cbknn_slam_ros import nav2_launching
 from cbknn_slam_ros.demo.base import RADIUS, Base, BoxWorld
 
 
+def values(**given):
+    return defaultdict(str, {"namespace": "/", "robot_radius": "0.22"} | given)
+
+
 def parameter_sets(**given):
-    return nav2_launching.parameter_sets(
-        defaultdict(str, {"namespace": "/", "robot_radius": "0.22"} | given)
-    )
+    return nav2_launching.parameter_sets(values(**given))
+
+
+@pytest.fixture
+def stand_in_nav2(ros, tmp_path, monkeypatch):
+    folder, index = Path(__file__).parent / "stand_ins/nav2", "share/ament_index/resource_index"
+    programs = {**nav2_launching.SERVERS, "lifecycle_manager": "nav2_lifecycle_manager"}
+    (packages := tmp_path / index / "packages").mkdir(parents=True)
+    for package in "nav2_navfn_planner", "nav2_regulated_pure_pursuit_controller":
+        (packages / package).touch()
+    for name, package in programs.items():
+        (packages / package).touch()
+        (script := tmp_path / "lib" / package / name).parent.mkdir(parents=True)
+        script.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{folder}/server.py" {name} "$@"\n')
+        script.chmod(0o755)
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path), os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(folder), os.pathsep)
 
 
 def leaves(tree):
@@ -65,7 +86,59 @@ def test_the_users_nav2_parameters_come_last_and_as_written(ros, tmp_path):
 def test_no_plugin_is_named_whose_name_differs_between_distributions(ros):
     [nodes] = parameter_sets()
     packages = {value.split("::")[0] for key, value in leaves(nodes) if key == "plugin"}
-    assert packages == {"nav2_costmap_2d", "nav2_regulated_pure_pursuit_controller"}
+    assert packages == {
+        "nav2_controller",
+        "nav2_costmap_2d",
+        "nav2_regulated_pure_pursuit_controller",
+    }
+
+
+def test_the_controller_has_the_one_goal_checker_that_the_newer_trees_ask_for(ros):
+    """The older trees name none, which works only while there is just one."""
+    controller = parameter_sets()[0]["/controller_server"]["ros__parameters"]
+    assert controller["goal_checker_plugins"] == ["general_goal_checker"]
+    assert controller["general_goal_checker"]["plugin"] == "nav2_controller::SimpleGoalChecker"
+    assert controller["general_goal_checker"]["xy_goal_tolerance"] == 0.1
+
+
+def test_a_users_file_may_call_the_goal_checker_by_its_default_name(ros, tmp_path):
+    (file := tmp_path / "mine.yaml").write_text(
+        "controller_server: {ros__parameters: {goal_checker: {xy_goal_tolerance: 0.3}}}\n"
+        "/**: {ros__parameters: {goal_checker.stateful: false}}"
+    )
+    last = parameter_sets(namespace="/a", nav2_params_file=str(file))[-1]
+    assert last["/a/controller_server"]["ros__parameters"] == {
+        "general_goal_checker": {"xy_goal_tolerance": 0.3},
+        "general_goal_checker.stateful": False,
+    }
+
+
+def test_the_bases_topic_is_the_argument_or_else_the_monitors_output(ros, tmp_path):
+    file = tmp_path / "mine.yaml"
+    file.write_text("collision_monitor: {ros__parameters: {cmd_vel_out_topic: wheels/cmd}}")
+    topic, own = nav2_launching.base_topic, {"namespace": "/a", "nav2_params_file": str(file)}
+    assert topic(values()) == "/cmd_vel"
+    assert topic(values(**own)) == "/a/wheels/cmd"
+    assert topic(values(**own, cmd_vel_topic="/drive")) == "/drive"
+
+
+@pytest.mark.parametrize("topic", ["cmd vel", "a//b", "cmd_vel_nav", "/a/cmd_vel_checked"])
+def test_a_topic_that_is_none_or_feeds_nav2_is_refused(ros, topic):
+    with pytest.raises(RuntimeError, match="cmd_vel_topic"):
+        nav2_launching.base_topic(values(namespace="/a", cmd_vel_topic=topic))
+
+
+def test_a_nav2_that_sends_twist_stamped_drives_the_demo_robot(new_rig, stand_in_nav2):
+    rig = new_rig()
+    rig.launch("demo", "robot:=true", "odometry:=visual", "cmd_vel_topic:=base/cmd")
+    rig.until(lambda: "Managed nodes are active" in rig.log())
+    rig.until(lambda: rig.poses and pose_of(rig.poses[-1])[0, 3] > 0.3)
+    assert rig.edges() == {("map", "odom"), ("odom", "base_link")}
+    services = dict(rig.node.get_service_names_and_types())
+    assert f"{rig.namespace}/waypoint_follower/get_state" in services
+    assert rig.stop() == 0
+    assert f"go to {rig.namespace}/base/cmd as Twist\n" in rig.log()
+    assert not any(text in rig.log() for text in ("unasked", "no TF", "Traceback"))
 
 
 @pytest.mark.parametrize("radius", ["22", "0", "0,3", "nan", ""])

@@ -16,12 +16,14 @@ def PushRosNamespace(namespace):
     return lambda context: context.launch_configurations.update(ros_namespace=f"/{namespace}")
 
 
-def Node(*, package, executable, namespace, parameters, name=None, arguments=(), **options):
+def Node(
+    *, package, executable, namespace, parameters, name=None, arguments=(), remappings=(), **options
+):
     def start(context):
         program = Path(get_package_prefix(package), "lib", package, executable)
         command = [program, *arguments, "--ros-args", "-r", f"__ns:=/{namespace.strip('/')}"]
         command += ["-r", f"__node:={name}"] if name else []
-        for source, target in context.launch_configurations.get("ros_remaps", []):
+        for source, target in [*context.launch_configurations.get("ros_remaps", []), *remappings]:
             command += ["-r", f"{source}:={target}"]
         for each in parameters:
             if isinstance(each, dict):

@@ -1,0 +1,1 @@
+"""The part of nav2_msgs that the starter uses."""

@@ -23,10 +23,12 @@ from cbknn_slam_core.navigation.grid import Grid, picture
 from cbknn_slam_ros.messages import LATCHED
 from nav2_drive import worlds
 from nav2_drive.observer import grid_of
-from nav2_drive.trip import Trip, in_radians
+from nav2_drive.trip import ACTIONS, Trip, in_radians
 
 ALLOWED = 25.0
 """Centimetres from the true place: the shipped goal tolerance, and 15 for the map."""
+ALLOWED_IN_PASSING = {"navigate_through_poses": 70.0 + 15.0}
+"""Nav2's tree counts a pose as passed from 70 cm."""
 ALLOWED_DELAY = 2.0
 """Seconds from a keyframe to the grid."""
 _SAVE_PERIOD = 10.0
@@ -52,17 +54,29 @@ def drive(mode: str, course: worlds.Course, arguments: argparse.Namespace) -> di
     )
     place = in_radians(course.goals[-1]) + localising * np.array([0.2, -0.15, 0.2])
     trip = Trip(
-        node, course, place, FIRST_STAMP * (1 + 9 * localising), arguments.seed + localising
+        node,
+        course,
+        place,
+        FIRST_STAMP * (1 + 9 * localising),
+        arguments.seed + localising,
+        arguments.action,
+        wheels="odometry:=visual" not in launch,
+        stamped=arguments.stamped,
     )
+    at_once = 1 if arguments.action == "navigate_to_pose" else 2
+    legs = [goals[first : first + at_once] for first in range(0, len(goals), at_once)]
     with ros2(log, *launch):
         trip.until(lambda: "Managed nodes are active" in log.read_text(), f"Nav2; see {log}")
+        grid_first = bool(trip.observer.grids)
         visits, began, started = [], time.monotonic(), trip.base.time
-        for number, goal in enumerate(goals, 1):
-            visits.append(trip.visit(goal, obstructed=localising and number == len(goals)))
+        for number, leg in enumerate(legs, 1):
+            visits.append(trip.visit(leg, obstructed=localising and number == len(legs)))
             print(mode, number, visits[-1], flush=True)
         pace = (trip.base.time - started) / (time.monotonic() - began)
         report = {
+            "action": arguments.action,
             "goals": visits,
+            "grid before Nav2": grid_first,
             "simulated seconds a second": round(float(pace), 2),
             **figures(trip),
         }
@@ -159,7 +173,9 @@ def draw(out: Path, zoom: int = 2) -> None:
 
 def passed(report: dict[str, Any]) -> bool:
     goals = all(x["reached"] and x["from the true place (cm)"] <= ALLOWED for x in report["goals"])
-    tools = all(report.get(tool, True) for tool in ("map_saver_cli", "map_server"))
+    near = ALLOWED_IN_PASSING.get(report["action"], ALLOWED)
+    goals &= all(cm <= near for x in report["goals"] for cm in x["passed the others at (cm)"])
+    tools = all(report.get(x, True) for x in ("map_saver_cli", "map_server", "grid before Nav2"))
     fresh = report.get("keyframe to grid (s)", {"most": 0})["most"] < ALLOWED_DELAY
     whole = report["keyframes dropped"] == "0"
     return goals and tools and fresh and whole and report["collisions"] == 0
@@ -172,14 +188,16 @@ def main() -> int:
     parser.add_argument("--house", type=Path, help="a world.npz; else the synthetic building")
     parser.add_argument("--only", choices=list(_COLORS), help="localisation uses the map in OUT")
     parser.add_argument("--goals", type=int, help="stop after so many")
+    parser.add_argument("--action", choices=list(ACTIONS), default="navigate_to_pose")
+    parser.add_argument("--stamped", action="store_true", help="the base takes only TwistStamped")
     parser.add_argument("--seed", type=int, default=0, help="of the wheels' and the IMU's noise")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     modes = [arguments.only] if arguments.only else list(_COLORS)
     if (arguments.out / "map.cbknn").exists() == ("mapping" in modes):
         parser.error("mapping needs a folder without a map.cbknn, and localisation one with it")
     arguments.out.mkdir(parents=True, exist_ok=True)
     course = worlds.house(arguments.house) if arguments.house else worlds.synthetic_building()
-    rclpy.init()
+    rclpy.init(args=[])
     reports = []
     for mode in modes:
         reports.append(report := drive(mode, course, arguments))

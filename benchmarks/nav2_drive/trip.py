@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from action_msgs.msg import GoalStatus
-from nav2_msgs.action import NavigateToPose
+from geometry_msgs.msg import PoseStamped
+from nav2_msgs.action import FollowWaypoints, NavigateThroughPoses, NavigateToPose
 from rclpy.action import ActionClient
 from rclpy.node import Node
 
@@ -18,26 +19,43 @@ from cbknn_slam_ros.messages import matrix_of, pose_message
 from nav2_drive.observer import Observer, milliseconds
 from nav2_drive.worlds import Course, Place, WithPerson, WithStereoShadows
 
+ACTIONS = {
+    "navigate_to_pose": NavigateToPose,
+    "navigate_through_poses": NavigateThroughPoses,
+    "follow_waypoints": FollowWaypoints,
+}
 _PATIENCE = 600.0
 """Seconds by the clock, for a start or an answer."""
 _GOAL_TIME = 90.0
-"""Simulated seconds."""
+"""Simulated seconds, for each place."""
 _COMMAND_WAIT = 0.5
 """Seconds for which time stands still while Nav2 is late with a command."""
 _PERSON_AHEAD = 1.3
+_UNDER_WAY = 0.4
+"""Metres into the last leg at which the person steps in."""
 
 
 class Trip:
-    def __init__(self, node: Node, course: Course, place: np.ndarray, epoch: float, seed: int):
+    def __init__(
+        self,
+        node: Node,
+        course: Course,
+        place: np.ndarray,
+        epoch: float,
+        seed: int,
+        action: str,
+        **robot: bool,
+    ) -> None:
         self._world, self._node = WithPerson(course.world), node
         self.base = Base(WithStereoShadows(self._world), tuple(place), seed)
-        self.robot, self.observer = DemoRobot(node, self.base, course.camera, epoch), Observer(node)
+        self.robot = DemoRobot(node, self.base, course.camera, epoch, **robot)
+        self.observer, self._action = Observer(node), action
         self.T_map_world = se3.inverse(base_poses(in_radians(course.goals[-1])))
         self.path: list[np.ndarray] = []
         """The true x and y at each frame, in the map."""
         self.person: np.ndarray | None = None
         self.least_gap = np.inf
-        self._client = ActionClient(node, NavigateToPose, "navigate_to_pose")
+        self._client = ActionClient(node, ACTIONS[action], action)
 
     def until(self, condition: Callable[[], object], what: str) -> None:
         """The robot stands, and its time runs slowly, to leave the processor to the others."""
@@ -47,18 +65,19 @@ class Trip:
                 raise SystemExit(f"gave up waiting for {what}")
             self._step()
 
-    def visit(self, goal: Place, obstructed: bool) -> dict[str, Any]:
-        target, request, recoveries = in_radians(goal), NavigateToPose.Goal(), [0]
-        request.pose.header.frame_id = "map"
-        request.pose.pose = pose_message(self.T_map_world @ base_poses(target))
-        self.until(self._client.server_is_ready, "navigate_to_pose")
+    def visit(self, places: list[Place], obstructed: bool) -> dict[str, Any]:
+        """One goal, which ends at the last place."""
+        targets, recoveries = [in_radians(place) for place in places], [0]
+        target, first_frame = targets[-1], len(self.path)
+        self.until(self._client.server_is_ready, self._action)
         answer = self._client.send_goal_async(
-            request, lambda message: recoveries.append(message.feedback.number_of_recoveries)
+            self._goal(targets),
+            lambda message: recoveries.append(getattr(message.feedback, "number_of_recoveries", 0)),
         )
         self.until(answer.done, "Nav2 to take a goal")
         result, start, origin = answer.result().get_result_async(), self.base.time, self.base.place
-        while not result.done() and self.base.time < start + _GOAL_TIME:
-            if obstructed and self.person is None and _apart(self.base.place, origin) > 0.4:
+        while not result.done() and self.base.time < start + _GOAL_TIME * len(places):
+            if obstructed and self.person is None and self._on_last_leg(origin, targets):
                 self._step_in(target)
             self._step()
             self.robot.wait(lambda: self.robot.commanded == self.base.time, _COMMAND_WAIT)
@@ -67,13 +86,37 @@ class Trip:
             answer.result().cancel_goal_async()
         self.until(lambda: result.done() and not self.base.velocity.any(), "the robot to stop")
         believed = matrix_of(self.observer.poses[-1].pose.pose)[:2, 3]
+        driven = self.path[first_frame - 1 :]
         return {
             "reached": reached,
             "from the true place (cm)": round(100 * _apart(self.base.place, target), 1),
+            "passed the others at (cm)": [
+                round(100 * min(_apart(self._in_map(other), x) for x in driven), 1)
+                for other in targets[:-1]
+            ],
             "pose error (cm)": round(100 * _apart(believed, self._in_map(self.base.place)), 1),
             "simulated seconds": round(float(self.base.time - start), 1),
             "recoveries": max(recoveries),
         }
+
+    def _on_last_leg(self, origin: np.ndarray, targets: list[np.ndarray]) -> bool:
+        """Any earlier, a person could stand on a place that is still to be visited."""
+        if len(targets) == 1:
+            return _apart(self.base.place, origin) > _UNDER_WAY
+        return _apart(self.base.place, targets[-1]) < _apart(*targets[-2:]) - _UNDER_WAY
+
+    def _goal(self, targets: list[np.ndarray]) -> Any:
+        goal = ACTIONS[self._action].Goal()
+        poses = [PoseStamped(pose=pose_message(self.T_map_world @ base_poses(x))) for x in targets]
+        for pose in poses:
+            pose.header.frame_id = "map"
+        if hasattr(goal, "pose"):
+            [goal.pose] = poses
+        elif hasattr(goal.poses, "goals"):  # from Kilted on
+            goal.poses.header.frame_id, goal.poses.goals = "map", poses
+        else:
+            goal.poses = poses
+        return goal
 
     def _step(self) -> None:
         self.robot.step(patience=30 if self.observer.poses else 1)

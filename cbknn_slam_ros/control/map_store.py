@@ -50,9 +50,9 @@ class MapStore:
 
     def save(self) -> str:
         with self._lock:
+            path = self._path()
             if self._empty():
                 raise InputError("the map is empty: no frame has been tracked yet")
-            path = self._path()
             with copies.saving_in(path.parent):
                 done = self._write(path)
             self.diversion = None

@@ -61,7 +61,7 @@ install_torch() {
     [ -z "$advice" ] || echo "The card will not be used. $advice" >&2
     install --no-deps "$cpu_torch" 2>/dev/null ||
       install --no-deps "$cpu_torch" --index-url https://download.pytorch.org/whl/cpu ||
-      fail "Cannot install $cpu_torch. Install any PyTorch 2 with $venv/bin/pip, then try again."
+      fail "Cannot install $cpu_torch. Set TORCH=torch for your index's own build, and try again."
   fi
 }
 

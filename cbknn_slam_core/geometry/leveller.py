@@ -8,11 +8,11 @@ import numpy as np
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.levelling import level_pose
-from cbknn_slam_core.geometry.vertical import SAME_DIRECTION, Samples, find_vertical
+from cbknn_slam_core.geometry.vertical import NORMAL_NOISE, SAME_DIRECTION, Samples, find_vertical
 
 MAX_VIEWS = 64
 """The newest keyframes that are weighed. A larger map that is levelled keeps its frame."""
-_LEVEL_ENOUGH = np.cos(np.radians(1))
+_LEVEL_ENOUGH = np.radians(1)
 
 
 class DepthImage(Protocol):
@@ -35,10 +35,18 @@ class Leveller:
         return 4 * len(set(ids[-MAX_VIEWS:]) - self._samples.keys()) > len(self._samples)
 
     def review(
-        self, images: Mapping[int, DepthImage], poses: np.ndarray, levelled: bool
+        self,
+        images: Mapping[int, DepthImage],
+        poses: np.ndarray,
+        levelled: bool,
+        last: bool = False,
     ) -> tuple[np.ndarray | None, bool]:
         """T_new_old if the map must turn, and whether it is then levelled. `images` are the
-        keyframes', oldest first, by their index in `poses`."""
+        keyframes', oldest first, by their index in `poses`.
+
+        A turn makes the pose jump, and up wanders by a degree or two with the surfaces in view. So
+        until the `last` review, a levelled map turns only if it is off by more than that explains.
+        """
         if len(images) < 2 or (levelled and len(images) > MAX_VIEWS):
             return None, levelled
         self._samples = {
@@ -50,7 +58,8 @@ class Leveller:
             return None, levelled
         if not found.sure:
             return None, bool(levelled and found.up[2] > SAME_DIRECTION)
-        return (None if found.up[2] > _LEVEL_ENOUGH else _turn(found.up, poses[0])), True
+        tolerance = NORMAL_NOISE if levelled and not last else _LEVEL_ENOUGH
+        return (None if found.up[2] > np.cos(tolerance) else _turn(found.up, poses[0])), True
 
 
 def _turn(up: np.ndarray, T_old_first: np.ndarray) -> np.ndarray:

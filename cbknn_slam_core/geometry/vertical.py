@@ -15,7 +15,7 @@ from cbknn_slam_core.geometry.camera import Camera
 
 SAME_DIRECTION = np.cos(np.radians(15))
 _SURE = 0.9
-_NORMAL_NOISE = np.radians(5)
+NORMAL_NOISE = np.radians(5)
 _SAMPLES_ACROSS = 80
 _MAX_SAMPLES = 4000
 _RANGE = 5.0
@@ -133,8 +133,8 @@ def _faces(normals: np.ndarray) -> list[np.ndarray]:
     least = _FEW * len(normals)
     while len(normals) > least and len(faces) < 6:
         seeds = normals[:: len(normals) // 64 + 1]
-        face = seeds[np.argmax((seeds @ normals.T > np.cos(2 * _NORMAL_NOISE)).sum(axis=1))]
-        near = normals[normals @ face > np.cos(5 * _NORMAL_NOISE)]
+        face = seeds[np.argmax((seeds @ normals.T > np.cos(2 * NORMAL_NOISE)).sum(axis=1))]
+        near = normals[normals @ face > np.cos(5 * NORMAL_NOISE)]
         for _ in range(10):
             face = _likeness(near @ face) @ near
             face /= np.linalg.norm(face)
@@ -142,7 +142,7 @@ def _faces(normals: np.ndarray) -> list[np.ndarray]:
         if np.count_nonzero(cosines > SAME_DIRECTION) <= least:
             break
         faces.append(face)
-        normals = normals[cosines < np.cos(5 * _NORMAL_NOISE)]
+        normals = normals[cosines < np.cos(5 * NORMAL_NOISE)]
     return faces
 
 
@@ -172,4 +172,4 @@ def _odds_of_carrying(up: np.ndarray, poses: np.ndarray) -> np.ndarray:
 
 
 def _likeness(cosines: np.ndarray) -> np.ndarray:
-    return np.exp((cosines - 1) / _NORMAL_NOISE**2)
+    return np.exp((cosines - 1) / NORMAL_NOISE**2)

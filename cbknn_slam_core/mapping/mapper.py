@@ -80,7 +80,7 @@ class Mapper:
         if settled := self._closer.settle(now=True):
             merge(self.map, *settled)
         if self._last and self._may_level(self._last.session, self._last.estimate):
-            self._level()
+            self._level(last=True)
 
     def _begin(self, job: KeyframeJob) -> tuple[Placement, KeyframeContext]:
         session, placement = job.session, self._placement
@@ -192,11 +192,11 @@ class Mapper:
         if self._leveller.due(map.snapshot.ids()) and (turn := self._level()) is not None:
             context.T_world_camera = turn @ context.T_world_camera
 
-    def _level(self) -> np.ndarray | None:
+    def _level(self, last: bool = False) -> np.ndarray | None:
         """Returns T_new_old if the map has turned."""
         map = self.map
         images = {id: map.keyframes[id].image for id in map.snapshot.ids()}
-        turn, map.levelled = self._leveller.review(images, map.graph.poses, map.levelled)
+        turn, map.levelled = self._leveller.review(images, map.graph.poses, map.levelled, last)
         if turn is not None:
             map.turn(turn)
         return turn

@@ -112,3 +112,14 @@ def test_an_accelerometer_has_the_last_word():
             slam.process(replace(frame, acceleration=9.81 * T[2, :3], R_gyro_camera=T[:3, :3]))
         slam.finish()
         assert tilts(slam.trajectories()[0].poses, leaning).max() < 1
+
+
+def test_a_level_that_is_nearly_right_makes_no_pose_jump_and_is_trimmed_at_the_end():
+    truth = walk().ground_truth.poses
+    with new_slam() as slam:
+        tilted = se3.exp(np.r_[0, 0, 0, np.radians(3), 0, 0]) @ truth[0]
+        slam.start_at(tilted, levelled=True, find_level=True)
+        online = np.array([slam.process(frame).T_world_camera for frame in frames()])
+        slam.finish()
+        assert tilts(online, truth) == pytest.approx(3, abs=0.7)
+        assert tilts(slam.trajectories()[0].poses, truth).max() < 1.5

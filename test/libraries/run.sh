@@ -4,9 +4,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
+all=--ignore=test/sanitizer # which is C++ alone
 case $1 in
-  humble) python=3.10 ubuntu=jammy wheels=jazzy tests=test ;; # Humble's rclpy has no wheels
-  jazzy) python=3.12 ubuntu=noble wheels=jazzy tests=test ;;
+  humble) python=3.10 ubuntu=jammy wheels=jazzy tests=$all ;; # Humble's rclpy has no wheels
+  jazzy) python=3.12 ubuntu=noble wheels=jazzy tests=$all ;;
   kilted) python=3.12 ubuntu=noble wheels=kilted tests=test/ros ;; # the rest is Jazzy's
   *) echo "There is no set of libraries for $1." >&2 && exit 1 ;;
 esac

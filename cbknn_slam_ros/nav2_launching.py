@@ -51,7 +51,10 @@ def absence() -> str | None:
 
 def servers(values: Values) -> list[Node]:
     """Nav2's servers and their manager, with our relay and our starter."""
-    files = [_written(parameters) for parameters in parameter_sets(values)]
+    files = [
+        _written(yaml.dump(parameters, Dumper=_Dumper, sort_keys=False), ".yaml")
+        for parameters in (_tree_through_poses(values), *parameter_sets(values))
+    ]
     clock = launching.clock(values)
     common: dict[str, Any] = {"namespace": values["namespace"], "output": "screen"}
     remappings = {server: [("cmd_vel", _UNSMOOTHED)] for server in _BEFORE_THE_MONITOR}
@@ -125,6 +128,16 @@ def parameter_sets(values: Values) -> list[dict[str, Any]]:
     return [nodes for nodes in sets if nodes]
 
 
+def _tree_through_poses(values: Values) -> dict[str, Any]:
+    """Nav2's own, but it plans each second, like the tree for one pose. In its own 3 s the
+    controller gives up on somebody in the way, and the robot can pass a pose unnoticed."""
+    name = "navigate_through_poses_w_replanning_and_recovery.xml"
+    stock = Path(launching.share("behavior_trees", name, package=SERVERS["bt_navigator"]))
+    tree = stock.read_text(encoding="utf-8").replace('hz="0.333"', 'hz="1.0"')
+    parameters = {"default_nav_through_poses_bt_xml": _written(tree, ".xml")}
+    return {f"{_root(values)}/bt_navigator": {"ros__parameters": parameters}}
+
+
 def _goal_checker_by_default_name(values: Values) -> dict[str, Any]:
     """The controller calls it `goal_checker` unless told otherwise, and so may the user's file."""
     own = _users(values, "controller_server")
@@ -182,8 +195,8 @@ class _Dumper(yaml.SafeDumper):
         return True  # ROS's parser has none
 
 
-def _written(parameters: dict[str, Any]) -> str:
-    with tempfile.NamedTemporaryFile("w", prefix="nav2_", suffix=".yaml", delete=False) as file:
-        yaml.dump(parameters, file, _Dumper, sort_keys=False)
+def _written(text: str, suffix: str) -> str:
+    with tempfile.NamedTemporaryFile(prefix="nav2_", suffix=suffix, delete=False) as file:
+        file.write(text.encode())
     atexit.register(Path(file.name).unlink, missing_ok=True)
     return file.name

@@ -1,6 +1,7 @@
 """server.py NAME: one of Nav2's programs. As on Kilted, the monitor sends TwistStamped."""
 
 import sys
+from pathlib import Path
 
 import rclpy
 from geometry_msgs.msg import TwistStamped
@@ -32,7 +33,13 @@ def monitor(node):
     node.create_timer(0.1, lambda: commands.publish(ahead))
 
 
-if part := {"lifecycle_manager": manager, "collision_monitor": monitor}.get(sys.argv[1]):
+def navigator(node):
+    tree = Path(node.get_parameter("default_nav_through_poses_bt_xml").value)
+    node.get_logger().info(f"through poses by {tree.read_text()}")
+
+
+PARTS = {"lifecycle_manager": manager, "collision_monitor": monitor, "bt_navigator": navigator}
+if part := PARTS.get(sys.argv[1]):
     with ros_process() as stopping:
         node = Node(sys.argv[1], automatically_declare_parameters_from_overrides=True)
         part(node)

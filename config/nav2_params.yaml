@@ -27,7 +27,7 @@ controller_server:
     goal_checker_plugins: [general_goal_checker]  # Kilted's and Lyrical's trees ask for this name
     general_goal_checker:
       plugin: nav2_controller::SimpleGoalChecker
-      xy_goal_tolerance: 0.1
+      xy_goal_tolerance: 0.1  # below lookahead_dist, or the robot only turns on the spot
       yaw_goal_tolerance: 0.2
     controller_plugins: [FollowPath]
     FollowPath:  # turns on the spot and never reverses, so it drives where the camera looks

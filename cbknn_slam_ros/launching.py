@@ -133,7 +133,7 @@ def setting(values: Values, name: str) -> Any:
     if not values["params_file"]:
         return None
     node = f"{values['namespace'].rstrip('/')}/{_NODE}"
-    return _parameters_for(node, read_yaml(existing(values, "params_file"))).get(name)
+    return parameters_for(node, read_yaml(existing(values, "params_file"))).get(name)
 
 
 def read_yaml(path: str) -> dict[str, Any]:
@@ -163,14 +163,14 @@ def existing(values: Values, name: str) -> str:
     return str(path)
 
 
-def _parameters_for(node: str, tree: dict[str, Any], pattern: str = "") -> dict[str, Any]:
+def parameters_for(node: str, tree: dict[str, Any], pattern: str = "") -> dict[str, Any]:
     """In a parameter file, `*` stands for one part of a node's name and `**` for any number."""
     found: dict[str, Any] = {}
     for key, branch in tree.items():
         if not isinstance(branch, dict):
             continue
         if key != "ros__parameters":
-            found |= _parameters_for(node, branch, f"{pattern}/{str(key).strip('/')}")
+            found |= parameters_for(node, branch, f"{pattern}/{str(key).strip('/')}")
         elif re.fullmatch(re.sub(r"/\*\*?|[^/\w]", _wildcard, pattern), node):
             found |= branch
     return found

@@ -153,7 +153,7 @@ def _monitors_output(values: Values) -> str:
 
 def _users(values: Values, node: str) -> dict[str, Any]:
     """What `nav2_params_file` tells one node."""
-    return launching._parameters_for(f"{_root(values)}/{node}", _users_file(values))
+    return launching.parameters_for(f"{_root(values)}/{node}", _users_file(values))
 
 
 def _users_file(values: Values) -> dict[str, Any]:

@@ -28,8 +28,16 @@ class Robot:
     def __init__(self, node: Node, settings: NodeSettings, transforms: Transforms) -> None:
         self._logger, self._settings, self._transforms = node.get_logger(), settings, transforms
         self._on_robot = False
-        self.has_odometry = settings.odometry == "external"
-        """The robot publishes odom→base. Once seen, that holds: a base that pauses will resume."""
+        self._has_odometry = settings.odometry == "external"
+
+    @property
+    def has_odometry(self) -> bool:
+        """The robot publishes odom→base. Once seen, that holds: a base that pauses will resume.
+        For any thread."""
+        if not self._has_odometry and self._settings.odometry == "auto" and self._shows_odometry():
+            self._has_odometry = True
+            self._logger.info("using the robot's odometry, which is in TF")
+        return self._has_odometry
 
     @property
     def may_yet_have_odometry(self) -> bool:
@@ -79,9 +87,6 @@ class Robot:
     def odometry(self, stamp: float) -> np.ndarray | None:
         """T_odom_base at the stamp. None on a robot without odometry."""
         odom, base = self._settings.odom_frame, self._settings.base_frame
-        if self.may_yet_have_odometry and self._odometry_is_in_tf():
-            self.has_odometry = True
-            self._logger.info(f"using the robot's odometry: TF has {odom}→{base}")
         if not self.has_odometry:
             return None
         if (T_odom_base := self._transforms.at(odom, base, stamp)) is not None:
@@ -104,9 +109,10 @@ class Robot:
             "latest: publish odometry at 10 Hz or more, without delay"
         )
 
-    def _odometry_is_in_tf(self) -> bool:
+    def _shows_odometry(self) -> bool:
         """A static transform is no odometry."""
-        latest = self.latest_odometry()
+        attached = self._transforms.parent_of(self._settings.base_frame)
+        latest = self.latest_odometry() if attached else None
         return latest is not None and latest[1] != 0
 
     def _has_link_axes(self, frame: str, T_base_frame: np.ndarray) -> bool:

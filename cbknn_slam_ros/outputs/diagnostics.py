@@ -89,8 +89,9 @@ class Diagnostics:
         return "no frames" if time.monotonic() - step.finished > _STALE else str(step.result.state)
 
     def _look_for_problems(self, pose_age: float) -> None:
-        errors, warnings = [self._tf.conflict()], []
+        errors, warnings = [], []
         if self._state != "starting":
+            errors.append(self._tf.conflict())
             warnings.append(self._clock.disagreement())
         if self._state == "no frames" and pose_age >= _PATIENCE:
             errors += silence.causes(self._node, self._camera)

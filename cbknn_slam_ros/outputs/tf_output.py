@@ -58,7 +58,7 @@ class TfOutput:
                 f"publishing no TF, because {odom} already has the parent {parent}: stop the other "
                 "localiser (AMCL, ZED's tracking), or give each robot its own frames"
             )
-        if not self._robot.has_odometry and (parent := self._transforms.parent_of(base)):
+        if (parent := self._transforms.parent_of(base)) and not self._robot.has_odometry:
             return (
                 f"publishing no TF, because {base} already has the parent {parent}: if the robot "
                 "has odometry, start it, name its frame in odom_frame, and set odometry:=external "

@@ -1,5 +1,7 @@
 """A TurtleBot 4 as Gazebo's bridge shows it, with nothing given but `camera:=gazebo`."""
 
+import time
+
 import numpy as np
 import pytest
 from rclpy.qos import qos_profile_sensor_data
@@ -106,6 +108,12 @@ def test_a_base_that_starts_late_takes_odom_over_for_good(new_rig):
     robot.wheels, silent_from = False, robot.stamp
     rig.says("map→odom is not being updated", lambda: robot.send(DRIVE[-1]))
     assert max(map(stamp_of, rig.transforms("base_link"))) < silent_from + PERIOD / 2
+
+
+def test_odometry_before_the_first_image_is_no_conflict(new_rig):
+    rig = launched(new_rig())
+    rig.says("nothing publishes", lambda: rig.move("odom", "base_link", np.eye(4), time.time()))
+    assert "using the robot's odometry" in rig.log() and "already has the parent" not in rig.log()
 
 
 def test_a_static_transform_is_not_taken_for_odometry(new_rig):

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from pathlib import Path
 
 from cbknn_slam_core import Slam
@@ -10,6 +11,18 @@ from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.io.files.atomic import make_writable_folder
 from cbknn_slam_core.map.storage.zip_log import fingerprint
 from cbknn_slam_ros.control import copies
+
+
+@dataclass(frozen=True)
+class _File:
+    """A file as it was at some time."""
+
+    path: Path
+    fingerprint: int
+
+    @classmethod
+    def at(cls, path: Path) -> "_File | None":
+        return None if (found := fingerprint(path)) is None else cls(path, found)
 
 
 class MapStore:
@@ -24,18 +37,27 @@ class MapStore:
         """`changes` gives another value whenever there is something new to save."""
         self.generation = 0
         """Counts the times that the map was replaced."""
-        self.diversion: str | None = None
-        """Says where the map is being saved, if another map has taken `map_path`."""
         self._slam, self._map_path, self._changes = slam, map_path, changes
         self._home: Path | None = None
-        """The file that this map is meant for."""
-        self._own: int | None = None
-        """The fingerprint of this map's file, as it was last saved or loaded."""
-        self._superseded: int | None = None
-        """The fingerprint of the file whose name a reset has given to this map."""
+        """The name that this map is meant to have."""
+        self._file: _File | None = None
+        """What it was last saved to, or loaded from."""
+        self._superseded: _File | None = None
+        """The file whose name a reset has given to this map."""
         self._needs_backup = False
-        self._saved = changes()
+        self._saved = self._as_begun = changes()
         self._lock = threading.RLock()
+
+    @property
+    def diversion(self) -> str | None:
+        """Says where the map is being saved, if another map has taken its name."""
+        home, file = self._home, self._file
+        if file is None or file.path == home:
+            return None
+        return (
+            f"{home} holds another map, so this one is being saved as {file.path}: call "
+            "slam/load_map to switch to that map, or slam/save_map to take its name"
+        )
 
     def open(self, localization_only: bool) -> str:
         if not self._map_path() and not localization_only:
@@ -54,25 +76,14 @@ class MapStore:
             if self._empty():
                 raise InputError("the map is empty: no frame has been tracked yet")
             with copies.saving_in(path.parent):
-                done = self._write(path)
-            self.diversion = None
-            return done
+                return self._write(path, home=path)
 
     def keep_up(self) -> str | None:
-        """Save if the map has changed, or its file has been replaced. Another map's file is left
-        alone, since it may be meant for loading."""
+        """Save what would otherwise be lost. Until its first save, a map whose name is another's
+        follows `map_path`, which may be set just after a reset."""
         with self._lock:
-            if self._empty() or not self._unsaved() or not (wanted := self._wanted()):
-                return None
-            with copies.saving_in(wanted.parent):
-                path = wanted if self._may_write(wanted) else copies.free_name(wanted)
-                done = self._write(path)
-            if path != wanted:
-                self.diversion = (
-                    f"{wanted} holds another map, so this one is being saved as {path}: call "
-                    "slam/load_map to switch to that map, or slam/save_map to take its name"
-                )
-            return done
+            follows = self._file is None and self._home is not None and self._home.exists()
+            return self._keep(None if follows and self._map_path() else self._home)
 
     def rescue(self) -> str | None:
         """After a failure the map may be half changed, so its last good file is kept too."""
@@ -86,10 +97,10 @@ class MapStore:
             path = self._path()
             if not path.is_file():
                 raise InputError(f"map_path: there is no map file at {path}")
-            kept = self.keep_up() if self._home and not self._may_write(path) else None
-            content = fingerprint(path)
+            kept = None if self._may_write(path) else self._keep(self._home)
+            file = _File.at(path)
             self._slam.load(path)
-            self._begin(path, own=content)
+            self._begin(path, file=file)
             self._needs_backup = True
             return f"{kept}; loaded {path}" if kept else f"loaded {path}"
 
@@ -99,46 +110,60 @@ class MapStore:
             if self._slam.localization_only:
                 raise InputError("in localisation mode the map stays: leave that mode first")
             path = self._path() if self._map_path() else None
-            kept = self.keep_up() if self._home else None
+            kept = self._keep(self._home)
             self._slam.reset()
-            self._begin(path, superseded=fingerprint(path) if path else None)
+            self._begin(path, superseded=_File.at(path) if path else None)
             return f"{kept}; started a new map" if kept else "started a new map"
 
     def _begin(
-        self, home: Path | None, own: int | None = None, superseded: int | None = None
+        self, home: Path | None, file: _File | None = None, superseded: _File | None = None
     ) -> None:
         self.generation += 1
-        self._home, self._own, self._superseded = home, own, superseded
-        self._saved, self.diversion = self._changes(), None
+        self._file, self._home, self._superseded = file, home, superseded
+        self._saved = self._as_begun = self._changes()
 
-    def _unsaved(self) -> bool:
+    def _keep(self, home: Path | None) -> str | None:
+        """Under the name `home`. If there is none, or it cannot be written, under `map_path`."""
+        if self._empty() or not self._at_risk():
+            return None
+        if home:
+            try:
+                return self._write_at_or_beside(home)
+            except (InputError, OSError):
+                if not self._map_path() or self._path().parent == home.parent:
+                    raise
+        return self._write_at_or_beside(self._path()) if self._map_path() else None
+
+    def _at_risk(self) -> bool:
+        """Whether something was mapped here that no file holds, or that a restart would miss."""
         if self._changes() != self._saved:
             return True
-        mapping = not self._slam.localization_only
-        return mapping and self._home is not None and not self._may_write(self._home)
+        if self._saved == self._as_begun or not (self._file and self._home):
+            return False
+        return _File.at(self._file.path) != self._file or not self._home.exists()
 
-    def _wanted(self) -> Path | None:
-        """A map stays with its file. While another map has that, it follows `map_path`."""
-        if self._home and fingerprint(self._home) in (None, self._own):
-            return self._home
-        return self._path() if self._map_path() else self._home
+    def _write_at_or_beside(self, home: Path) -> str:
+        """Another map's file is left alone, since it may be meant for loading."""
+        with copies.saving_in(home.parent):
+            names = [home, self._file.path] if self._file and home == self._home else [home]
+            path = next(filter(self._may_write, names), None) or copies.free_name(home)
+            return self._write(path, home)
 
     def _may_write(self, path: Path) -> bool:
-        content = fingerprint(path)
-        return content is None or (path == self._home and content in (self._own, self._superseded))
+        return _File.at(path) in (None, self._file, self._superseded)
 
-    def _write(self, path: Path) -> str:
-        note, content = "", fingerprint(path)
-        same_map = path == self._home and content == self._own
-        if content is not None and (self._needs_backup or not same_map):
+    def _write(self, path: Path, home: Path) -> str:
+        note, there = "", _File.at(path)
+        same_map = there == self._file
+        if there and (self._needs_backup or not same_map):
             copy = copies.back_up(path) if same_map else copies.set_aside(path)
             note = f"; the file that was there is kept as {copy}"
             # Once is enough, even if the save now fails and is tried again and again.
-            self._home, self._own = path, content
+            self._home, self._file = home, there
         self._needs_backup = False
         changes = self._changes()
-        self._own = self._slam.save(path)
-        self._home, self._superseded, self._saved = path, None, changes
+        file = _File(path, self._slam.save(path))
+        self._home, self._file, self._superseded, self._saved = home, file, None, changes
         return f"saved {path}{note}"
 
     def _path(self) -> Path:

@@ -1,6 +1,7 @@
 """No map is lost to a save that the user did not think of."""
 
 import os
+import shutil
 import threading
 from zipfile import ZipFile
 
@@ -237,3 +238,66 @@ def test_a_map_that_arrives_just_after_a_save_stays(session, other, tmp_path, mo
     monkeypatch.undo()
     session.store.keep_up()
     assert first_stamps(tmp_path) == {"map": 100, "map.1": 0}
+
+
+@pytest.mark.parametrize(
+    ("service", "files"),
+    [("reset", {"map": 0}), ("load", {"map": 100, "map.1": 0})],
+)
+def test_a_map_that_began_without_a_path_is_saved_before_it_is_replaced(
+    session, other, tmp_path, service, files
+):
+    paths = [""]
+    store = MapStore(session.slam, lambda: paths[-1], lambda: session.frames)
+    store.open(localization_only=False)
+    session.track()
+    if service == "load":
+        other.track()
+        other.store.save()
+    paths.append(str(session.path))
+    getattr(store, service)()
+    assert first_stamps(tmp_path) == files
+
+
+@pytest.mark.parametrize("localising", [False, True])
+def test_a_deleted_file_is_written_again(session, tmp_path, localising):
+    session.track()
+    session.store.save()
+    session.slam.localization_only = localising
+    session.path.unlink()
+    session.store.keep_up()
+    assert first_stamps(tmp_path) == {"map": 0}
+
+
+def test_a_diverted_map_takes_no_other_floors_name_and_returns_to_its_own(session, other, tmp_path):
+    session.track(), other.track()
+    session.store.save()
+    other.slam.save(first := session.path)
+    session.path = tmp_path / "floor2.cbknn"
+    session.store.keep_up()
+    assert first_stamps(tmp_path) == {"map": 100, "map.1": 0}
+    first.unlink()
+    session.store.keep_up()
+    assert first_stamps(tmp_path) == {"map": 0, "map.1": 0} and session.store.diversion is None
+
+
+def test_a_robot_that_added_nothing_leaves_no_copy(session, other, tmp_path):
+    session.track()
+    session.store.save()
+    other.store.load()
+    session.track()
+    session.store.keep_up()
+    assert other.store.keep_up() is None and first_stamps(tmp_path) == {"map": 0}
+
+
+def test_a_new_path_rescues_a_map_whose_disk_has_gone(session, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    first, session.path = session.path, disk / "map.cbknn"
+    session.track()
+    session.store.save()
+    shutil.rmtree(disk)
+    disk.touch()  # so that not even root can make the folder again
+    with pytest.raises(OSError):
+        session.store.keep_up()
+    session.path = first
+    assert session.store.keep_up() == f"saved {first}"

@@ -32,11 +32,12 @@ class Robot:
 
     @property
     def has_odometry(self) -> bool:
-        """The robot publishes odom→base. Once seen, that holds: a base that pauses will resume.
-        For any thread."""
-        if not self._has_odometry and self._settings.odometry == "auto" and self._shows_odometry():
-            self._has_odometry = True
-            self._logger.info("using the robot's odometry, which is in TF")
+        """The robot publishes odom→base. On a robot that holds for good, since a base that pauses
+        will resume. For any thread."""
+        if self._settings.odometry == "auto" and not (self._has_odometry and self._on_robot):
+            before, self._has_odometry = self._has_odometry, self._shows_odometry()
+            if self._has_odometry and not before:
+                self._logger.info("using the robot's odometry, which is in TF")
         return self._has_odometry
 
     @property

@@ -39,6 +39,8 @@ class _OthersBuffer(Buffer):
         self.parents: dict[str, tuple[str, float]] = {}
         """For each child: its parent, and until when that holds by the steady clock."""
         self.frames: set[str] = set()
+        self.mounted: set[str] = set()
+        """The children of static transforms."""
         self.ours: deque[tuple] = deque(maxlen=256)
         self.fixed: dict[tuple[str, str], np.ndarray] = {}
         """Answers that only static transforms went into. A new dict when they may be outdated."""
@@ -61,6 +63,7 @@ class _OthersBuffer(Buffer):
     def set_transform_static(self, transform: TransformStamped, authority: str) -> None:
         child = transform.child_frame_id.lstrip("/")
         self._note_parent(child, frame_of(transform), math.inf)
+        self.mounted.add(child)
         super().set_transform_static(transform, authority)
         self._stamps.pop(child, None)
         self.fixed = {}
@@ -146,8 +149,8 @@ class Transforms:
             self._buffer.set_transform_static(transform, "/tf_static")
 
     def _look_up(self, target: str, source: str, when: Time) -> tuple[np.ndarray, float] | None:
-        frames = self._buffer.frames
-        target, source = tf_frame(target, frames), tf_frame(source, frames)
+        known = self._buffer.frames, self._buffer.mounted
+        target, source = tf_frame(target, *known), tf_frame(source, *known)
         if target == source:
             return np.eye(4), 0.0
         try:

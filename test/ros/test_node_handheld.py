@@ -304,3 +304,19 @@ def test_a_base_with_a_parent_gets_no_second_one(driver):
     rig.until(lambda: len(rig.tf) > 5, send_with_wheel_odometry, pause=0.05)
     assert rig.edges() == {("wheel_odom", "camera_link")}
     rig.until(lambda: ("odom", "camera_link") in rig.edges(), lambda: driver.send(START), 0.1)
+
+
+def test_stray_odometry_does_not_end_a_hand_held_cameras_own(driver):
+    rig = driver.rig
+
+    def send_with_odometry():
+        rig.move("odom", "camera_link", np.eye(4), driver.stamp + PERIOD)
+        driver.send(START)
+
+    rig.until(lambda: "using the robot's odometry" in rig.log(), send_with_odometry, 0.1)
+    last = driver.stamp
+
+    def ours_again():
+        return any(stamp_of(each) > last + PERIOD / 2 for each in rig.transforms("camera_link"))
+
+    rig.until(ours_again, lambda: driver.send(START), 0.1)

@@ -123,3 +123,9 @@ def test_a_static_transform_is_not_taken_for_odometry(new_rig):
     robot.hold(DRIVE[0])
     rig.says("base_link already has the parent odom", lambda: robot.send(DRIVE[0]))
     assert "odometry" not in rig.value("sensors")
+
+
+def test_a_camera_that_gazebo_merged_into_the_base_is_refused(new_rig):
+    robot = TurtleBot(rig := launched(new_rig()), NAV2, frame="turtlebot4/base_link/rgbd_camera")
+    rig.says("no transform from base_link to the images' frame", lambda: robot.send(DRIVE[0]))
+    assert not rig.poses

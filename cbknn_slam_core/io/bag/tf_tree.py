@@ -39,10 +39,11 @@ class TfTree:
         # Where motion capture gives a frame a second parent, the robot's own counts.
         edges = sorted(self._rows, key=lambda e: (is_odom_frame(e[0]), not self._moves(*e)))
         self._parents = {child: parent for parent, child in edges}
+        self._mounted = {c for c, parent in self._parents.items() if not self._moves(parent, c)}
 
     def ancestry(self, frame: str) -> list[str]:
         """The frame, its parent, and so on."""
-        chain = [tf_frame(frame, {*self._parents, *self._parents.values()})]
+        chain = [tf_frame(frame, {*self._parents, *self._parents.values()}, self._mounted)]
         while chain[-1] in self._parents and self._parents[chain[-1]] not in chain:
             chain.append(self._parents[chain[-1]])
         return chain

@@ -92,6 +92,14 @@ def chosen_frames(arguments: argparse.Namespace, sequence: Sequence) -> range:
     return frames
 
 
+def _meaning(value: str) -> object:
+    """4 and 4.0 are one value, and so are True and true."""
+    try:
+        return float(value).hex()
+    except ValueError:
+        return value.lower()
+
+
 def chosen_config(arguments: argparse.Namespace, synthetic: bool = False) -> Config:
     config = Config.preset(arguments.preset).updated(SYNTHETIC_SETTINGS if synthetic else {})
     changes: dict[str, Any] = {}
@@ -100,7 +108,7 @@ def chosen_config(arguments: argparse.Namespace, synthetic: bool = False) -> Con
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, not {assignment!r}")
         name, value = name.strip().removesuffix(":"), value.strip()  # ROS users write KEY:=VALUE
-        if (earlier := changes.setdefault(name, value)) != value:
+        if _meaning(earlier := changes.setdefault(name, value)) != _meaning(value):
             raise InputError(f"--set {name} is given twice, as {earlier} and {value}; keep one")
     if flag := min(changes.keys() & _ONLY_FLAGS, default=None):
         raise InputError(f"{flag} is not a setting here; give --{flag.replace('_', '-')}")

@@ -101,6 +101,11 @@ def test_no_flag_of_any_command_drops_a_value(capsys, command):
             assert f"{flag}: given twice" in capsys.readouterr().err
 
 
+def test_a_setting_may_be_repeated_in_another_spelling():
+    flags = "--set depth.max=4 --set depth.max=4.0 --max-frames 1"
+    assert main(["demo", *flags.split()]) == 0
+
+
 def test_a_flag_may_be_repeated_with_the_same_value(tmp_path):
     assert main(["convert", "tum", "bag", "--start", "1", "--start", "1"]) == 0
     assert len(open_input(tmp_path / "bag")) == 1

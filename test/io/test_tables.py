@@ -40,6 +40,7 @@ def written(path, heading, rows, separator=" "):
             "qx qy qz qw pose.position.x pose.position.y pose.position.z stamp",
             [4, 5, 6, 7, 1, 2, 3, 0],
         ),
+        ("t (s since the start) x (in m) y (in the map frame) z (up) qx [-] qy qz qw", range(8)),
         ("seq time x y z qx qy qz qw speed", [1, *range(8), 2]),
         ("Zeit Ort_x Ort_y Ort_z Lage_x Lage_y Lage_z Lage_w", list(range(8))),
         ("# the base in the odometry frame, at 50 Hz", list(range(8))),
@@ -137,3 +138,85 @@ def test_comments_stay_comments(tmp_path):
 def test_empty_cells_and_text_shift_no_column(tmp_path, text):
     (tmp_path / "a.csv").write_text(text, "utf-8")
     np.testing.assert_allclose(read_table(tmp_path / "a.csv", COLUMNS).rows, POSES[:1])
+
+
+@pytest.mark.parametrize(
+    "comment", ["#RGB 640 480", "#D435 640x480 30fps", "#GT 2024 03", "#RGB/IR", "#W/H 4 3", "#OK?"]
+)
+def test_a_comment_in_capitals_is_no_error_cell(tmp_path, comment):
+    path = written(tmp_path / "a.txt", comment, POSES)
+    path.write_text(path.read_text().rstrip() + " #TODO!")
+    np.testing.assert_allclose(read_table(path, COLUMNS).rows, POSES)
+
+
+@pytest.mark.parametrize(
+    ("names", "parts"),
+    [
+        ("sec,nanosec", [2.5e8, 5e8]),
+        ("header.stamp.sec,header.stamp.nanosec", [2.5e8, 5e8]),
+        ("stamp_secs,stamp_nsecs", [2.5e8, 5e8]),
+        ("tv_sec,tv_usec", [2.5e5, 5e5]),
+        ("time [s],time [ms]", [10250, 11500]),
+    ],
+)
+def test_a_stamp_in_two_columns(tmp_path, names, parts):
+    rows = np.insert(POSES, 1, parts, axis=1)
+    path = written(tmp_path / "a.csv", f"{names},x,y,z,qx,qy,qz,qw", rows, ",")
+    np.testing.assert_allclose(read_trajectory(path).stamps, [10.25, 11.5])
+
+
+def test_whole_seconds_that_repeat_are_refused(tmp_path):
+    rows = [[10, part, *POSES[0, 1:]] for part in range(5)]
+    with pytest.raises(InputError, match="whole seconds"):
+        read_trajectory(written(tmp_path / "a.txt", "sec rest x y z qx qy qz qw", rows))
+
+
+def imu_heading(first, second, axes="xyz"):
+    return ",".join(["t", *(name.format(axis) for name in (first, second) for axis in axes)])
+
+
+@pytest.mark.parametrize(
+    ("felt", "turning", "scales"),
+    [
+        ("imu_acc_{}", "imu_gyro_{}", (1, 1)),
+        ("lin_{}", "ang_{}", (1, 1)),
+        ("a{} (body frame) [m s^-2]", "g{} (degrees/s)", (1, 180 / np.pi)),
+        ("a{} [mg]", "g{} [mdps]", (1e3 / 9.80665, 180e3 / np.pi)),
+        ("accel_{}_mps2", "gyro_{}_deg", (1, 180 / np.pi)),
+    ],
+)
+def test_more_names_and_units_of_an_imu(tmp_path, felt, turning, scales):
+    rows = IMU[:, FELT_FIRST] * np.repeat([1, *scales], [1, 3, 3])
+    written(tmp_path / "imu.txt", imu_heading(felt, turning), rows, ",")
+    np.testing.assert_allclose(read_sensors(tmp_path).imu, IMU, atol=1e-7)
+
+
+def test_units_that_are_spelled_out(tmp_path):
+    heading = "time [milliseconds],x [millimeters],y_millimetres,z (centimeters),qx,qy,qz,qw"
+    path = written(tmp_path / "a.csv", heading, POSES * [1e3, 1e3, 1e3, 100, 1, 1, 1, 1], ",")
+    np.testing.assert_allclose(read_table(path, COLUMNS).rows, POSES)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cause"),
+    [
+        (imu_heading("userAccel{}", "rotationRate{}"), "usual order"),
+        (imu_heading("acc{}", "gyr{}", "012"), "usual order"),
+        (imu_heading("a{}", "w{}", "123"), "usual order"),
+        (imu_heading("gyr{}_dps", "acc{}", "012"), "or units"),
+        (imu_heading("gyro_{}_rpm", "a{}"), "or units"),
+        (imu_heading("g{} [furlongs]", "a{}"), "'furlongs', which is not a known unit"),
+        (imu_heading("first_{}", "second_{}"), "hold gravity"),
+        ("", "hold gravity"),
+    ],
+)
+def test_an_imu_that_would_be_misread_is_refused(tmp_path, heading, cause):
+    written(tmp_path / "imu.txt", heading, IMU[:, FELT_FIRST], ",")
+    with pytest.raises(InputError, match=cause):
+        read_sensors(tmp_path)
+
+
+@pytest.mark.parametrize("names", [("gyr{}", "acc{}", "012"), ("Drehung_{}", "Kraft_{}")])
+def test_unknown_names_in_the_usual_order_are_read(tmp_path, names):
+    written(tmp_path / "imu.txt", imu_heading(*names), IMU, ",")
+    np.testing.assert_allclose(read_sensors(tmp_path).imu, IMU)

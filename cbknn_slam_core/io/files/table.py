@@ -52,7 +52,31 @@ def read_table(
         columns = columns._replace(width=width)
     body = [line for line in chain([first], lines) if line.row and line.row != heading]
     rows = np.array([_numbers(line, columns, names, bool(heading)) for line in body])
-    return Table([line.place for line in body], rows / columns.units_per_si)
+    rows = rows / columns.units_per_si
+    if "timestamp" in wanted and columns.width > len(wanted) + unused:
+        time = wanted.index("timestamp")
+        rows[:, time] += _fractions(body, columns, rows[:, time], names)
+    return Table([line.place for line in body], rows)
+
+
+def _fractions(body: list[Line], columns: Columns, stamps: np.ndarray, names: str) -> np.ndarray:
+    """What another column adds to stamps that are whole seconds."""
+    whole = not (stamps % 1).any()
+    if whole and columns.fraction:
+        index, per_second = columns.fraction
+        column = columns._replace(indices=[index])
+        parts = np.array([_numbers(line, column, names, True)[0] for line in body]) / per_second
+        if (np.abs(parts - stamps) < 1).all():  # it is the whole time again, in a finer unit
+            return parts - stamps
+        if (wrong := (parts < 0) | (parts >= 1)).any():
+            raise InputError(f"{body[wrong.argmax()].place}: the part of a second is not below 1 s")
+        return parts
+    if whole and len({line.row for line in body}) > 2 * len(set(stamps)):
+        raise InputError(
+            f"{body[0].place}: the stamps are whole seconds, and repeat; "
+            "give them decimals, or call their two columns sec and nanosec"
+        )
+    return np.zeros(len(body))
 
 
 def _up_to_numbers(lines: Iterator[Line]) -> tuple[list[Line], Line | None]:
@@ -85,7 +109,8 @@ def _check_usual_order(above: list[Line], wanted: list[str], width: int) -> None
         if contradicts(line.row or line.comment, wanted, width):
             raise InputError(
                 f"{line.place}: the heading {(line.row or line.comment)[:80]!r} is not understood, "
-                f"and is not in the usual order; call the columns {names}, in any order"
+                "and speaks against the usual order or units; "
+                f"call the columns {names}, in any order"
             )
     for rank, line in enumerate(line for line in above if line.row):
         if rank or any(map(_is_number, _cells(line.row))):

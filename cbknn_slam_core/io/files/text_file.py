@@ -20,6 +20,12 @@ _ERROR_CELL = re.compile(
     r"(#[¡¿]?[^\W\d][\w/.]{0,30}[!?]?|#{5,}|(?:Err\w{0,3}|Fehler) ?: ?5\d\d)"
     r'(?![^\s,;"])'
 )
+_KNOWN_ERROR = re.compile(
+    r"#(N/[ABDV]!?|NV|I/T|Н/Д|Δ/Υ|YOK|HIÁNYZIK|NENÍ_K_DISPOZICI|.+/0!|[¡¿].+"  # noqa: RUF001
+    r"|(VALUE|VALEUR|VALORE?|WERT|WAARDE|ЗНАЧ|REF|BEZUG|NUM|ZAHL|NULL|SPILL|CALC|ERROR)!"
+    r"|(NAME|NOME?|NAAM|ИМЯ)\?)"
+)
+_SHORTEST_SENSOR_ROW = 7
 
 
 class ErrorCell(InputError):
@@ -73,7 +79,8 @@ def read_lines(path: Path, limit: int = MAX_TABLE_BYTES) -> Iterator[Line]:
 
 
 def _error_cell(text: str, comment_start: int) -> str | None:
-    """Most begin with #, like a comment, but are capitals in any language, with no prose after."""
+    """Most begin with #, like a comment. One in a language that we do not know counts only where
+    it stands among the values of a row."""
     for match in _ERROR_CELL.finditer(text):
         if match.start() >= comment_start:
             break
@@ -82,10 +89,11 @@ def _error_cell(text: str, comment_start: int) -> str | None:
             return cell
         if cell != cell.upper() or (after and after[0].isalpha()):
             continue
-        marked = "/" in cell or cell[-1] in "!?" or cell == "#NV"
-        values = [word for word in after if re.search(r"\d|^#", word)]
-        amid_values = len(values) == len(after) and (len(after) > 1 or "/" in "".join(after))
-        if marked or amid_values or re.search('[,;"]$', text[: match.start()]):
+        only_values = all(re.search(r"\d|^#", word) for word in after)
+        marked = cell[-1] in "!?#"
+        in_row = only_values and len(after) >= (1 if marked else _SHORTEST_SENSOR_ROW - 1)
+        in_cell = text[: match.start()].endswith((",", ";"))
+        if _KNOWN_ERROR.fullmatch(cell) or in_row or in_cell:
             return cell
     return None
 

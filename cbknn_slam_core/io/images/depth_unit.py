@@ -70,4 +70,5 @@ def _likely(spread: np.ndarray, per_metre: float) -> bool:
 
 
 def _rounded(metres: float) -> str:
-    return np.format_float_positional(metres, 3, fractional=False, trim="-")
+    # NumPy 1.21 leaves the point after a number that it rounded to a whole one.
+    return np.format_float_positional(metres, 3, fractional=False, trim="-").rstrip(".")

@@ -11,7 +11,7 @@ import numpy as np
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.geometry.camera import Camera, has_real_lens
 from cbknn_slam_core.io.files.headings import split_cells
-from cbknn_slam_core.io.files.table import read_table
+from cbknn_slam_core.io.files.table import Table, read_table
 from cbknn_slam_core.io.files.text_file import (
     MAX_MATRIX_BYTES,
     SEPARATORS,
@@ -25,7 +25,8 @@ from cbknn_slam_core.io.files.yaml_file import MAX_YAML_BYTES, read_json, read_m
 from cbknn_slam_core.io.images.depth_unit import DepthUnit
 from cbknn_slam_core.io.images.intrinsics_formats import in_common_names
 from cbknn_slam_core.io.images.rectify import Calibration
-from cbknn_slam_core.io.lenses.fields import TERM_LIST, is_lens_field, read_lens
+from cbknn_slam_core.io.lenses.fields import is_lens_field, read_lens
+from cbknn_slam_core.io.lenses.files import named_like_a_lens, read_lens_file
 from cbknn_slam_core.io.lenses.models import FISHEYE, STANDARD, UnusableLens, plain
 
 FLAG = "--intrinsics"
@@ -38,6 +39,15 @@ _PINHOLE = ("fx", "fy", "cx", "cy")
 _OPTIONAL_COLUMNS = ("width", "height", "skew", "depth_scale")
 _LIKELY_NAME = re.compile(r"intrinsic|calib|^cam|camera|^k$|_k$", re.IGNORECASE)
 _OTHER_NAME = re.compile(r"extrinsic|traj|pose", re.IGNORECASE)
+_CAMERA_COLUMN = re.compile("(cam|camera|sensor|stream)(id|name|index)?")
+_MAX_BREATHING = 0.05
+"""The share of the focal length by which focusing may change one camera's intrinsics."""
+_MIN_FOCAL_LENGTH = 10
+"""Pixels. Four lens terms are smaller, which tells them from fx, fy, cx, cy."""
+
+
+class SeveralCameras(InputError):
+    """One table describes more than one camera."""
 
 
 @dataclass(frozen=True)
@@ -96,8 +106,12 @@ def parse_intrinsics(text: str) -> Intrinsics:
 
 def read_intrinsics(path: Path) -> Intrinsics:
     """From a matrix or a table as text, or from the JSON or YAML of a program that we know."""
+    return _with_lens_file(_read_alone(path), path)
+
+
+def _read_alone(path: Path) -> Intrinsics:
     if path.suffix.lower() in _TABLES:
-        return _with_lens_file(intrinsics_of(_read_table(path), path), path)
+        return intrinsics_of(_read_table(path), path)
     long = (
         path.suffix.lower() == ".json" and path.is_file() and path.stat().st_size > MAX_YAML_BYTES
     )
@@ -126,7 +140,8 @@ def find_intrinsics(folder: Path, depth: bool = False, optional: bool = False) -
         try:
             found.append(read_intrinsics(path))
         except InputError as error:
-            if "intrinsic" in path.name.lower() or isinstance(error, UnusableLens | ErrorCell):
+            surely_ours = isinstance(error, UnusableLens | ErrorCell | SeveralCameras)
+            if surely_ours or "intrinsic" in path.name.lower():
                 raise
             errors.append(str(error))
     if errors and not found and not optional:
@@ -159,11 +174,33 @@ def _read_table(path: Path) -> dict[str, Any] | list[float]:
     texts = {name: last[name] for name in names if last.get(name, "")[:1].isalpha()}  # a model's
     names = list(dict.fromkeys([*_PINHOLE, *(name for name in names if name not in texts)]))
     table = read_table(path, " ".join(map(plain, names)), MAX_MATRIX_BYTES, headed=True)
+    _check_one_camera(path, table, words, dict(rows))
     return texts | dict(zip(names, np.median(table.rows, axis=0).tolist(), strict=True))
 
 
+def _check_one_camera(path: Path, table: Table, heading: list[str], rows: dict[str, str]) -> None:
+    """A table may have a row for each frame, but not for each camera."""
+    labels = {
+        " ".join(
+            cell
+            for name, cell in zip_longest(heading, split_cells(rows[place]), fillvalue="")
+            if _CAMERA_COLUMN.fullmatch(plain(name))
+            or re.search("(?i)^(colou?r|rgb|depth|ir|infra|left|right|cam)[a-z_]*[0-9]?$", cell)
+        )
+        for place in table.places
+    }
+    low, high = np.percentile(table.rows[:, :4], [10, 90], axis=0)
+    labelled = len(labels) > 1 and np.ptp(table.rows, axis=0).any()
+    if labelled or (high - low).max() > _MAX_BREATHING * abs(high[0]):
+        names = f" ({', '.join(sorted(labels))[:60]})" if labelled else ""
+        raise SeveralCameras(
+            f"{path} has rows of several cameras{names}; keep the colour camera's, and move "
+            f"the depth camera's to depth_intrinsics{path.suffix}"
+        )
+
+
 def _words(row: str) -> list[str]:
-    return re.findall(r'[^\s,;:="]+', row.lower())
+    return re.findall(r'[^\s,;:="]+', re.sub(r"[(\[](px|pixels?)[)\]]", "", row.lower()))
 
 
 def _named_values(lines: list[tuple[str, list[str]]]) -> dict[str, Any]:
@@ -181,20 +218,28 @@ def _named_values(lines: list[tuple[str, list[str]]]) -> dict[str, Any]:
 
 def _with_lens_file(camera: Intrinsics, path: Path) -> Intrinsics:
     """People who save OpenCV's matrix as text save its distortion beside it, as dist_coeffs.txt."""
-    if camera.has_lens or "depth" in path.stem.lower():
+    if camera.distortion:
         return camera
-    beside = [each for each in list_folder(path.parent) if each.suffix.lower() in _TABLES]
-    if not (files := [each for each in beside if each != path and _is_lens_file(each)]):
-        return camera
-    try:
-        model, terms = read_lens({each.stem: read_matrix(each) for each in files})
-    except InputError as error:
-        raise UnusableLens(f"the lens beside {path}: {error}") from None
-    return replace(camera, distortion=terms, model=model, source=f"{path} and {files[0].name}")
+    beside = [each for each in list_folder(path.parent) if each != path and _is_lens_file(each)]
+    cameras = [
+        replace(camera, model=lens[0], distortion=lens[1], source=f"{path} and {each.name}")
+        for each in beside
+        if (lens := read_lens_file(each, path, camera.model))
+    ]
+    if any(not _agree(one, other) for one, other in combinations(cameras, 2)):
+        names = " and ".join(each.name for each in beside)
+        raise UnusableLens(f"{names} beside {path} give different lenses; keep one")
+    return cameras[0] if cameras else camera
 
 
 def _is_lens_file(path: Path) -> bool:
-    return bool(TERM_LIST.fullmatch(plain(path.stem)))
+    """A file such as matrix_and_distortion.json holds a whole camera."""
+    if not named_like_a_lens(path):
+        return False
+    try:
+        return not min(_read_alone(path).pinhole[:2]) > _MIN_FOCAL_LENGTH
+    except InputError as error:
+        return not isinstance(error, UnusableLens)
 
 
 def _agree(a: Intrinsics, b: Intrinsics) -> bool:
@@ -212,15 +257,17 @@ def _candidates(folder: Path, depth: bool) -> list[Path]:
     paths = list_folder(folder)
     for inner in [path for path in paths if _LIKELY_NAME.search(path.name) and path.is_dir()]:
         paths += [path for path in list_folder(inner) if not path.stem[0].isdigit()]
-    return [
+    paths = [
         path
         for path in paths
         if path.suffix.lower() in _SUFFIXES
         and ("depth" in path.stem.lower()) == depth
         and not _OTHER_NAME.search(path.name)
-        and not (path.suffix.lower() in _TABLES and _is_lens_file(path))
         and (path.suffix in _YAML or path.parent != folder or _LIKELY_NAME.search(path.stem))
     ]
+    # With no camera beside it, intrinsics_and_distortion.txt is a faulty camera, and no lens.
+    cameras = [path for path in paths if not _is_lens_file(path)]
+    return cameras or [path for path in paths if "intrinsic" in path.name.lower()]
 
 
 def _from_mapping(fields: dict[str, Any], source: str) -> Intrinsics:

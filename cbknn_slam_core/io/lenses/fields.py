@@ -36,6 +36,17 @@ _CAMERA_MODEL = re.compile("(camera|projection)?(model|type|modeltype)|projectio
 _NO_PINHOLE = re.compile(
     "omni.*|.*(fisheye|spher|equirect|panoram|cylind|ortho|ftheta|scaramuzza|unified).*|mei|e?ucm|ds"
 )
+_OTHER_MODEL = re.compile(
+    r"\d|none|fov|atan|distortion.*|.*(division|poly|prism|kannala|equi|fish|stereographic|t26[15]).*"
+)
+"""Unlike a product's name, these say that the terms are not OpenCV's. The T265 is a fisheye."""
+_REMARK = re.compile(".*(removed|corrected|applied|enabled|notes?|comments?|source)")
+_NO_NUMBER = ("none", "null", "~", "true", "false", "yes", "no", "on", "off")
+_OWN_SECTION = re.compile(
+    "(camera|cam|colou?r|rgb|lens|optics|opencv|projection|calib(ration)?|intrinsics?"
+    "|param(eter)?s|info|results?|data|model)+"
+)
+_OTHER_CAMERA = re.compile("^(ir|infra|right)|depth")
 _FISHEYE_FLAG = re.compile("(is|use)?fisheye(model)?")
 
 
@@ -79,13 +90,31 @@ def read_lens(fields: dict[str, Any]) -> tuple[str, tuple[float, ...]]:
 
 
 def _lens_fields(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Those of a section such as `distortion:` too, but not another camera's."""
+    """Those of a section such as `distortion:` or `calibration:` too, but not another camera's."""
     for name, value in fields.items():
-        if is_lens_field(name) and not re.search("^(depth|ir|right)", plain(name)):
-            if isinstance(value, dict) and "data" not in value:
-                yield from _lens_fields({_within(key): each for key, each in value.items()})
-            else:
+        if _OTHER_CAMERA.search(plain(name)) or _REMARK.fullmatch(plain(name)):
+            continue
+        if not isinstance(value, dict) or "data" in value:
+            if is_lens_field(name):
                 yield name, value["data"] if isinstance(value, dict) else value
+        elif _OWN_SECTION.fullmatch(plain(name)):
+            if value.get("fx") in (None, fields.get("fx")):
+                named = {"lens": value["name"]} if plain(name) == "lens" and "name" in value else {}
+                yield from _lens_fields(named | value)
+        elif is_lens_field(name):
+            yield from _lens_fields({_within(key): each for key, each in value.items()})
+        elif _holds_only_a_lens(value):
+            raise UnusableLens(
+                f"the lens terms under {str(name)[:40]!r} may be another camera's; "
+                "put them beside fx, or delete them"
+            )
+
+
+def _holds_only_a_lens(section: dict[str, Any]) -> bool:
+    names = {plain(name) for name in section}
+    lens = names >= {"k1", "k2"} or any(x[:4] == "dist" and TERM_LIST.fullmatch(x) for x in names)
+    camera = names & {"fx", "k", "cameramatrix", "intrinsicmatrix", "intrinsics"}
+    return lens and not camera and bool(read_lens(section)[1])
 
 
 def _within(name: str) -> str:
@@ -108,6 +137,7 @@ def _model_name(found: list[tuple[str, Any]]) -> str:
     for name in lens + camera:
         if not known_model(name) and _NO_PINHOLE.fullmatch(plain(name)):
             raise unusable_model(name)
+    camera = [name for name in camera if known_model(name) or _OTHER_MODEL.fullmatch(plain(name))]
     flags = [value for name, value in found if _FISHEYE_FLAG.fullmatch(plain(name))]
     camera += [FISHEYE for value in flags if plain(value) in ("1", "true", "yes")]
     camera.sort(key=lambda name: (known_model(name) != FISHEYE, not known_model(name)))
@@ -149,7 +179,7 @@ def _terms(field: str, value: Any, order: tuple[str, ...]) -> dict[str, float]:
 def _numbers(field: str, value: Any, strict: bool) -> list[float]:
     """Unless `strict`, a word such as `none` or `false` holds no numbers."""
     words = re.findall(r"[^\s,;\[\]()'\"]+", str(value))
-    if not strict and all(word.lower() in ("none", "null", "~", "true", "false") for word in words):
+    if not strict and all(word.lower() in _NO_NUMBER for word in words):
         return []
     if not strict or len(words) == 1:
         with suppress(ValueError):

@@ -26,7 +26,7 @@ def read_sensors(folder: Path) -> Sensors | None:
         return None
     sensors = Sensors(odometry_source=ODOMETRY, imu_source=IMU)
     if imu.exists():
-        sensors.imu = in_time_order(read_table(imu, IMU_COLUMNS).rows)
+        sensors.imu = _read_imu(imu)
     if odometry.exists():
         sensors.odometry = _read_odometry(odometry)
     if mount.exists():
@@ -64,6 +64,20 @@ def _is_inverted(T: np.ndarray) -> bool:
     inverse = se3.inverse(T)
     upright = inverse[2, 1] < -0.5 and inverse[0, 2] > 0.5 and inverse[2, 3] > 0
     return bool(upright and abs(T[2, 1]) < 0.2 and T[2, 3] < inverse[2, 3] / 2)
+
+
+def _read_imu(path: Path) -> np.ndarray:
+    """Gravity, in m/s² or in g, shows which columns are the accelerometer's."""
+    rows = read_table(path, IMU_COLUMNS).rows
+    vectors = np.clip(rows[:, 1:], -1e6, 1e6).reshape(-1, 2, 3)
+    turning, felt = np.median(np.linalg.norm(vectors, axis=2), axis=0)
+    for gravity in 9.81, 1.0:
+        if abs(turning / gravity - 1) < 0.1 and 0 < felt < gravity / 2:
+            raise InputError(
+                f"{path}: the gyro's columns hold gravity, and the accelerometer's do not; "
+                f"write {IMU_COLUMNS}, or name the columns so in a heading"
+            )
+    return in_time_order(rows)
 
 
 def _read_odometry(path: Path) -> Trajectory:

@@ -20,6 +20,7 @@ from recordings import (
 from small_runs import SMALL, demo
 
 from cbknn_slam_core.errors import InputError
+from cbknn_slam_core.io.images.depth_unit import DepthUnit
 from cbknn_slam_core.io.images.intrinsics import read_intrinsics
 from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_core.io.recording import InputOptions
@@ -155,3 +156,8 @@ def test_depth_of_the_colours_size_with_intrinsics_of_its_own(tmp_path, already_
         np.savetxt(tmp_path / f"intrinsic_{name}.txt", camera.matrix)
     errors = cv2.absdiff(open_input(tmp_path).read(1).depth, room.view(SMALL, poses[1]).depth)
     assert np.percentile(errors, 90) < (0.001 if already_aligned else 0.03)
+
+
+def test_a_distance_that_rounds_to_whole_metres_has_no_point():
+    assert DepthUnit(1000).vouch_for(np.full(9, 1.0004)).endswith("distance is 1 m")
+    assert DepthUnit(1000).vouch_for(np.full(9, 0.9999)).endswith("distance is 1 m")

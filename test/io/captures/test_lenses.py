@@ -82,6 +82,24 @@ def table(fields, heading="{}\n", separator=","):
         ),
         ({"camera_matrix.txt": MATRIX, "dist_coeffs.txt": str(FIVE)}, FIVE),
         ({"ost.yaml": ROS_CALIBRATION, "camera.json": PINHOLE | BROWN}, FIVE),
+        (PINHOLE | BROWN | {"model": "D435", "type": "color", "camera_type": "RGBD"}, FIVE),
+        (PINHOLE | BROWN | {"lens": {"name": "Computar 8mm", "focal_length_mm": 8}}, FIVE),
+        (PINHOLE | {"distortion_removed": "yes", "depth": BROWN}, [0] * 4),
+        (PINHOLE | {"calibration": BROWN}, FIVE),
+        *(
+            ({"cam_K.txt": MATRIX, name: str(FIVE)}, FIVE)
+            for name in ("cam_D.txt", "calib_dist.txt", "distortion_color.txt", "dist_coeffs.json")
+        ),
+        ({"cam_K.txt": MATRIX, "cam_D.txt": str(FIVE[:4])}, FIVE[:4]),
+        ({"intrinsics.json": PINHOLE, "dist_coeffs.txt": str(FIVE)}, FIVE),
+        ({"K.txt": MATRIX, "RGB-D.txt": "1 rgb/1.png 1 depth/1.png"}, [0] * 4),
+        ({"K.txt": MATRIX, "distortion.json": BROWN}, FIVE),
+        ({"K.txt": MATRIX, "depth_dist.txt": str(FIVE), "dist_to_wall.txt": "1 2 3"}, [0] * 4),
+        ({"camera_and_distortion.json": PINHOLE | BROWN}, FIVE),
+        (
+            {"camera.csv": "frame,fx [px],fy,cx,cy\n0,49.9,51,31.5,23.25\n1,50.1,51,31.5,23.25"},
+            [0] * 4,
+        ),
     ],
 )
 def test_a_standard_lens(tmp_path, files, terms):
@@ -109,6 +127,15 @@ def test_a_fisheye(tmp_path, files, terms):
     [
         (PINHOLE | KINECT | {"k7": 0.1}, "k7"),
         (PINHOLE | {"xi": 0.9}, "xi"),
+        (PINHOLE | BROWN | {"model": "division"}, "division"),
+        ({"intrinsics_and_distortion.txt": f"{MATRIX}\n{FIVE}"}, "found 14 numbers"),
+        (PINHOLE | {"second": BROWN}, "second"),
+        ({"K.txt": MATRIX, "dist_coeffs.npy": "x"}, "dist_coeffs.npy"),
+        ({"K.txt": MATRIX, "dist_coeffs.pkl": "x"}, "dist_coeffs.pkl"),
+        ({"K.txt": MATRIX, "zed_dist.txt": str(FIVE)}, "zed_dist.txt"),
+        ({"K.txt": MATRIX, "D.txt": str(FIVE), "dist.txt": str(FOUR)}, "different lenses"),
+        ({"camera.csv": "id,fx,fy,cx,cy\ncolor,50,51,31,23\ndepth,51,51,31,23"}, "color, depth"),
+        ({"camera.csv": "fx,fy,cx,cy\n50,51,31,23\n58,58,31,23"}, "several cameras"),
         (PINHOLE | {"p1": 0.01}, "p1 and p2 is missing"),
         (PINHOLE | FISHEYE, "k4"),
         (PINHOLE | FISHEYE | {"model": "fisheye", "p1": 0.01}, "p1"),
@@ -148,6 +175,11 @@ def test_what_cannot_be_used_is_refused_by_name(tmp_path, files, name):
 def test_camera_info(model, terms, fisheye):
     info = BagBuilder().info(distortion=list(terms), model=model)
     assert_undoes(calibration_from_info(info), FOUR if fisheye else terms, fisheye)
+
+
+def test_a_lens_saved_by_numpy(tmp_path):
+    np.save(tmp_path / "dist_coeffs.npy", [FIVE])
+    assert_undoes(read(tmp_path, {"camera_matrix.txt": MATRIX}), FIVE)
 
 
 def test_skew(tmp_path):

@@ -18,6 +18,7 @@ def test_the_bag_of_fr1_desk_is_mapped(new_rig, data_dir):
     desk, bag = data_dir / "rgbd_dataset_freiburg1_desk", rig.folder / "desk"
     assert main(["convert", str(desk), str(bag)]) == 0
     sequence = open_input(bag)
+    rig.mount("camera_link", OPTICAL, T_LINK_OPTICAL)  # as the bag has it
     rig.start(schedule="lockstep")
     camera = CameraPublisher(rig.node, sequence.camera, TOPICS, OPTICAL)
     rig.until(lambda: camera.heard() and rig.status())

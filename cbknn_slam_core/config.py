@@ -68,8 +68,6 @@ class SmoothingConfig(Section):
     )
     alpha: float = setting(0.2, "How far position smoothing moves a centre, in pixels.", 0.0, 1.0)
     beta: float = setting(0.3, "How fast K grows with motion where the map is sparse.", 0.0, 10.0)
-    one_surface: bool = setting(False, "Take neighbours only from a pixel's nearest surface.")
-    anneal: bool = setting(False, "Fade the smoothing over the steps of `gradient_descent`.")
 
 
 class TrackingConfig(Section):
@@ -257,7 +255,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         },
         "tracking": _CLOSE_TRACKING | {"rolling_shutter": False},
         "loop": {"enabled": False, "links": 0},
-        "smoothing": {"alpha": 0.2, "one_surface": False, "anneal": False},
+        "smoothing": {"alpha": 0.2},
     },
 }
 SYNTHETIC_SETTINGS = {"smoothing.k0": 5}

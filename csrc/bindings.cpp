@@ -63,8 +63,7 @@ void bind_values(py::module_& module) {
   py::class_<Camera>(module, "Camera")
       .def(py::init<float, float, float, float, int, int, float>())
       .def_readwrite("dilation", &Camera::dilation);
-  py::class_<Smoothing>(module, "Smoothing")
-      .def(py::init<int, float, float, float, bool, bool, bool>());
+  py::class_<Smoothing>(module, "Smoothing").def(py::init<int, float, float, float, bool, bool>());
   py::class_<Cutoffs>(module, "Cutoffs").def(py::init<float, float>());
   py::class_<Adam>(module, "Adam")
       .def(py::init<float, float, float, float, float, float, float, float, float, float>())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -61,24 +61,14 @@ class PoseLoss:
         return render, *loss_gradient(backend, render, self.image, loss, not for_backward)
 
 
-def faded(smoothing: Smoothing, strength: float) -> Smoothing:
-    """At strength 0 a pixel has one neighbour, which leaves the render plain."""
-    return replace(
-        smoothing,
-        k0=1 + round(strength * (smoothing.k0 - 1)),
-        alpha=strength * smoothing.alpha,
-        motion=strength * smoothing.motion,
-    )
-
-
 def descent(
-    loss: PoseLoss, start: np.ndarray, smoothing: Smoothing, steps: int, anneal: bool
+    loss: PoseLoss, start: np.ndarray, smoothing: Smoothing, steps: int
 ) -> Iterator[np.ndarray]:
     """The pose after each of Adam's steps. torch's Adam would take longer than a small render."""
     pose, first, second = start, np.zeros(6), np.zeros(6)
     for step in range(steps):
         left = 1 - step / steps
-        gradient = loss.gradient(pose, faded(smoothing, left) if anneal else smoothing)
+        gradient = loss.gradient(pose, smoothing)
         first += (1 - FIRST_DECAY) * (gradient - first)
         second += (1 - SECOND_DECAY) * (gradient**2 - second)
         unbias = math.sqrt(1 - SECOND_DECAY ** (step + 1)) / (1 - FIRST_DECAY ** (step + 1))
@@ -97,4 +87,4 @@ def descend(
 ) -> np.ndarray:
     """T_world_camera of the image, against the Gaussians of `ids`."""
     loss, steps = PoseLoss.of(map, ids, image, config), config.mapping.pose_steps
-    return list(descent(loss, start, smoothing, steps, config.smoothing.anneal))[-1]
+    return list(descent(loss, start, smoothing, steps))[-1]

@@ -131,6 +131,6 @@ def camera_twist_gradient(d_motion: np.ndarray) -> np.ndarray:
 
 def _native_smoothing(s: Smoothing | None, stride: int) -> Any:
     if s is None or not (s.position or s.color):
-        return native.Smoothing(0, 0, 0, 0, False, False, False)
+        return native.Smoothing(0, 0, 0, 0, False, False)
     alpha, beta = s.alpha / stride, s.beta * stride**2
-    return native.Smoothing(s.k0, alpha, beta, s.motion, s.position, s.color, s.one_surface)
+    return native.Smoothing(s.k0, alpha, beta, s.motion, s.position, s.color)

@@ -10,7 +10,6 @@ from cbknn_slam_core.rendering.types import Gaussians, Smoothing, View
 DILATION, FRUSTUM_SLACK, EPSILON, CELL = 0.3, 0.15, 1e-6, 8
 MIN_ALPHA, MAX_ALPHA = 1 / 255, 0.99
 VISIBLE_TRANSMITTANCE, MIN_TRANSMITTANCE = 9e-3, 9e-5
-SURFACE_DEPTH, SOLID_ALPHA = 0.1, 0.25
 
 
 def render_reference(
@@ -36,8 +35,7 @@ def render_reference(
     f = f * (_transmittance(f) >= MIN_TRANSMITTANCE)
     alphas, colors = f, local.colors.expand(len(pixels), -1, -1)
     if smoothing is not None:
-        allowed = _on_front_surface(f, points[:, 2]) | (not smoothing.one_surface)
-        near = _neighbours(f, allowed, offsets, _neighbour_counts(centres, pixels, smoothing))
+        near = _neighbours(f, offsets, _neighbour_counts(centres, pixels, smoothing))
         if smoothing.position:
             pull = (_mean(offsets, near.to(f)) - offsets).detach()
             shift = smoothing.alpha * pull / (pull.norm(dim=2, keepdim=True) + EPSILON)
@@ -98,14 +96,7 @@ def _neighbour_counts(centres: torch.Tensor, pixels: torch.Tensor, s: Smoothing)
     return (s.k0 * growth + 0.5).floor().clamp(max=MAX_NEIGHBOURS)
 
 
-def _on_front_surface(f: torch.Tensor, depths: torch.Tensor) -> torch.Tensor:
-    limits = torch.where(f >= SOLID_ALPHA, depths * (1 + SURFACE_DEPTH), torch.inf)
-    return depths <= limits.cummin(1).values
-
-
-def _neighbours(
-    f: torch.Tensor, allowed: torch.Tensor, offsets: torch.Tensor, counts: torch.Tensor
-) -> torch.Tensor:
-    visible = allowed & (f > 0) & (_transmittance(f) >= VISIBLE_TRANSMITTANCE)
+def _neighbours(f: torch.Tensor, offsets: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
+    visible = (f > 0) & (_transmittance(f) >= VISIBLE_TRANSMITTANCE)
     distances = offsets.square().sum(2).masked_fill(~visible, torch.inf)
     return visible & (distances.argsort(dim=1, stable=True).argsort(dim=1) < counts[:, None])

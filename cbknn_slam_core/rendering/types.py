@@ -68,11 +68,10 @@ class Smoothing:
     position: bool = _DEFAULTS.position
     color: bool = _DEFAULTS.color
     beta: float = _DEFAULTS.beta
-    one_surface: bool = _DEFAULTS.one_surface
 
     @classmethod
     def of(cls, config: SmoothingConfig, motion: float = 0.0) -> "Smoothing":
-        return cls(motion=motion, **config.model_dump(exclude={"anneal"}))
+        return cls(motion=motion, **config.model_dump())
 
     def __post_init__(self) -> None:
         if not 1 <= self.k0 <= MAX_NEIGHBOURS:

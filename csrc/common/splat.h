@@ -45,20 +45,6 @@ CBKNN_HD int neighbour_count(const Smoothing& smoothing, int centres) {
   return int(fminf(kMaxNeighbours, smoothing.k0 * fmaxf(1, growth) + 0.5f));
 }
 
-// With Smoothing::one_surface, neighbours lie within this share of the depth of the first splat
-// that covers the pixel by at least kSolidAlpha, or before it.
-constexpr float kSurfaceDepth = 0.1f, kSolidAlpha = 0.25f;
-struct FrontSurface {
-  F limit;
-
-  CBKNN_HD FrontSurface() : limit(3e38f) {}
-  // Call for each splat in order.
-  CBKNN_HD M holds(const Splat& s, F f) {
-    limit = select(f >= kSolidAlpha, minimum(limit, s.depth * (1 + kSurfaceDepth)), limit);
-    return s.depth <= limit;
-  }
-};
-
 // A pixel's K nearest splats, summarised. The forward pass leaves this for the backward pass.
 struct Neighbourhood {
   F dx, dy;    // centroid - pixel

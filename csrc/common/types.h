@@ -52,7 +52,6 @@ struct Smoothing {
   int k0;  // 0 renders without CB-KNN
   float alpha, beta, motion;
   bool position, color;
-  bool one_surface = false;
 };
 
 // A splat adds nothing to a pixel where its falloff, or the light that reaches it, is less.

@@ -75,7 +75,6 @@ class SmoothedStrip {
                           F* distances, Hit* hits) const {
     const float least_visible = std::max(kVisibleTransmittance, cutoffs.transmittance);
     F transmittance = count(strip_.inside());
-    FrontSurface front;
     int kept = 0, visible = 0;
     for (int i = 0; i < size; ++i) {
       const M open = transmittance >= cutoffs.transmittance;
@@ -83,8 +82,7 @@ class SmoothedStrip {
       const S s{splats_[ids[i]]};
       const F dx = s.u - u_, dy = s.v - v_, f = falloff(s, dx, dy);
       const M reaches = f >= cutoffs.alpha, contributes = reaches & open;
-      M eligible = reaches & (transmittance >= least_visible);
-      if (smoothing_.one_surface) eligible = eligible & front.holds(s, f);
+      const M eligible = reaches & (transmittance >= least_visible);
       // Closed lanes go on darkening, unseen, which keeps `open` out of this chain of products.
       transmittance *= select(reaches, 1.0f - f, 1.0f);
       falloffs[kept] = where(contributes, f);

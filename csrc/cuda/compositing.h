@@ -12,31 +12,29 @@ namespace cbknn::CBKNN_TARGET {
 struct Cutoff {
   float limit;
   int ties;
-  float max_depth;
 
   template <class S>
   CBKNN_DEVICE bool admits(const Contribution<S>& c) {
-    const float distance = c.splat.depth <= max_depth ? c.distance() : kFar;
+    const float distance = c.distance();
     return distance < limit || (distance == limit && ties-- > 0);
   }
 };
 
 template <int kCapacity, class S>
-CBKNN_DEVICE Cutoff find_cutoff(const Patch<S>& patch, int k, bool one_surface) {
+CBKNN_DEVICE Cutoff find_cutoff(const Patch<S>& patch, int k) {
   // Ascending. Spare places are taken from the start, so the k-th distance ends up in the last one
   // and no index is a variable, which would move the array out of the registers.
   float nearest[kCapacity];
 #pragma unroll
   for (int rank = 0; rank < kCapacity; ++rank) nearest[rank] = rank < kCapacity - k ? -1.0f : kFar;
-  FrontSurface front;
   patch.walk_until(kVisibleTransmittance, [&](const Contribution<S>& c) {
-    const float distance = !one_surface || front.holds(c.splat, c.falloff) ? c.distance() : kFar;
+    const float distance = c.distance();
 #pragma unroll
     for (int rank = kCapacity - 1; rank > 0; --rank)
       nearest[rank] = fminf(nearest[rank], fmaxf(nearest[rank - 1], distance));
     nearest[0] = fminf(nearest[0], distance);
   });
-  Cutoff cutoff{fminf(nearest[kCapacity - 1], kFar / 2), 0, front.limit};
+  Cutoff cutoff{fminf(nearest[kCapacity - 1], kFar / 2), 0};
 #pragma unroll
   for (int rank = 0; rank < kCapacity; ++rank) cutoff.ties += nearest[rank] == cutoff.limit;
   if (kIsRough<S>) cutoff.ties = INT_MAX;  // a draft takes all
@@ -80,8 +78,7 @@ struct SmoothedForward {
     const Patch<S> patch(lists, camera);
     if (patch.empty()) return;
     const int k = neighbour_count(smoothing, patch.centres_in_cell());
-    const Cutoff cutoff = k <= 8 ? find_cutoff<8>(patch, k, smoothing.one_surface)
-                                 : find_cutoff<kMaxNeighbours>(patch, k, smoothing.one_surface);
+    const Cutoff cutoff = k <= 8 ? find_cutoff<8>(patch, k) : find_cutoff<kMaxNeighbours>(patch, k);
     Neighbourhood neighbours = summarise(patch, cutoff);
     patch.write(composite(patch, cutoff, neighbours), render);
     if (saved) saved[thread_in_grid()] = {neighbours, cutoff};

@@ -12,7 +12,7 @@ from cbknn_slam_core.devices.probe import TOLERANCE, disagreement, relative_erro
 from cbknn_slam_core.devices.trials import results
 
 PIXELS = 48 * 32
-NO_SMOOTHING = native.Smoothing(0, 0, 0, 0, False, False, False)
+NO_SMOOTHING = native.Smoothing(0, 0, 0, 0, False, False)
 FINE_CUTOFFS = native.Cutoffs(1 / 255, 9e-5)
 
 

@@ -15,7 +15,7 @@ from cbknn_slam_core.cli import results
 from cbknn_slam_core.cli.main import main
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.storage.saved_map import opened
-from cbknn_slam_core.mapping.gradient_pose import PoseLoss, descend, faded
+from cbknn_slam_core.mapping.gradient_pose import PoseLoss, descend
 from cbknn_slam_core.offline.ablation import convergence, variants
 from cbknn_slam_core.offline.ablation.presentation import spread
 from cbknn_slam_core.offline.ablation.runs import grown_pixels
@@ -76,25 +76,11 @@ def test_descent_finds_the_pose_and_leaves_the_map_alone(paper_map):
         paper_map.graph.poses[0],
         paper_map.snapshot.ids(),
     )
-    before, found = paper_map.gaussians().packed(), []
-    for anneal in (False, True):
-        config = PAPER.updated({"smoothing.anneal": anneal, "mapping.pose_steps": 100})
-        found.append(descend(paper_map, ids, image, true @ NUDGE, Smoothing(), config))
-    errors = se3.inverse(true) @ np.array(found)
-    assert se3.distance(errors).max() < se3.distance(NUDGE) / 3
-    assert se3.angle(errors).max() < se3.angle(NUDGE) / 3
-    assert not np.array_equal(*found)
+    before, config = paper_map.gaussians().packed(), PAPER.updated({"mapping.pose_steps": 100})
+    error = se3.inverse(true) @ descend(paper_map, ids, image, true @ NUDGE, Smoothing(), config)
+    assert se3.distance(error) < se3.distance(NUDGE) / 3
+    assert se3.angle(error) < se3.angle(NUDGE) / 3
     assert np.array_equal(paper_map.gaussians().packed(), before)
-
-
-def test_annealing_runs_from_the_full_smoothing_to_a_plain_render(paper_map):
-    smoothing, camera = Smoothing(motion=1.0), paper_map.keyframes[0].image.camera
-    assert faded(smoothing, 1) == smoothing
-    plain, ended = (
-        paper_map.render([0], paper_map.graph.poses[0], camera, each)
-        for each in (None, faded(smoothing, 0))
-    )
-    torch.testing.assert_close(ended, plain, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(("k0", "motion"), [(8, 1.0), (5, 0.4), (8, 0.0), (16, 1.0)])

@@ -37,7 +37,7 @@ def test_a_drafts_gradient_points_the_same_way(backend):
 
 @pytest.mark.parametrize(
     "smoothing",
-    [None, Smoothing(motion=0.5), Smoothing(k0=3, one_surface=False)],
+    [None, Smoothing(motion=0.5), Smoothing(k0=3)],
     ids=["plain", "smoothed", "few"],
 )
 @pytest.mark.parametrize(("count", "size"), [(1024, 0.04), (256, 0.2)], ids=["fine", "opaque"])

@@ -33,13 +33,7 @@ struct Scene {
 
 inline Smoothing any_smoothing(Inputs& inputs) {
   const int kind = inputs.whole(0, 3);
-  return {kind ? inputs.whole(1, 16) : 0,
-          0.2f,
-          0.3f,
-          inputs.real(0, 1),
-          bool(kind & 1),
-          kind > 1,
-          !inputs.whole(0, 2)};
+  return {kind ? inputs.whole(1, 16) : 0, 0.2f, 0.3f, inputs.real(0, 1), bool(kind & 1), kind > 1};
 }
 
 // One rasterizer serves both scenes, so the second finds what the first left in scratch memory.

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--noise", flags.bounded(float, 0, 10), 1.0, "how much the trials' map is disturbed"),
     ):
         add(flag, type=kind, default=default, metavar="N", help=f"{purpose}; default: {default}")
-    add("--sweep", action="store_true", help="also vary k0, alpha, beta, one_surface and anneal")
+    add("--sweep", action="store_true", help="also vary k0, alpha and beta")
     flags.add_input_flags(parser)
     flags.add_frame_flags(parser)
     flags.add_settings_flags(parser)

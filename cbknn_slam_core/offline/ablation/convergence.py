@@ -35,7 +35,7 @@ class Trial:
         """The steps after which the pose stays near the keyframe's; None if it ends elsewhere."""
         start, smoothing = self.T_world_camera @ self.offset, self._smoothing(config)
         with self.loss.rasterizer.backend.running():
-            poses = [start, *descent(self.loss, start, smoothing, STEPS, config.anneal)]
+            poses = [start, *descent(self.loss, start, smoothing, STEPS)]
         errors = se3.inverse(self.T_world_camera) @ np.array(poses)
         far = (se3.distance(errors) > NEAR_METRES) | (se3.angle(errors) > NEAR_RADIANS)
         return None if far[-1] else int(np.flatnonzero(far).max(initial=-1)) + 1

@@ -44,12 +44,8 @@ class Study:
 
     def tasks(self) -> Iterator[Callable[[], None]]:
         """Call them in order. `findings` is whole after each, so a study can be cut short."""
-        descends = self.config.mapping.pose_solver == "gradient_descent"
         for seed in range(self.seeds):
-            for variant in self.variants:
-                # Annealing changes nothing in a run that never descends.
-                if descends or "anneal" not in variant.smoothing:
-                    yield partial(self._run, variant, seed)
+            yield from (partial(self._run, variant, seed) for variant in self.variants)
         if self.trials:
             yield self._make_trials
             yield from (partial(self._descend, variant) for variant in self.variants)

@@ -32,8 +32,6 @@ SWEPT: dict[str, tuple[Any, ...]] = {
     "k0": (3, 5, 8, 12),
     "alpha": (0.1, 0.2, 0.3),
     "beta": (0.0, 0.3, 3.0),
-    "one_surface": (False, True),
-    "anneal": (False, True),
 }
 
 

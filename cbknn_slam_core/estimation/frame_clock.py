@@ -26,10 +26,12 @@ class FrameClock:
             return frame
         if frame.stamp > last:
             self._periods.append(frame.stamp - last)
-        if frame.stamp - before > _TOO_SOON * period:
+        # Skipped frames lengthen the period that is seen, and must not make later ones repeats.
+        too_soon = _TOO_SOON * min(period, _FIRST_PERIOD)
+        if frame.stamp - before > too_soon:
             return frame
         # After a frame that was sent twice, shorter steps let the stamps catch up.
-        step = period if frame.stamp - last < _TOO_SOON * period else 0.6 * period
+        step = period if frame.stamp - last < too_soon else 0.6 * period
         self._time = max(min(before + step, frame.stamp + 2 * period), before + 0.01 * period)
         lag = min(frame.depth_lag, frame.depth_lag - (self._time - frame.stamp), key=abs)
         return replace(frame, stamp=self._time, depth_stamp=self._time + lag)

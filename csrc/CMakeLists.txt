@@ -15,6 +15,7 @@ set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
+find_package(Eigen3 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
@@ -22,4 +23,4 @@ include(cpu/targets.cmake)
 include(cuda/backend.cmake)
 
 pybind11_add_module(_native NO_EXTRAS bindings.cpp ${CPU_SOURCES} ${CUDA_SOURCES})
-target_link_libraries(_native PRIVATE Threads::Threads ${CUDA_LIBRARIES})
+target_link_libraries(_native PRIVATE Eigen3::Eigen Threads::Threads ${CUDA_LIBRARIES})

@@ -4,27 +4,27 @@
 #include <pybind11/stl.h>
 
 #include <cstring>
+#include <numeric>
 #include <optional>
 
+#include "arrays.h"
 #include "common/backend.h"
-#include "matrix.h"
 #include "se3.h"
 
 namespace cbknn::alignment {
 
 namespace py = pybind11;
-using dense::Array;
-using dense::Matrix;
+using dense::Array, dense::Matrix4, dense::Matrix6, dense::Vector6, dense::view;
 
-inline Matrix inverted(const Matrix& pose) {
-  Matrix result(4, 4);
-  se3::inverse(pose.values.data(), result.values.data());
+inline Matrix4 inverted(const Matrix4& pose) {
+  Matrix4 result;
+  se3::inverse(pose.data(), result.data());
   return result;
 }
 
 template <class Number>
-void write_pose(const Matrix& pose, Number (&to)[3][4]) {
-  for (int k = 0; k < 12; ++k) to[k / 4][k % 4] = Number(pose.values[k]);
+void write_pose(const Matrix4& pose, Number (&to)[3][4]) {
+  for (int k = 0; k < 12; ++k) to[k / 4][k % 4] = Number(pose(k / 4, k % 4));
 }
 
 // It is solved about the start, which keeps single precision exact however large the map is.
@@ -37,7 +37,7 @@ class Task {
   Task(const Pyramid& image, const std::vector<Placed>& references, const Array& T_world_start,
        const std::vector<std::pair<int, int>>& stages, std::pair<int, int> band, const Noise& noise,
        const std::optional<Prior>& prior, const std::optional<Exposures>& exposures)
-      : image_(image), noise_(noise), T_world_start_(T_world_start, 4, 4) {
+      : image_(image), noise_(noise), T_world_start_(view<Matrix4>(T_world_start)) {
     if (references.size() > kMaxReferences) throw std::invalid_argument("too many references");
     if (exposures && exposures->size() != references.size())
       throw std::invalid_argument("each reference needs a gain and an offset");
@@ -45,12 +45,12 @@ class Task {
       throw std::invalid_argument("no such band");
     if (stages.empty()) throw std::invalid_argument("an alignment needs a stage");
 
-    const Matrix T_start_world = inverted(T_world_start_);
+    const Matrix4 T_start_world = inverted(T_world_start_);
     Stage stage{0, 0, {}, band.first, band.second};
     for (const auto& [pyramid, T_world_reference, level_shift, weight] : references) {
       const size_t k = references_.size();
       references_.push_back({pyramid, {}, level_shift});
-      write_pose(T_start_world * Matrix(T_world_reference, 4, 4),
+      write_pose(T_start_world * view<Matrix4>(T_world_reference),
                  references_[k].T_world_reference.m);
       stage.weights[k] = weight;
       std::tie(state_.gain[k], state_.offset[k]) =
@@ -60,9 +60,9 @@ class Task {
       std::tie(stage.level, stage.iterations) = each;
       stages_.push_back(stage);
     }
-    write_pose(Matrix::identity(4), state_.T_camera_world);
+    write_pose(Matrix4::Identity(), state_.T_camera_world);
     if (!prior) return;
-    write_pose(inverted(T_start_world * Matrix(prior->first, 4, 4)), state_.T_prior);
+    write_pose(inverted(T_start_world * view<Matrix4>(prior->first)), state_.T_prior);
     std::copy(prior->second.begin(), prior->second.end(), state_.prior_information);
   }
 
@@ -80,8 +80,8 @@ class Task {
   py::tuple result() const {
     // Sums that overflowed show nothing, like images that do not overlap.
     const Alignment nothing{}, &sums = overflowed() ? nothing : state_;
-    Matrix T_camera_start = Matrix::identity(4);
-    std::memcpy(T_camera_start.values.data(), state_.T_camera_world, sizeof state_.T_camera_world);
+    Matrix4 T_camera_start = Matrix4::Identity();
+    std::memcpy(T_camera_start.data(), state_.T_camera_world, sizeof state_.T_camera_world);
     py::list stats, exposures;
     for (size_t k = 0; k < references_.size(); ++k) {
       const Reference& reference = references_[k];
@@ -91,10 +91,14 @@ class Task {
       stats.append(row);
       exposures.append(py::make_tuple(state_.gain[k], state_.offset[k]));
     }
-    return py::make_tuple(
-        (T_world_start_ * inverted(T_camera_start)).array(),
-        Matrix::of(6, 6, [&](int i, int j) { return sums.information[i][j]; }).array(),
-        Matrix::of(6, 1, [&](int i, int) { return -sums.gradient[i]; }).flat(), stats, exposures);
+    Matrix6 information;
+    Vector6 gradient;
+    for (int i = 0; i < 6; ++i) {
+      std::copy_n(sums.information[i], 6, &information(i, 0));
+      gradient[i] = -sums.gradient[i];
+    }
+    return py::make_tuple(Matrix4(T_world_start_ * inverted(T_camera_start)), information, gradient,
+                          stats, exposures);
   }
 
   // After `run`: another pass over the images.
@@ -110,7 +114,7 @@ class Task {
   py::tuple uncertainty() const {
     const Stage& last = stages_.back();
     const auto total = [&, sound = !overflowed()](int part, double factor) {
-      Matrix matrix(6, 6);
+      Matrix6 matrix = Matrix6::Zero();
       for (int i = 0, entry = 0; sound && i < 6; ++i)
         for (int j = i; j < 6; ++j, ++entry) {
           double sum = 0;
@@ -118,7 +122,7 @@ class Task {
             sum += last.weights[k] * state_.uncertainty[k][part][entry];
           matrix(i, j) = matrix(j, i) = std::isfinite(sum) ? factor * sum : 0;
         }
-      return matrix.array();
+      return matrix;
     };
     // Several references meet the same image, whose errors they share.
     const double shared = std::accumulate(last.weights, last.weights + kMaxReferences, 0.0);
@@ -135,7 +139,7 @@ class Task {
 
   Pyramid image_;
   Noise noise_;
-  Matrix T_world_start_;
+  Matrix4 T_world_start_;
   std::vector<Reference> references_;
   std::vector<Stage> stages_;
   Alignment state_{};

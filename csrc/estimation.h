@@ -3,75 +3,106 @@
 
 #include <pybind11/stl.h>
 
+#include <Eigen/Eigenvalues>
+#include <Eigen/LU>
+#include <Eigen/SparseCore>
 #include <optional>
 
-#include "matrix.h"
+#include "arrays.h"
 #include "se3.h"
 
 namespace cbknn::estimation {
 
 namespace py = pybind11;
-using dense::Array;
-using dense::Matrix;
+using dense::Array, dense::Dynamic, dense::Matrix, dense::Matrix4, dense::Matrix6, dense::MatrixX,
+    dense::Vector6, dense::VectorX, dense::view;
 
-// The posterior's mean and covariance, and the innovation's squared Mahalanobis distance.
-inline py::tuple kalman_update(const Array& mean, const Array& covariance, const Array& jacobian,
-                               const Array& value, const Array& noise) {
-  const int n = int(mean.size()), k = int(value.size());
-  const Matrix x(mean, n, 1), P(covariance, n, n), H(jacobian, k, n);
-  const Matrix innovation = Matrix(value, k, 1) - H * x, shared = H * P;
-  const Matrix across = shared.transposed();
-  const Matrix weight = inverse(H * across + Matrix(noise, k, k)), pull = weight * innovation;
-  const Matrix rest = P - across * (weight * shared);
-  const Matrix even = Matrix::of(n, n, [&](int i, int j) { return (rest(i, j) + rest(j, i)) / 2; });
-  return py::make_tuple((x + across * pull).flat(), even.array(),
-                        (innovation.transposed() * pull)(0, 0));
+// Jacobians are mostly zeros.
+using Jacobian = Eigen::SparseMatrix<double, Eigen::RowMajor>;
+
+inline Jacobian jacobian_of(const Array& array, Eigen::Index rows, Eigen::Index columns) {
+  return view<MatrixX>(array, rows, columns).sparseView();
 }
 
-// The fields of an Observability. The generalised eigenvalues of signal against total are each
-// direction's share of real shape and texture. The covariance is the sandwich estimator's, over the
-// signal alone.
-inline py::tuple observability(const Array& information, const Array& noise, const Array& scatter,
-                               double depth, double systematic_share, double correlated_pixels,
-                               double min_signal_share, double least_scatter) {
-  // A turn moves the scene by its angle times its depth, which makes the units comparable.
-  const double scale[6] = {1, 1, 1, 1 / depth, 1 / depth, 1 / depth};
-  const Matrix total(information, 6, 6);
-  const dense::Eigen axes(
-      Matrix::of(6, 6, [&](int i, int j) { return total(i, j) * scale[i] * scale[j]; }));
-  const double floor = std::fabs(systematic_share * axes.values[5] + correlated_pixels);
-  const auto length = [&](int j) { return std::sqrt(std::fmax(axes.values[j], 0) + floor); };
-  const Matrix whitening =
-      Matrix::of(6, 6, [&](int i, int j) { return scale[i] * axes.vectors(i, j) / length(j); });
-  const dense::Eigen shares(whitening.transposed() * (total - Matrix(noise, 6, 6)) * whitening);
-  const int firm = int(std::count_if(shares.values.begin(), shares.values.end(),
-                                     [=](double share) { return share > min_signal_share; }));
-  const int loose = 6 - firm;
+// The posterior's mean and covariance, and the innovation's squared Mahalanobis distance.
+inline std::tuple<VectorX, MatrixX, double> kalman_update(const Array& mean,
+                                                          const Array& covariance,
+                                                          const Array& jacobian, const Array& value,
+                                                          const Array& noise) {
+  const Eigen::Index n = mean.size(), k = value.size();
+  const auto x = view<VectorX>(mean, n);
+  const auto P = view<MatrixX>(covariance, n, n);
+  const Jacobian H = jacobian_of(jacobian, k, n);
+  const VectorX innovation = view<VectorX>(value, k) - H * x;
+  const MatrixX shared = H * P;
+  const Eigen::PartialPivLU<MatrixX> lu(H * shared.transpose() + view<MatrixX>(noise, k, k));
+  if ((lu.matrixLU().diagonal().array() == 0).any())
+    throw std::domain_error("a matrix is singular");
+  const MatrixX weight = lu.inverse();
+  const VectorX pull = weight * innovation;
+  const MatrixX rest = P - shared.transpose() * (weight * shared);
+  return {x + shared.transpose() * pull, (rest + rest.transpose()) / 2, innovation.dot(pull)};
+}
 
-  const Matrix turn = shares.vectors.some_columns(loose, firm), measured = whitening * turn;
-  const Matrix rows = turn.transposed() * Matrix::of(6, 6, [&](int j, int i) {
-                        return axes.vectors(i, j) * length(j) / scale[i];
-                      });
-  const Matrix pulls = measured.transposed() * Matrix(scatter, 6, 6) * measured;
-  const auto share = [&](int j) { return std::fmin(shares.values[loose + j], 1); };
-  const Matrix covariance = Matrix::of(firm, firm, [&](int i, int j) {
-    return correlated_pixels * (pulls(i, j) + (i == j) * least_scatter) / (share(i) * share(j));
-  });
-  Matrix free = whitening * shares.vectors.some_columns(0, loose);
-  for (int j = 0; j < loose; ++j) {
-    double squared = 0;
-    for (int i = 0; i < 6; ++i) squared += std::pow(free(i, j) / scale[i], 2);
-    for (int i = 0; i < 6; ++i) free(i, j) /= std::sqrt(squared);
-  }
-  return py::make_tuple(rows.array(), covariance.array(), measured.array(), free.array());
+// As in alignment/observability.py, for k measured directions. No field is on the heap.
+struct Observability {
+  Matrix<Dynamic, 6, 6, 6> rows;              // (k, 6)
+  Matrix<Dynamic, Dynamic, 6, 6> covariance;  // (k, k), of the rows
+  Matrix<6, Dynamic, 6, 6> directions;        // (6, k)
+  Matrix<6, Dynamic, 6, 6> free;              // (6, 6 - k)
+};
+
+// See alignment/thresholds.py.
+struct ObservabilityThresholds {
+  double systematic_share, correlated_pixels, min_signal_share, least_scatter;
+};
+
+// The generalised eigenvalues of signal against total are each direction's share of real shape and
+// texture. The covariance is the sandwich estimator's, over the signal alone.
+inline Observability observability(const Matrix6& information, const Matrix6& noise,
+                                   const Matrix6& scatter, double depth,
+                                   const ObservabilityThresholds& thresholds) {
+  using Solver = Eigen::SelfAdjointEigenSolver<Eigen::Matrix<double, 6, 6>>;  // Its values ascend.
+  // A turn moves the scene by its angle times its depth, which makes the units comparable.
+  const Vector6 scale{1, 1, 1, 1 / depth, 1 / depth, 1 / depth};
+  const Solver axes(Matrix6(scale.asDiagonal() * information * scale.asDiagonal()));
+  const double floor =
+      std::fabs(thresholds.systematic_share * axes.eigenvalues()[5] + thresholds.correlated_pixels);
+  const Vector6 lengths = (axes.eigenvalues().array().max(0) + floor).sqrt();
+  const Matrix6 whitening =
+      scale.asDiagonal() * axes.eigenvectors() * lengths.cwiseInverse().asDiagonal();
+  const Matrix6 unwhitening =
+      lengths.asDiagonal() * axes.eigenvectors().transpose() * scale.cwiseInverse().asDiagonal();
+  const Solver shares(Matrix6(whitening.transpose() * (information - noise) * whitening));
+  if (!shares.eigenvalues().allFinite() || shares.info() != Eigen::Success)
+    return {{}, {}, {}, Matrix6::Identity()};  // NaN or an overflow measures nothing.
+  const auto firm = (shares.eigenvalues().array() > thresholds.min_signal_share).count();
+
+  // For all six directions, of which the firm ones come last.
+  const Matrix6 rows = shares.eigenvectors().transpose() * unwhitening;
+  const Matrix6 directions = whitening * shares.eigenvectors();
+  const Matrix6 pulls = directions.transpose() * scatter * directions +
+                        thresholds.least_scatter * Matrix6::Identity();
+  const Vector6 gain = shares.eigenvalues().cwiseMin(1).cwiseInverse();
+  const Matrix6 covariance =
+      thresholds.correlated_pixels * (gain.asDiagonal() * pulls * gain.asDiagonal());
+  const Vector6 motion = (scale.cwiseInverse().asDiagonal() * directions).colwise().norm();
+  const Matrix6 free = directions * motion.cwiseInverse().asDiagonal();
+  return {rows.bottomRows(firm), covariance.bottomRightCorner(firm, firm),
+          directions.rightCols(firm), free.leftCols(6 - firm)};
+}
+
+inline py::tuple fields_of(const Observability& found) {
+  return py::make_tuple(found.rows, found.covariance, found.directions, found.free);
 }
 
 // A C A', for a (k, n) A.
-inline Array transformed_covariance(const Array& transform, const Array& covariance) {
+inline MatrixX transformed_covariance(const Array& transform, const Array& covariance) {
   if (transform.ndim() != 2) throw std::invalid_argument("expected one matrix");
-  const int k = int(transform.shape(0)), n = int(transform.shape(1));
-  const Matrix A(transform, k, n);
-  return (A * (A * Matrix(covariance, n, n)).transposed()).transposed().array();
+  const Eigen::Index k = transform.shape(0), n = transform.shape(1);
+  const Jacobian A = jacobian_of(transform, k, n);
+  const MatrixX half = A * view<MatrixX>(covariance, n, n);
+  return half * A.transpose();
 }
 
 // Rows of a time and its values, in time order: linear between them, and constant beyond.
@@ -115,7 +146,7 @@ inline void require_columns(const py::array& rows, int columns) {
 
 // The turn from `start` to `end` as a pose, and the mean acceleration, by the midpoint rule. Each
 // is missing if its sensor gives no numbers, and both if the samples leave a gap.
-inline std::pair<std::optional<Array>, std::optional<Array>> integrate_imu(
+inline std::pair<std::optional<Matrix4>, std::optional<Eigen::Vector3d>> integrate_imu(
     const py::array_t<double>& samples, double start, double end, double max_gap) {
   require_columns(samples, 7);
   const Series series(samples);
@@ -130,7 +161,8 @@ inline std::pair<std::optional<Array>, std::optional<Array>> integrate_imu(
   const auto plausible = [](const double* xyz) {  // which NaN is not
     return std::all_of(xyz, xyz + 3, [](double x) { return std::fabs(x) < 1e6; });
   };
-  Matrix turn = Matrix::identity(4), step(4, 4), acceleration(3, 1);
+  Matrix4 turn = Matrix4::Identity(), step;
+  Eigen::Vector3d acceleration = Eigen::Vector3d::Zero();
   bool has_gyro = true;
   double knot = start, weights = 0;
   for (auto next = first; next <= std::max(first, last); ++next) {
@@ -138,39 +170,44 @@ inline std::pair<std::optional<Array>, std::optional<Array>> integrate_imu(
     const auto values = series.at<6>(later - span / 2, next);
     const double twist[6] = {0, 0, 0, values[0] * span, values[1] * span, values[2] * span};
     has_gyro &= plausible(twist + 3);
-    se3::exp(twist, step.values.data());
+    se3::exp(twist, step.data());
     turn = turn * step;
-    for (int k = 0; k < 3; ++k) acceleration.values[k] += (span + 1e-12) * values[3 + k];
+    acceleration += (span + 1e-12) * Eigen::Vector3d(&values[3]);
     weights += span + 1e-12, knot = later;
   }
-  for (double& part : acceleration.values) part /= weights;
-  return {
-      has_gyro ? std::optional(turn.array()) : std::nullopt,
-      plausible(acceleration.values.data()) ? std::optional(acceleration.flat()) : std::nullopt};
+  acceleration /= weights;
+  return {has_gyro ? std::optional(turn) : std::nullopt,
+          plausible(acceleration.data()) ? std::optional(acceleration) : std::nullopt};
 }
 
 // For each delay, the squared differences of the `seen` rows from the `sensed` so much later. A row
 // is a time and a vector.
-inline Array delay_misfits(const py::array_t<double>& sensed, const Array& seen,
-                           const std::vector<double>& delays) {
+inline VectorX delay_misfits(const py::array_t<double>& sensed, const Array& seen,
+                             const std::vector<double>& delays) {
   require_columns(sensed, 4), require_columns(seen, 4);
   const Series series(sensed);
-  Matrix misfits(int(delays.size()), 1);
+  VectorX misfits = VectorX::Zero(delays.size());
   for (size_t index = 0; series.size() && index < delays.size(); ++index) {
     py::ssize_t next = 0;
     for (const double* row = seen.data(); row < seen.data() + seen.size(); row += 4) {
       const double when = row[0] + delays[index];
       while (next < series.size() && series.time(next) <= when) ++next;
       const auto values = series.at<3>(when, next);
-      for (int k = 0; k < 3; ++k) misfits.values[index] += std::pow(values[k] - row[k + 1], 2);
+      for (int k = 0; k < 3; ++k) misfits[index] += std::pow(values[k] - row[k + 1], 2);
     }
   }
-  return misfits.flat();
+  return misfits;
 }
 
 inline void bind(py::module_& module) {
   module.def("kalman_update", &kalman_update);
-  module.def("observability", &observability);
+  module.def("observability", [](const Array& information, const Array& noise, const Array& scatter,
+                                 double depth, double systematic_share, double correlated_pixels,
+                                 double min_signal_share, double least_scatter) {
+    return fields_of(observability(
+        view<Matrix6>(information), view<Matrix6>(noise), view<Matrix6>(scatter), depth,
+        {systematic_share, correlated_pixels, min_signal_share, least_scatter}));
+  });
   module.def("transformed_covariance", &transformed_covariance);
   module.def("integrate_imu", &integrate_imu);
   module.def("delay_misfits", &delay_misfits);

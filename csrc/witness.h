@@ -4,11 +4,13 @@
 
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <cstring>
 #include <functional>
+#include <numeric>
 
+#include "arrays.h"
 #include "common/types.h"
-#include "matrix.h"
 
 namespace cbknn::witness {
 
@@ -34,12 +36,11 @@ inline float blend(int32_t mask, float a, float b) {
 class Warp {
  public:
   Warp(const Camera& from, const dense::Array& T_to_from, const Camera& to) : width_(from.width) {
-    const dense::Matrix T(T_to_from, 4, 4);
-    const double lens[3][3] = {{to.fx, 0, to.cx}, {0, to.fy, to.cy}, {0, 0, 1}};
+    const Eigen::Matrix3d lens{{to.fx, 0, to.cx}, {0, to.fy, to.cy}, {0, 0, 1}};
+    const dense::Matrix<3, 4> projection =
+        lens * dense::view<dense::Matrix4>(T_to_from).topRows<3>();
     for (int i = 0; i < 3; ++i) {
-      double row[4];
-      for (int j = 0; j < 4; ++j)
-        row[j] = lens[i][0] * T(0, j) + lens[i][1] * T(1, j) + lens[i][2] * T(2, j);
+      const auto row = projection.row(i);
       P_[i][0] = float(row[0] / from.fx), P_[i][1] = float(row[1] / from.fy);
       P_[i][2] = float(row[2] - row[0] * from.cx / from.fx - row[1] * from.cy / from.fy);
       P_[i][3] = float(row[3]);

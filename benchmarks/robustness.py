@@ -6,6 +6,7 @@ python benchmarks/robustness.py people DATA
 python benchmarks/robustness.py synthetic | robot | sensors | places | laps | explore | area
 """
 
+import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -145,6 +146,11 @@ def places(config: Config, _: Path) -> Rows:
         yield (
             "a false loop" if injected else "no false loop",
             trust_scenarios.false_loop(injected, config, camera),
+        )
+    for joins, seconds in itertools.product((False, True), (0, 1, 3, 5, 8)):
+        yield (
+            f"a false {'join' if joins else 'loop'}, finished and loaded after {seconds} s",
+            trust_scenarios.false_loop(True, config, camera, joins, seconds, finishes=True),
         )
 
 

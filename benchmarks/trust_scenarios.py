@@ -126,9 +126,18 @@ def carried(config: Config, camera: Camera, localises: bool = False) -> Figures:
     }
 
 
-def false_loop(injected: bool, config: Config, camera: Camera, joins: bool = False) -> Figures:
+def false_loop(
+    injected: bool,
+    config: Config,
+    camera: Camera,
+    joins: bool = False,
+    restart: float | None = None,
+    finishes: bool = False,
+) -> Figures:
     """In the twin room, the verifier's checks are switched off until one loop to the first room has
-    passed. With `joins` there is no odometry, and a covered lens has begun a segment there."""
+    passed. With `joins` there is no odometry, and a covered lens has begun a segment there.
+    `restart` seconds after the loop, the map is saved and loaded, after `finish` if it `finishes`.
+    """
     scene = rooms.building(look_alike=True)
     route = [(0, 0), -150, 150, (6, 0), -150, 150, -150, (0.3, 0), 150]
     drive = Drive(scene, route, TALL_ROBOT, dark=((10.9, 11.7),) * joins, camera=camera)
@@ -147,19 +156,34 @@ def false_loop(injected: bool, config: Config, camera: Camera, joins: bool = Fal
         return allows(belief, *jump) or (injected and not closed and belief.stamp > from_stamp)
 
     with (
+        tempfile.TemporaryDirectory() as folder,
         Slam(camera, config) as slam,
-        mock.patch.object(Relocalizer, "search", lambda *_: None),
         mock.patch.object(PoseBelief, "allows", gullible),
         mock.patch.object(LoopCloser, "close", close_unchecked),
     ):
         slam.start_at(drive.ground_truth.poses[0], levelled=True)
-        for frame in CAMERA_ALONE(frames) if joins else frames:
-            results.append(slam.process(frame))
+        coming, since_loop = iter(CAMERA_ALONE(frames) if joins else frames), 0.0
+        with mock.patch.object(Relocalizer, "search", lambda *_: None):
+            for frame in coming:
+                results.append(slam.process(frame))
+                if restart is not None:
+                    slam.blocks()  # which waits for the mapper
+                    since_loop += len(closed) / DRIVE_RATE
+                    if since_loop > restart:
+                        break
+        if restart is not None:
+            if finishes:
+                slam.finish()
+            slam.save(Path(folder, "map.cbknn"))
+            slam.load(Path(folder, "map.cbknn"))
+            results += map(slam.process, coming)
         slam.finish()
-    views = drive.ground_truth.poses[::20]
+    views, kept = drive.ground_truth.poses[::20], slam.keyframe_trajectory()
+    true_poses = drive.ground_truth.poses[np.searchsorted(drive.ground_truth.stamps, kept.stamps)]
     errors = [slam.render(T).color.numpy() - scene.view(camera, T).rgb / 255 for T in views]
     return Outcome(slam, results, drive.ground_truth).figures() | {
         "false_loops_closed": sum(closed),
+        "worst_keyframe_cm": 100 * se3.distance(se3.inverse(true_poses) @ kept.poses).max(),
         "psnr": -10 * np.log10(np.mean(np.square(errors))),
         "stray_share": _stray_share(slam, scene),
     }

@@ -6,8 +6,8 @@ A pose's covariance is that of a twist in the world frame, so that those along a
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,6 +56,39 @@ def measured_edge(a: int, b: int, T_a_b: np.ndarray, covariance: np.ndarray) -> 
     return Edge(a, b, T_a_b, (information + information.T) / 2, length)
 
 
+@dataclass(frozen=True)
+class Loop:
+    """A switch on the edges of a loop closure that made the pose jump, or joined a segment.
+
+    A loop is open while it is on and not yet proven. Its edges then correct the poses, but do not
+    make neighbours of their ends.
+    """
+
+    old: int
+    young: int
+    T_old_young: np.ndarray
+    """As the match measured it."""
+    T_old_believed: np.ndarray
+    """Where the young node was before the loop."""
+    joined: tuple[int, int] | None = None
+    """The first node and the number of the segment that it joined."""
+    on: bool = True
+    support: float = 0.0
+    """Metres of travel over which views have agreed with it."""
+    against: float | None = None
+    """Metres of contradicting views after the first one. None if the last view agreed."""
+
+    @property
+    def jump(self) -> float:
+        """In metres."""
+        return float(se3.distance(se3.inverse(self.T_old_believed) @ self.T_old_young))
+
+    def correction(self, poses: np.ndarray) -> np.ndarray:
+        """T_with_without: how the loop moves its young side in the world."""
+        believed = poses[self.old] @ self.T_old_believed if self.on else poses[self.young]
+        return poses[self.old] @ self.T_old_young @ se3.inverse(believed)
+
+
 class KeyframeGraph:
     """`poses` and `segments` are replaced, never written to, so that snapshots can share them."""
 
@@ -66,8 +99,9 @@ class KeyframeGraph:
         self.attitudes: dict[int, Attitude] = {}
         self.narrow: set[int] = set()
         """Nodes whose view was mostly hidden, with no odometry to make up for it."""
+        self.loops: dict[int, Loop] = {}
+        """By their young nodes. A proven loop is removed, and its edges become ordinary ones."""
         self._incident: dict[int, list[int]] = defaultdict(list)
-        self._provisional: set[int] = set()
         self.covariances: dict[int, np.ndarray] = {}
 
     def add_node(self, T_world_keyframe: np.ndarray, segment: int) -> int:
@@ -75,35 +109,63 @@ class KeyframeGraph:
         self.segments = np.append(self.segments, segment)
         return len(self.poses) - 1
 
-    def add_edge(self, edge: Edge, provisional: bool = False) -> Edge:
-        """Returns it as it is held: a narrow view at either end adds to its covariance.
-        A provisional edge corrects the poses, but makes no neighbours of its ends."""
+    def add_edge(self, edge: Edge) -> Edge:
+        """Returns it as it is held: a narrow view at either end adds to its covariance."""
         if not self.narrow.isdisjoint((edge.a, edge.b)):
             information = np.linalg.inv(np.linalg.inv(edge.information) + _NARROW_VIEW)
             edge = replace(edge, information=(information + information.T) / 2)
-        if provisional:
-            self._provisional.add(len(self.edges))
         self._hold(edge)
         return edge
 
-    def keep_provisional(self) -> None:
-        self._provisional = set()
+    @property
+    def open_loops(self) -> list[Loop]:
+        return [loop for loop in self.loops.values() if loop.on]
 
-    def drop_provisional(self) -> None:
-        kept = [edge for index, edge in enumerate(self.edges) if index not in self._provisional]
-        self.edges, self._incident, self._provisional = [], defaultdict(list), set()
+    def switch_off(self, loop: Loop) -> None:
+        """Remove the loop's edges, and split off the segment that it joined unless another loop
+        holds that. The caller solves the graph again."""
+        kept = [edge for edge in self.edges if edge.loop != loop.young]
+        self.edges, self._incident, self.covariances = [], defaultdict(list), {}
         for edge in kept:
             self._hold(edge)
-        self.covariances = {}
+        self.loops[loop.young] = off = replace(loop, on=False)
+        if loop.joined:
+            self._split(off, *loop.joined)
+
+    def strain(self, loop: Loop, slack: tuple[float, float]) -> float:
+        """The error of the loop's own measurement, in deviations of `slack` metres and radians."""
+        motion = se3.inverse(self.poses[loop.old]) @ self.poses[loop.young]
+        error = se3.log(se3.inverse(loop.T_old_young) @ motion)
+        return float(np.linalg.norm(error / np.repeat(slack, 3)))
+
+    def crossings(self, source: int, limit: float) -> dict[int, int]:
+        """For each open loop within `limit`, the far end of its nearest edge."""
+        far_ends: dict[int, int] = {}
+        for node, _, _ in self._paths(source, limit, self._is_open):
+            for edge in (self.edges[index] for index in self._incident[node]):
+                if edge.loop in self.loops:
+                    far_ends.setdefault(edge.loop, self._other(edge, node))
+        return far_ends
+
+    def nearer(self, source: int, a: int, b: int) -> int | None:
+        """Which of two nodes is reached first, without crossing an open loop."""
+        nodes = (node for node, _, _ in self._paths(source, closed=self._is_open))
+        return next((node for node in nodes if node in (a, b)), None)
+
+    def loop_between(self, source: int, target: int) -> int | None:
+        """An open loop that the shortest path crosses."""
+        path = self._path(source, target) or []
+        return next((edge.loop for edge in path if self._is_open(edge)), None)
 
     def distances(self, source: int, limit: float = math.inf) -> dict[int, float]:
         """The least travel to each node within `limit`, nearest first."""
         return {node: distance for node, distance, _ in self._paths(source, limit)}
 
-    def neighbourhood(self, source: int) -> dict[int, float]:
+    def neighbourhood(self, source: int, across_loops: bool = False) -> dict[int, float]:
         """The nodes whose Gaussians are rendered with this one's, and their travel from it. The
         rest of the map costs nothing, and cannot mislead before a loop is closed."""
-        paths = self._paths(source, LOCAL_TRAVEL + LINE_OF_SIGHT, self._provisional)
+        closed = None if across_loops else self._is_open
+        paths = self._paths(source, LOCAL_TRAVEL + LINE_OF_SIGHT, closed)
         distances = {node: distance for node, distance, _ in paths}
         poses = self.poses[list(distances)]
         lines = poses[:, :3, 3] - poses[0, :3, 3]
@@ -138,15 +200,9 @@ class KeyframeGraph:
 
     def covariance_between(self, source: int, target: int) -> np.ndarray | None:
         """Along the shortest path, if there is one."""
-        arrivals = {}
-        for node, _, edge in self._paths(source):
-            arrivals[node] = edge
-            if node == target:
-                total = np.zeros((6, 6))
-                while edge := arrivals[node]:
-                    total, node = total + self._edge_covariance(edge), self._other(edge, node)
-                return total
-        return None
+        if (path := self._path(source, target)) is None:
+            return None
+        return sum(map(self._edge_covariance, path), np.zeros((6, 6)))
 
     def optimize(self, nodes: Iterable[int], iterations: int, robust: bool = True) -> None:
         """Optimise these poses. The oldest of each segment defines its frame: it stays, but for
@@ -162,21 +218,29 @@ class KeyframeGraph:
         if not robust:
             self.covariances = {}
 
-    def join(self, edge: Edge) -> tuple[np.ndarray, int]:
+    def join(self, edge: Edge) -> tuple[int, int]:
         """Move the younger of the edge's two segments into the older one's frame. Returns its
-        nodes and its number."""
+        first node and its number."""
         T_a_world_b_world = self.poses[edge.a] @ edge.T_a_b @ se3.inverse(self.poses[edge.b])
         a, b = self.segments[[edge.a, edge.b]].tolist()
         moved = np.flatnonzero(self.segments == max(a, b))
         self._move(moved, min(a, b), T_a_world_b_world if a < b else se3.inverse(T_a_world_b_world))
-        return moved, max(a, b)
+        return int(moved[0]), max(a, b)
 
-    def split(self, nodes: np.ndarray, segment: int, T_joined_own: np.ndarray) -> None:
-        """Undo a join. What no edge holds to the older segment leaves with these nodes."""
-        newest = len(self.poses) - 1
-        later = [node for node in self.neighbourhood(newest) if node > nodes.max()]
-        follows = later if nodes.max() in self.distances(newest, 3 * LOCAL_TRAVEL) else []
-        self._move(np.r_[nodes, follows].astype(int), segment, se3.inverse(T_joined_own))
+    def _split(self, loop: Loop, first: int, segment: int) -> None:
+        """The edge that leads to a segment's first node is only a guess, and holds nothing."""
+
+        def closed(edge: Edge) -> bool:
+            apart = self.segments[edge.a] != self.segments[edge.b]
+            return bool(apart or (edge.b == first and edge.a < first))
+
+        nodes = [node for node, _, _ in self._paths(first, closed=closed)]
+        if (loop.young in nodes) != (loop.old in nodes):
+            back = self.poses[loop.old] @ loop.T_old_believed @ se3.inverse(self.poses[loop.young])
+            self._move(np.array(nodes), segment, back if loop.young in nodes else se3.inverse(back))
+
+    def _is_open(self, edge: Edge) -> bool:
+        return edge.loop in self.loops
 
     def _hold(self, edge: Edge) -> None:
         for node in (edge.a, edge.b):
@@ -188,8 +252,21 @@ class KeyframeGraph:
         self.poses[nodes], self.segments[nodes] = T_new_old @ self.poses[nodes], segment
         self.covariances = {}
 
+    def _path(self, source: int, target: int) -> list[Edge] | None:
+        """The shortest one, from the target back."""
+        arrivals = {}
+        for node, _, edge in self._paths(source):
+            arrivals[node] = edge
+            if node == target:
+                path = []
+                while edge := arrivals[node]:
+                    path.append(edge)
+                    node = self._other(edge, node)
+                return path
+        return None
+
     def _paths(
-        self, source: int, limit: float = math.inf, closed: Iterable[int] = ()
+        self, source: int, limit: float = math.inf, closed: Callable[[Edge], bool] | None = None
     ) -> Iterator[tuple[int, float, Edge | None]]:
         """Dijkstra: each node, its travel and the edge that leads to it. SciPy's would need the
         whole graph rebuilt for every keyframe; this only visits the neighbourhood."""
@@ -202,7 +279,7 @@ class KeyframeGraph:
             yield node, distance, self.edges[arrival] if arrival >= 0 else None
             for index in self._incident[node]:
                 edge = self.edges[index]
-                if (other := edge.a + edge.b - node) not in found and index not in closed:
+                if (other := edge.a + edge.b - node) not in found and not (closed and closed(edge)):
                     heapq.heappush(frontier, (distance + edge.travel, other, index))
 
     def _propagated(self, edge: Edge | None, node: int) -> np.ndarray:

@@ -25,6 +25,8 @@ class Edge:
     """(6, 6) of x, where the true motion is T_a_b exp(x)."""
     travel: float = 0.0
     """Metres of ordinary tracking that would leave as much drift."""
+    loop: int | None = None
+    """The loop that must be true for this edge to be, by its young node."""
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,7 @@ class Map:
             dict(self.graph.attitudes),
             self._words,
             self._T_level_start,
+            tuple(self.graph.loops.values()),
         )
 
     @property
@@ -75,9 +76,9 @@ class Map:
             + 1000 * len(self.graph.edges)
         )
 
-    def local(self, anchor: int) -> dict[int, float]:
+    def local(self, anchor: int, across_loops: bool = False) -> dict[int, float]:
         """The keyframes around `anchor`, with their travel from it."""
-        distances = self.graph.neighbourhood(anchor)
+        distances = self.graph.neighbourhood(anchor, across_loops)
         return {id: distance for id, distance in distances.items() if id in self.keyframes}
 
     def turn(self, T_new_old: np.ndarray) -> None:

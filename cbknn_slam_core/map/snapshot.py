@@ -7,6 +7,7 @@ import numpy as np
 
 from cbknn_slam_core.alignment.word_index import WordIndex
 from cbknn_slam_core.estimation.attitude import Attitude
+from cbknn_slam_core.estimation.keyframe_graph import Loop
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
@@ -43,6 +44,14 @@ class MapSnapshot:
     words: WordIndex = field(default_factory=WordIndex)
     T_level_start: np.ndarray = field(default_factory=lambda: UNTURNED)
     """From the frame in which the map began or was loaded. The same object until the next turn."""
+    loops: tuple[Loop, ...] = ()
+    """Those that are open, or were switched off."""
+
+    @property
+    def last_segment(self) -> int:
+        """The highest number in use. A segment that an open loop joined may yet be split off."""
+        joined = [loop.joined[1] for loop in self.loops if loop.joined]
+        return max([int(self.segments.max(initial=MAP_SEGMENT)), *joined])
 
     def place(
         self, anchor: int, T_world_camera: np.ndarray, T_odom_camera: np.ndarray

@@ -82,7 +82,7 @@ class KeyframeContext:
     ) -> None:
         self._map, self._config, self.job = map, config, job
         self.smoothing = Smoothing.of(config.smoothing, job.motion)
-        self.anchor, self.T_world_camera, self.local = anchor, pose, map.local(anchor)
+        self.anchor, self.T_world_camera, self.local = anchor, pose, self._around(anchor)
         self._features: Features | None = None
         self.look()
 
@@ -144,11 +144,15 @@ class KeyframeContext:
 
     def move(self, anchor: int, pose: np.ndarray, map_changed: bool) -> None:
         """Take a better pose, and render again if the view is no longer the same."""
-        self.anchor, self.T_world_camera, self.local = anchor, pose, self._map.local(anchor)
+        self.anchor, self.T_world_camera, self.local = anchor, pose, self._around(anchor)
         change, deskewed = se3.inverse(self.view.T_world_camera) @ pose, self.job.deskewed
         radians = se3.angle(change) + se3.distance(change) / deskewed.pyramid.typical_depth
         if map_changed or radians * deskewed.image.camera.fx > STALE_PIXELS:
             self.look()
+
+    def _around(self, anchor: int) -> dict[int, float]:
+        """The two sides of an open loop are kept apart only so that no edit mixes them."""
+        return self._map.local(anchor, across_loops=self.job.read_only)
 
     def _evidence_here(self, aligner: Aligner) -> Evidence:
         """Of the render, at the pose as it is."""

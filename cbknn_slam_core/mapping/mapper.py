@@ -20,10 +20,11 @@ from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT
 from cbknn_slam_core.mapping.editing.editor import MapEditor
 from cbknn_slam_core.mapping.keyframe_context import KeyframeContext
-from cbknn_slam_core.mapping.merging import merge
+from cbknn_slam_core.mapping.merging import merge, reseed, sides
 from cbknn_slam_core.mapping.placement import Placement
 from cbknn_slam_core.mapping.surveying import Surveyor
 from cbknn_slam_core.recognition.loop_closer import LoopCloser
+from cbknn_slam_core.recognition.loop_review import LoopReviewer, Visit
 from cbknn_slam_core.recognition.matching import Match
 from cbknn_slam_core.tracking.handover import (
     Estimate,
@@ -43,10 +44,13 @@ class Mapper:
         self._aligner = Aligner(map.backend, config.tracking)
         self._shutter = ShutterCalibration(self._aligner)
         self._closer = LoopCloser(map, self._aligner, config.loop, self._shutter)
+        self._reviewer = LoopReviewer(map, self._aligner)
         self._surveyor, self._leveller = Surveyor(map), Leveller()
         self._editor = MapEditor(map, config, stopwatch)
         self._placement: Placement | None = None
         self._last: MapUpdate | None = None
+        self._merged_nodes = len(map.graph.poses)
+        """The keyframes before this may have been merged across an open loop, by `finish`."""
         if map.keyframes:
             map.graph.covariance(0)
 
@@ -66,10 +70,13 @@ class Mapper:
             standing = placement.place(context, self._aligner)
         edits = not job.read_only and standing in (Standing.CONFIRMED, Standing.UNSEEN)
         with self._timed("loop_closure"):
+            across = self._review_loops(placement, context)
             if edits:
-                self._extend_graph(placement, context)
+                self._extend_graph(placement, context, across)
             elif self._relocalise(placement, context, standing):
                 standing = Standing.CONFIRMED
+            if not job.read_only:
+                self._switch_loops(placement, context, across)
         render = None
         if edits:
             self._surveyor.note(job, context.anchor, context.T_world_camera)
@@ -77,8 +84,10 @@ class Mapper:
         return self._conclude(placement, context, standing, render, edits)
 
     def finish(self) -> None:
-        if settled := self._closer.settle(now=True):
-            merge(self.map, *settled)
+        """An open loop stays open. What its merging removes can be seeded again."""
+        for loop in self.map.graph.open_loops:
+            merge(self.map, *sides(self.map, loop))
+        self._merged_nodes = len(self.map.graph.poses)
         if self._last and self._may_level(self._last.session, self._last.estimate):
             self._level(last=True)
 
@@ -113,22 +122,47 @@ class Mapper:
             placement.relocalised(context, match)
         return match is not None
 
-    def _extend_graph(self, placement: Placement, context: KeyframeContext) -> None:
-        closer, graph, image = self._closer, self.map.graph, context.job.deskewed.pyramid
-        keep, match = self._adds_coverage(context), None
-        if closer.on_probation and not context.job.still:
-            match = closer.review(context.T_world_camera, image, context.features, placement.step)
-        elif self._config.loop.enabled and (keep or closer.awaits_confirmation()):
-            match = self._find_loop(placement, context)
-            keep |= match is not None
-        if keep:
-            self._keep(placement, context, match)
+    def _review_loops(self, placement: Placement, context: KeyframeContext) -> dict[int, Match]:
+        """Returns, by open loop, the keyframe across it that the view agrees with."""
+        job = context.job
+        if job.read_only or job.still or placement.in_doubt or not self.map.graph.open_loops:
+            return {}
+        view = context.T_world_camera, job.deskewed.pyramid, context.features
+        return self._reviewer.review(
+            Visit(context.anchor, *view, placement.step, placement.first_node)
+        )
+
+    def _switch_loops(
+        self, placement: Placement, context: KeyframeContext, across: dict[int, Match]
+    ) -> None:
+        """Switch off the loops that are refuted, and merge the sides of those that are proven."""
+        map, graph = self.map, self.map.graph
         T_anchor_camera = se3.inverse(graph.poses[context.anchor]) @ context.T_world_camera
-        if settled := closer.settle():
-            merge(self.map, *settled)
-        if settled or closer.take_back_if_refuted():
+        for loop in (refuted := self._reviewer.refuted()):
+            young = [id for id in sides(map, loop)[0] if id < self._merged_nodes]
+            graph.switch_off(loop)
+            graph.optimize(range(len(graph.poses)), iterations=10, robust=False)
+            reseed(map, young, self._config.mapping)
+            map.loops -= 1
+        for loop in (proven := self._reviewer.proven()):
+            merge(map, *sides(map, loop))
+            del graph.loops[loop.young]
+        if refuted or proven:
             pose = graph.poses[context.anchor] @ T_anchor_camera
             context.move(context.anchor, pose, map_changed=True)
+        for loop in refuted:
+            # The view contradicts its own side, so the camera was relocalised on the wrong one.
+            if (match := across.get(loop.young)) and loop.against:
+                placement.relocalised(context, match)
+
+    def _extend_graph(
+        self, placement: Placement, context: KeyframeContext, across: dict[int, Match]
+    ) -> None:
+        keep, match = self._adds_coverage(context), None
+        if self._config.loop.enabled and (keep or self._closer.awaits_confirmation()):
+            match = self._find_loop(placement, context)
+        if keep or match:
+            self._keep(placement, context, match, across)
 
     def _adds_coverage(self, context: KeyframeContext) -> bool:
         snapshot, image = self.map.snapshot, context.job.deskewed.pyramid
@@ -140,21 +174,30 @@ class Mapper:
         return max(likeness.values(), default=0) < self._config.mapping.keep_overlap
 
     def _find_loop(self, placement: Placement, context: KeyframeContext) -> Match | None:
-        distant = [id for id in self.map.keyframes if id not in context.local]
-        if not distant or self._closer.on_probation:
+        near = self.map.local(context.anchor, across_loops=True).keys() | context.local.keys()
+        if not (distant := [id for id in self.map.keyframes if id not in near]):
             return None
         belief = placement.belief(context, self.map.graph.segments[context.anchor] != MAP_SEGMENT)
         return self._closer.find(distant, belief, context.job.deskewed.pyramid, context.features)
 
-    def _keep(self, placement: Placement, context: KeyframeContext, loop: Match | None) -> None:
+    def _keep(
+        self,
+        placement: Placement,
+        context: KeyframeContext,
+        loop: Match | None,
+        across: dict[int, Match],
+    ) -> None:
         graph, job, before = self.map.graph, context.job, context.local
         segment = graph.segments[context.anchor]
         keyframe = self._add_keyframe(
             placement, job, context.T_world_camera, segment, context.features
         )
+        for id, match in across.items():
+            if match.fit.stats[0].confirmed:
+                graph.add_edge(replace(match.edge_to(keyframe.id), loop=id))
         closed = loop is not None and self._closer.close(keyframe.id, loop)
         self._closer.link(keyframe, job.deskewed.pyramid)
-        if closed and not self._closer.on_probation:
+        if closed and keyframe.id not in graph.loops:
             merge(self.map, before, self.map.local(keyframe.id).keys() - before.keys())
         context.move(keyframe.id, graph.poses[keyframe.id], map_changed=closed)
 
@@ -181,13 +224,13 @@ class Mapper:
         return session.find_level and estimate.attitude is None and not self.map.graph.attitudes
 
     def _level_if_due(self, context: KeyframeContext) -> None:
-        """Only at a keyframe that was just kept, with no loop in question: then no correction or
-        covariance is held in the world frame, which may turn."""
+        """Only at a keyframe that was just kept, with no jump awaiting confirmation: then no
+        correction or covariance is held in the world frame, which may turn."""
         job, closer, map = context.job, self._closer, self.map
         kept = map.keyframes.get(len(map.graph.poses) - 1)
         if not (kept and kept.stamp == job.deskewed.stamp):
             return
-        if closer.on_probation or closer.awaits_confirmation():
+        if closer.awaits_confirmation():
             return
         if self._leveller.due(map.snapshot.ids()) and (turn := self._level()) is not None:
             context.T_world_camera = turn @ context.T_world_camera

@@ -1,13 +1,16 @@
 """After a loop closes, a place has been mapped twice. The older copy stays."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from cbknn_slam_core.backend.arrays import to_host
+from cbknn_slam_core.config import MappingConfig
+from cbknn_slam_core.estimation.keyframe_graph import Loop
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping import thresholds as limit
+from cbknn_slam_core.mapping.editing.densify import seeds
 from cbknn_slam_core.rendering.types import MEANS
 
 
@@ -27,6 +30,23 @@ def merge(map: Map, young: Collection[int], old: Collection[int], binning: int =
         near = np.abs(depth - z * silhouette) < limit.DOUBLED_MARGIN * (1 + z) * silhouette
         if (doubled := near & (silhouette > limit.DOUBLED_SILHOUETTE)).any():
             map.store.put(id, np.delete(alive, np.flatnonzero(inside)[doubled], axis=1))
+
+
+def sides(map: Map, loop: Loop) -> tuple[list[int], list[int]]:
+    """The young and the old keyframes around the edges of an open loop."""
+    graph, young, old = map.graph, set[int](), set[int]()
+    for end in {end for edge in graph.edges if edge.loop == loop.young for end in (edge.a, edge.b)}:
+        side = young if graph.nearer(end, loop.old, loop.young) == loop.young else old
+        side.update(map.local(end))
+    return sorted(young), sorted(old - young)
+
+
+def reseed(map: Map, ids: Iterable[int], config: MappingConfig) -> None:
+    """Add Gaussians where these keyframes' images show what their neighbourhoods lack."""
+    for id in ids:
+        image, around = map.keyframes[id].image, list(map.local(id))
+        render = map.render(around, map.graph.poses[id], image.camera)
+        map.store.append(id, seeds(image, render, config))
 
 
 def _cropped(camera: Camera, u: np.ndarray, v: np.ndarray) -> Camera:

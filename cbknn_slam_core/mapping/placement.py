@@ -14,10 +14,10 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT, OdomAnchor
 from cbknn_slam_core.mapping.keyframe_context import POOR, Evidence, KeyframeContext
-from cbknn_slam_core.recognition.matching import Match
+from cbknn_slam_core.recognition.matching import Match, nearby
 from cbknn_slam_core.recognition.relocalizer import nearest_keyframe
 from cbknn_slam_core.recognition.scan_matching import ScanMatcher
-from cbknn_slam_core.recognition.thresholds import CONFIRMATIONS, SCAN_SURE, SCAN_TRAVEL
+from cbknn_slam_core.recognition.thresholds import SCAN_SURE, SCAN_TRAVEL
 from cbknn_slam_core.recognition.verifier import PoseBelief
 from cbknn_slam_core.tracking.handover import KeyframeJob, Standing, TrackingSession
 from cbknn_slam_core.tracking.thresholds import HIDDEN_SHARE
@@ -43,6 +43,10 @@ class Placement:
         self._map, self.session = map, session
         self._odom_anchor = session.odom_anchor
         self._anchor = session.odom_anchor.anchor if session.odom_anchor else None
+        self.first_node = len(map.graph.poses)
+        if self._odom_anchor and not session.founds:
+            self._odom_anchor = _on_the_newest_side(map, self._odom_anchor)
+            self._anchor = self._odom_anchor.anchor
         self._covariance = session.covariance
         """Relative to the anchor."""
         self.step = 0.0
@@ -193,7 +197,7 @@ class Placement:
             self._contradicted
             and adrift
             and not self._guessed
-            and self._failures > CHANGED_SCENE_JOBS + CONFIRMATIONS
+            and self._failures > CHANGED_SCENE_JOBS + 3
         ):
             return Standing.LOST
         patience = CHANGED_SCENE_JOBS + 2 * self._interrupted
@@ -223,6 +227,20 @@ class Placement:
             return None
         foot = graph.attitudes[attitude.floor].foot
         return None if foot is None else float(heights(graph.poses[attitude.floor], foot)[0][0])
+
+
+def _on_the_newest_side(map: Map, start: OdomAnchor) -> OdomAnchor:
+    """Relocalisation cannot tell the sides of an open loop apart. If the loop is false, the camera
+    is more likely on the side where it was last."""
+    poses, own = map.graph.poses, map.local(start.anchor)
+    across = [id for id in map.local(start.anchor, across_loops=True) if id not in own]
+    across = nearby(map.snapshot, across, poses[start.anchor])
+    if max(across, default=-1) < max(
+        nearby(map.snapshot, list(own), poses[start.anchor]), default=0
+    ):
+        return start
+    T_world_odom = poses[start.anchor] @ start.T_anchor_odom
+    return OdomAnchor(max(across), se3.inverse(poses[max(across)]) @ T_world_odom)
 
 
 def _is_hidden(job: KeyframeJob) -> bool:

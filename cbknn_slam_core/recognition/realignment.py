@@ -77,7 +77,7 @@ class PoseAdjuster:
 
     def _edges_to(self, id: int) -> Iterator[pose_graph.Edge]:
         poses, image = self._map.graph.poses, self._pyramid(id)
-        others = [other for other in self._map.local(id) if other != id]
+        others = [other for other in self._map.local(id, across_loops=True) if other != id]
         for other in self._overlapping(others, poses[id], image)[:LINKS]:
             start = se3.inverse(poses[other]) @ poses[id]
             fit = self._fit(image, [Reference(self._pyramid(other))], start)

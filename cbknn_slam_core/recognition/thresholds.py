@@ -21,34 +21,27 @@ LEAST_DEVIATION = 0.06, 0.03
 """Metres and radians added to that uncertainty, for errors that the estimator cannot know of."""
 SAME_PLACE = 0.3
 """Metres, and radians, within which two matches are one hypothesis."""
-CONFIRMATIONS = 3
-"""Keyframes that must agree on a jump."""
-UNSEEN_SLIP, SLIP_CONFIRMATIONS = 0.2, 10
-"""Metres of deviation that wheels may have slipped where nothing could check them, and the
-keyframes that must agree on a jump that only this explains. Aisles lie farther apart."""
-MAX_MISSES = 2
-"""Keyframes in a row without a match, which end a hypothesis."""
-REFUTED_KEYFRAMES = 100
-"""A jump that was refuted is not considered again for so many: the scene may have changed."""
+CONFIRMING_SECONDS = 0.5
+"""How long views must agree on a jump before it is taken."""
+UNSEEN_SLIP, SLIP_SECONDS = 0.2, 2.5
+"""The deviation in metres of a wheel slip that nothing could check, and how long views must agree
+on a jump that only such a slip explains. Identical aisles lie farther apart."""
 OVERRULING_SECONDS = 30.0
-"""Unbroken agreement that outweighs the uncertainty, after a loss of tracking."""
+"""The same for a jump that was refuted before, or that a lost camera cannot have made."""
 
 # After a loop
-TORN_DEVIATION = 0.03, 0.025
+EDGE_SLACK = 0.03, 0.025
 """Metres and radians by which solving may strain any edge, beside the edge's own deviation."""
-PROBATION_TRAVEL = 4.0
-"""Metres in which a jump can be taken back; as many again for each of its first three metres.
-Until then neither side's Gaussians are merged."""
 REVIEW_LIKENESS = 0.4
-"""A keyframe this much alike must align, if the loop is true."""
-STRIKES = 3
-"""Keyframes in a row that fail to, which refute it."""
-LATE_LINKS = 4
-"""Keyframes before a loop that are tied to its other side too: they saw the place first."""
+"""If a loop is true, a view must align with a keyframe across it that is at least this similar."""
+REFUTING_TRAVEL = 0.15
+"""Metres of contradicting views, with no agreeing one between them, that switch a loop off."""
 WINDOW = 20
 """Without a loop, this many keyframes around the new one are optimised."""
 SHORT_LOOP = 10.0
 """Metres of travel. A shorter loop moves only the keyframes within this much."""
+LATE_LINKS = 4
+"""Keyframes before a loop that are tied to its other side too: they saw the place first."""
 
 # Scan matching, where no keyframe shares the view
 SCAN_TRAVEL = 0.2

@@ -1,6 +1,6 @@
 """Where a jump of the pose is accepted: a loop, the joining of a segment, or a relocalisation."""
 
-from collections import deque
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -52,72 +52,50 @@ class _Hypothesis:
     T_measured_believed: np.ndarray
     """The correction of the world frame."""
     since: float
-    support: int = 0
-    misses: int = 0
+    last_seen: float
 
 
 class Verifier:
-    def __init__(self, confirmations: int = thresholds.CONFIRMATIONS) -> None:
-        self._confirmations = confirmations
+    def __init__(self, confirming_seconds: float = thresholds.CONFIRMING_SECONDS) -> None:
+        self._confirming_seconds = confirming_seconds
         self._hypothesis: _Hypothesis | None = None
-        self._refuted: deque[tuple[int, np.ndarray]] = deque(maxlen=16)
-        self._judged = 0
 
     def expected(self, T_believed: np.ndarray) -> np.ndarray | None:
         """Where the camera is if the jump that awaits confirmation is right."""
         return self._hypothesis.T_measured_believed @ T_believed if self._hypothesis else None
 
-    def refute(self, T_measured_believed: np.ndarray) -> None:
-        self._refuted.append((self._judged + thresholds.REFUTED_KEYFRAMES, T_measured_believed))
-
     def judge(
         self, snapshot: MapSnapshot, belief: PoseBelief, matches: Sequence[Match]
     ) -> Match | None:
-        """Call it for consecutive keyframes. Returns the match once it is to be believed."""
-        believed = belief.T_world_camera
-        self._judged += 1
-        refuted = [wrong @ believed for until, wrong in self._refuted if self._judged < until]
-        poses = {match: match.T_world_camera(snapshot) for match in matches}
-        matches = [
-            match
-            for match, pose in poses.items()
-            if not any(_same_place(wrong, pose) for wrong in refuted)
-        ]
-        allowed = [match for match in matches if belief.allows(match.keyframe, poses[match])]
-        slipped = [
-            match
-            for match in matches
-            if belief.allows(match.keyframe, poses[match], thresholds.UNSEEN_SLIP)
-        ]
-        best = _unambiguous(snapshot, allowed or slipped or (matches if belief.lost else []))
-        if (hypothesis := self._follow(belief, poses[best] if best else None)) is None:
+        """Call it for consecutive views. Returns the match once it is to be believed."""
+        waits = {match: self._seconds_needed(snapshot, belief, match) for match in matches}
+        wait = min(waits.values(), default=math.inf)
+        best = _unambiguous(snapshot, [x for x in matches if waits[x] == wait < math.inf])
+        stamp, believed, hypothesis = belief.stamp, belief.T_world_camera, self._hypothesis
+        if best is None:
+            if hypothesis and abs(stamp - hypothesis.last_seen) > 2 * self._confirming_seconds:
+                self._hypothesis = None
             return None
-        assert best is not None
-        if slipped and not allowed:
-            accepted = hypothesis.support >= thresholds.SLIP_CONFIRMATIONS
-        elif not allowed:
-            accepted = belief.stamp - hypothesis.since > thresholds.OVERRULING_SECONDS
-        else:
-            small = belief.covariance is not None and not is_jump(believed, poses[best])
-            accepted = small or hypothesis.support >= self._confirmations
-        if accepted:
+        measured, since = best.T_world_camera(snapshot), stamp
+        if hypothesis and _same_place(hypothesis.T_measured_believed @ believed, measured):
+            since = min(hypothesis.since, stamp)
+        small = belief.covariance is not None and not is_jump(believed, measured)
+        if (small and wait == self._confirming_seconds) or stamp - since >= wait:
             self._hypothesis = None
-        return best if accepted else None
+            return best
+        self._hypothesis = _Hypothesis(measured @ se3.inverse(believed), since, stamp)
+        return None
 
-    def _follow(self, belief: PoseBelief, measured: np.ndarray | None) -> _Hypothesis | None:
-        hypothesis, believed = self._hypothesis, belief.T_world_camera
-        if measured is None:
-            if hypothesis is not None:
-                hypothesis.misses += 1
-                self._hypothesis = (
-                    hypothesis if hypothesis.misses <= thresholds.MAX_MISSES else None
-                )
-            return None
-        if not (hypothesis and _same_place(hypothesis.T_measured_believed @ believed, measured)):
-            hypothesis = self._hypothesis = _Hypothesis(np.eye(4), belief.stamp)
-        hypothesis.T_measured_believed = measured @ se3.inverse(believed)
-        hypothesis.support, hypothesis.misses = hypothesis.support + 1, 0
-        return hypothesis
+    def _seconds_needed(self, snapshot: MapSnapshot, belief: PoseBelief, match: Match) -> float:
+        """The less likely a jump is, the longer views must agree on it."""
+        believed, measured = belief.T_world_camera, match.T_world_camera(snapshot)
+        allowed = belief.allows(match.keyframe, measured)
+        if not (allowed or belief.allows(match.keyframe, measured, thresholds.UNSEEN_SLIP)):
+            return thresholds.OVERRULING_SECONDS if belief.lost else math.inf
+        refuted = (x.correction(snapshot.poses) @ believed for x in snapshot.loops if not x.on)
+        if is_jump(believed, measured) and any(_same_place(x, measured) for x in refuted):
+            return thresholds.OVERRULING_SECONDS
+        return self._confirming_seconds if allowed else thresholds.SLIP_SECONDS
 
 
 def is_jump(T_believed: np.ndarray, T_measured: np.ndarray) -> bool:

@@ -12,6 +12,7 @@ from surveys import Surveyed, base_at
 
 from cbknn_slam_core import Config, InputError
 from cbknn_slam_core.estimation.attitude import Attitude
+from cbknn_slam_core.estimation.keyframe_graph import Loop
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.io.synthetic.path import pose
 from cbknn_slam_core.map.storage.map_writer import MapWriter
@@ -87,6 +88,11 @@ def test_after_every_kind_of_change_a_plain_copy_holds_the_map(surveyed, tmp_pat
         lambda: map.forget(11),
         lambda: surveyed.look(base_at(1.6) @ MOUNT, depth=FLAT),
         lambda: map.graph.add_edge(Edge(0, 12, np.eye(4), np.eye(6))),
+        lambda: map.graph.add_edge(Edge(1, 12, np.eye(4), np.eye(6), loop=12)),
+        lambda: map.graph.loops.update({12: Loop(1, 12, np.eye(4), base_at(1), (12, 1))}),
+        lambda: map.graph.loops.update({12: replace(map.graph.loops[12], support=2, against=0.1)}),
+        lambda: map.graph.switch_off(map.graph.loops[12]),
+        lambda: map.graph.loops.clear(),
         lambda: setattr(map.graph, "edges", map.graph.edges[100:]),
         lambda: setattr(map.graph, "poses", base_at(1) @ map.graph.poses),
         lambda: map.keyframes.update({2: replace(map.keyframes[2], image=map.keyframes[12].image)}),

@@ -191,7 +191,17 @@ def gaussian_with(column, value):
     return edit(lambda _, entries: entries.update({"0/gaussians.f32": gaussian.tobytes()}))
 
 
+def loop_with(**values):
+    pose = np.eye(4).ravel().tolist()
+    loop = {"old": 0, "young": 1, "measured": pose, "believed": pose, "joined": None}
+    loop |= {"on": True, "support": 0, "against": None, "edges": [0]} | values
+    return edit(lambda _, entries: entries.update({"loops.json": json.dumps({"loops": [loop]})}))
+
+
 DAMAGE = {
+    "stray loop": (loop_with(edges=[9999]), "loops.json refers"),
+    "loop without edges": (loop_with(edges=[]), "impossible loop"),
+    "negative support": (loop_with(support=-1), "loops.json.loops.0.support"),
     "truncated": (lambda data, _: data[: len(data) // 2], "truncated"),
     "empty": (lambda *_: b"", "not a cbknn map"),
     "foreign": (lambda *_: b"ply\nformat ascii 1.0\n", "not a cbknn map"),

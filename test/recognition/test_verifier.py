@@ -1,8 +1,10 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 
 from cbknn_slam_core.estimation.kalman import diagonal
+from cbknn_slam_core.estimation.keyframe_graph import Loop
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.recognition.matching import Match
@@ -15,36 +17,37 @@ def east(metres):
     return se3.exp(np.eye(6)[0] * metres)
 
 
-def verdicts(places, deviation, lost=False, verifier=None):
-    """The camera is believed at the origin; each second, it matches at these places."""
-    verifier, covariance = verifier or Verifier(), deviation and diagonal(deviation, 0.01)
+def verdicts(places, deviation, lost=False, period=0.3, snapshot=SNAPSHOT):
+    """The camera is believed at the origin; each period, it matches at these places."""
+    verifier, covariance = Verifier(), deviation and diagonal(deviation, 0.01)
     fits = (
         [SimpleNamespace(T_world_camera=east(x), stats=[SimpleNamespace(inliers=1)]) for x in xs]
         for xs in places
     )
     return [
         verifier.judge(
-            SNAPSHOT,
-            PoseBelief(stamp, np.eye(4), covariance, lost),
+            snapshot,
+            PoseBelief(n * period, np.eye(4), covariance, lost),
             [Match(0, fit) for fit in each],
         )
         is not None
-        for stamp, each in enumerate(fits)
+        for n, each in enumerate(fits)
     ]
 
 
-def test_a_small_correction_is_taken_at_once_and_a_jump_at_the_third_keyframe():
+def test_a_small_correction_is_taken_at_once_and_a_jump_after_half_a_second():
     assert verdicts([[0.05]], 0.01) == [True]
     assert verdicts([[1.0], [1.02], [], [0.98]], 0.5) == [False, False, False, True]
+    assert verdicts([[1.0]] * 9, 0.5, period=1 / 16) == [False] * 8 + [True]
 
 
 def test_keyframes_must_agree_and_follow_one_another():
     assert not any(verdicts([[1.0], [1.0], [-1.0], [1.0], [1.0]], 0.5))
-    assert not any(verdicts([[1.0], [1.0], [], [], [], [1.0]], 0.5))
+    assert not any(verdicts([[1.0], [1.0], [], [], [], [], [1.0]], 0.5))
 
 
 def test_a_jump_beyond_the_uncertainty_is_a_look_alike():
-    assert not any(verdicts([[6.0]] * 60, 0.5))
+    assert not any(verdicts([[6.0]] * 60, 0.5, period=1))
 
 
 def test_the_uncertainty_decides_between_look_alikes_and_nothing_else_does():
@@ -54,15 +57,15 @@ def test_the_uncertainty_decides_between_look_alikes_and_nothing_else_does():
 
 
 def test_after_a_loss_half_a_minute_of_agreement_outweighs_the_uncertainty():
-    assert verdicts([[6.0]] * 32, 0.5, lost=True) == [False] * 31 + [True]
+    assert verdicts([[6.0]] * 32, 0.5, lost=True, period=0.99) == [False] * 31 + [True]
 
 
 def test_a_refuted_jump_is_not_taken_again_for_a_while():
-    (verifier := Verifier()).refute(east(1.0))
-    accepted = verdicts([[1.0]] * 110, 0.5, verifier=verifier)
+    refuted = Loop(0, 0, east(1.0), np.eye(4), on=False)
+    accepted = verdicts([[1.0]] * 110, 0.5, snapshot=replace(SNAPSHOT, loops=(refuted,)))
     assert not any(accepted[:100]) and any(accepted)
 
 
-def test_a_jump_that_only_an_unseen_slip_explains_takes_ten_keyframes():
+def test_a_jump_that_only_an_unseen_slip_explains_takes_longer():
     assert verdicts([[0.7]] * 10, 0.02) == [False] * 9 + [True]
     assert not any(verdicts([[1.5]] * 30, 0.02))

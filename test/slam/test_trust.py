@@ -54,6 +54,15 @@ def test_a_false_loop_is_taken_back(joins):
     assert figures["ate_cm"] < 3 and figures["stray_share"] < 0.03
 
 
+@pytest.mark.parametrize(
+    ("joins", "seconds", "finishes"), [(False, 0, False), (True, 0, True), (True, 3, False)]
+)
+def test_a_false_loop_is_taken_back_after_a_save_and_a_load(joins, seconds, finishes):
+    figures = trust_scenarios.false_loop(True, QUICK, SMALL, joins, seconds, finishes)
+    assert figures["false_loops_closed"] == 1 and figures["end_cm"] < 5
+    assert figures["worst_keyframe_cm"] < 5 and figures["stray_share"] < 0.03
+
+
 def test_a_person_who_fills_half_the_view_is_not_followed_and_leaves_no_ghost():
     for figures in trust_scenarios.person(demo_frames()[:190:2], SMALL, 10, QUICK).values():
         assert figures["share_posed"] == 1 and figures["worst_cm"] < 10

@@ -17,7 +17,7 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
-from cbknn_slam_core.map.storage import attitude_entry
+from cbknn_slam_core.map.storage import attitude_entry, loop_entry
 from cbknn_slam_core.map.storage.entry_reader import EntryReader, camera_of
 from cbknn_slam_core.map.storage.map_manifest import (
     EDGE,
@@ -51,7 +51,9 @@ def read(path: Path | str, map: Map) -> None:
         raise InputError(f"{path} is truncated, corrupt or not a cbknn map: {error}") from None
     except ValidationError as error:
         first = error.errors()[0]
-        entry = MANIFEST if error.title != "SurveyRecord" else "survey.json"
+        entry = {"SurveyRecord": "survey.json", "LoopsRecord": loop_entry.LOOPS}.get(
+            error.title, MANIFEST
+        )
         where = ".".join(str(part) for part in (entry, *first["loc"]))
         raise InputError(f"the map {path} is corrupt: {where}: {first['msg']}") from None
     except InputError as error:
@@ -106,6 +108,9 @@ def _fill(map: Map, entries: EntryReader, manifest: Manifest) -> None:
     if manifest.version > 1:
         rows = entries.array(attitude_entry.ATTITUDES, "<f8", -1, attitude_entry.COLUMNS)
         graph.attitudes = attitude_entry.unpacked(rows, len(graph.segments))
+    if loop_entry.LOOPS in entries.archive.namelist():
+        loop_entry.unpack(entries.read(loop_entry.LOOPS), graph)
+    map.loops = len(graph.open_loops)
     for record in manifest.keyframes:
         map.keyframes[record.id] = _keyframe(map, entries, record)
         map.store.put(record.id, _gaussians(entries, f"{record.id}/gaussians.f32"))

@@ -14,7 +14,7 @@ from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.map.blocks import MapBlocks
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.snapshot import MapSnapshot
-from cbknn_slam_core.map.storage import attitude_entry
+from cbknn_slam_core.map.storage import attitude_entry, loop_entry
 from cbknn_slam_core.map.storage.map_manifest import (
     EDGE,
     EDGES_AN_ENTRY,
@@ -61,6 +61,7 @@ class MapWriter:
         """What the file holds. Keyframes, surveys and edges never change, so they are compared by
         identity, and blocks by revision."""
         self._saved, self._manifest = MapSnapshot(), b""
+        self._loops: bytes | None = None
         self._revisions: dict[int, int] = {}
         self._records: dict[int, str] = {}
         self._without_original: set[int] = set()
@@ -100,6 +101,9 @@ class MapWriter:
             rows = [(edge.T_a_b, edge.information, edge.travel) for edge in edges]
             yield edges_name(start), np.array(rows, EDGE).tobytes() if rows else None
         yield from self._attitude_entry(old.attitudes, new.attitudes, new_file)
+        if (loops := loop_entry.packed(new)) != self._loops:
+            self._loops = loops
+            yield loop_entry.LOOPS, loops
         for id in changed:
             if map.revision(id) != self._revisions.get(id):
                 for name, block in zip(_BLOCKS, map.of(id), strict=False):

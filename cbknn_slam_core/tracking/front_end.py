@@ -51,7 +51,7 @@ class FrontEnd:
         self._hint: tuple[np.ndarray, np.ndarray] | None = None
         self._submitted: TrackingSession | None = None
         self._relocalizer, self._inserter = Relocalizer(self._tracker.aligner), KeyframeInserter()
-        self._newest_segment = int(snapshot.segments.max(initial=MAP_SEGMENT))
+        self._newest_segment = snapshot.last_segment
         self._lose_place()
 
     def change_backend(self, backend: Backend, snapshot: MapSnapshot) -> None:

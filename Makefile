@@ -62,7 +62,7 @@ build: $(DONE)-package
 clean:
 	rm -rf build cbknn_slam_core/_native*.so
 
-$(DONE): requirements.txt scripts/make_venv.sh
+$(DONE): pyproject.toml requirements.txt scripts/make_venv.sh
 	bash scripts/make_venv.sh $(VENV)
 	touch $@
 

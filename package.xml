@@ -11,6 +11,7 @@
   <buildtool_depend>cmake</buildtool_depend>
   <buildtool_depend>python3-setuptools</buildtool_depend>
   <buildtool_depend>python3-venv</buildtool_depend>
+  <build_depend>eigen</build_depend>
   <build_depend>pybind11-dev</build_depend>
   <build_depend>python3-dev</build_depend>
 

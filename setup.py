@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from importlib.metadata import PackageNotFoundError, distribution
 from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
@@ -34,6 +35,7 @@ class CMakeBuild(build_ext):
             f"-DPython_EXECUTABLE={sys.executable}",
             f"-DCMAKE_LIBRARY_OUTPUT_DIRECTORY={folder}",
             *pybind11_location(),
+            *eigen_location(),
             *shlex.split(os.environ.get("CMAKE_ARGS", "")),
         ]
         jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
@@ -56,6 +58,15 @@ def pybind11_location():
     import pybind11
 
     return [f"-Dpybind11_DIR={pybind11.get_cmake_dir()}"]
+
+
+def eigen_location():
+    """Without the Python package, CMake finds the system's libeigen3-dev."""
+    try:
+        package = distribution("cmeel-eigen")
+    except PackageNotFoundError:
+        return []
+    return [f"-DEigen3_DIR={package.locate_file('cmeel.prefix/share/eigen3/cmake')}"]
 
 
 def requirements(folder):

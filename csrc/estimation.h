@@ -68,7 +68,7 @@ inline Observability observability(const Matrix6& information, const Matrix6& no
   const Solver axes(Matrix6(scale.asDiagonal() * information * scale.asDiagonal()));
   const double floor =
       std::fabs(thresholds.systematic_share * axes.eigenvalues()[5] + thresholds.correlated_pixels);
-  const Vector6 lengths = (axes.eigenvalues().array().max(0) + floor).sqrt();
+  const Vector6 lengths = (axes.eigenvalues().cwiseMax(0.0).array() + floor).sqrt();
   const Matrix6 whitening =
       scale.asDiagonal() * axes.eigenvectors() * lengths.cwiseInverse().asDiagonal();
   const Matrix6 unwhitening =
@@ -83,7 +83,7 @@ inline Observability observability(const Matrix6& information, const Matrix6& no
   const Matrix6 directions = whitening * shares.eigenvectors();
   const Matrix6 pulls = directions.transpose() * scatter * directions +
                         thresholds.least_scatter * Matrix6::Identity();
-  const Vector6 gain = shares.eigenvalues().cwiseMin(1).cwiseInverse();
+  const Vector6 gain = shares.eigenvalues().cwiseMin(1.0).cwiseInverse();
   const Matrix6 covariance =
       thresholds.correlated_pixels * (gain.asDiagonal() * pulls * gain.asDiagonal());
   const Vector6 motion = (scale.cwiseInverse().asDiagonal() * directions).colwise().norm();

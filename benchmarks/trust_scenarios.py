@@ -16,7 +16,7 @@ from scipy.spatial import cKDTree
 from cbknn_slam_core import Camera, Config, Frame, Slam
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
-from cbknn_slam_core.io.synthetic import paint, path, rooms, sites
+from cbknn_slam_core.io.synthetic import furniture, paint, path, rooms, sites
 from cbknn_slam_core.io.synthetic.drive import DRIVE_RATE, Drive
 from cbknn_slam_core.io.synthetic.robot import Robot
 from cbknn_slam_core.io.synthetic.scene import Scene
@@ -178,15 +178,68 @@ def false_loop(
             slam.load(Path(folder, "map.cbknn"))
             results += map(slam.process, coming)
         slam.finish()
-    views, kept = drive.ground_truth.poses[::20], slam.keyframe_trajectory()
-    true_poses = drive.ground_truth.poses[np.searchsorted(drive.ground_truth.stamps, kept.stamps)]
+    views = drive.ground_truth.poses[::20]
     errors = [slam.render(T).color.numpy() - scene.view(camera, T).rgb / 255 for T in views]
     return Outcome(slam, results, drive.ground_truth).figures() | {
         "false_loops_closed": sum(closed),
-        "worst_keyframe_cm": 100 * se3.distance(se3.inverse(true_poses) @ kept.poses).max(),
+        "worst_keyframe_cm": _worst_keyframe_cm(slam, drive.ground_truth),
         "psnr": -10 * np.log10(np.mean(np.square(errors))),
         "stray_share": _stray_share(slam, scene),
     }
+
+
+def _room_with_shelves(shift: tuple[float, float]) -> Scene:
+    """They stand against a plain east wall, until they are moved by these metres in x and y."""
+    room = [box for box in rooms.furnished(0, []) if box.seed % 1000 < 14 or box.low[0] < 2]
+    plain = paint.plain((225, 222, 214))
+    room = [replace(box, paint=plain) if 2 <= box.seed % 1000 < 5 else box for box in room]
+    shelves = furniture.seeded(furniture.bookcase(2.0, 5), 7)
+    return Scene(room + furniture.placed(shelves, 2.9 + shift[0], shift[1], 1))
+
+
+def map_before_the_move(saved: Path, config: Config, camera: Camera) -> None:
+    route = [(0, 0), (1.5, 0), 360, (-1, 0), 180]
+    drive = Drive(_room_with_shelves((0, 0)), route, TALL_ROBOT, camera=camera)
+    run(camera, frames_of(drive), drive.ground_truth, config).slam.save(saved)
+
+
+def moved_shelves(
+    saved: Path,
+    shift: tuple[float, float],
+    config: Config,
+    camera: Camera,
+    facing: bool = True,
+    localises: bool = False,
+) -> Figures:
+    """A robot wakes in `map_before_the_move`, `facing` the shelves. Or it wakes elsewhere, and then
+    drives up to them."""
+    route = [(0.8, 0.3), (0.9, 0.3), 360] if facing else [(0.5, 0), (0, 0), (1.7, 0), 20, -40, 200]
+    drive = Drive(_room_with_shelves(shift), route, TALL_ROBOT, camera=camera, seed=1)
+    outcome = run(
+        camera,
+        frames_of(drive),
+        drive.ground_truth,
+        config,
+        localising(saved) if localises else lambda slam: slam.load(saved),
+    )
+    wrong = outcome.distances > np.maximum(0.1, 3 * outcome.sigmas)
+    return outcome.figures() | {
+        "misled": np.sum(outcome.tracking & wrong),
+        "first_tracking": outcome.tracking[0],
+        "share_tracking": outcome.tracking.mean(),
+        "first_sigma_cm": 100 * outcome.sigmas[0],
+        "last_sigma_cm": 100 * outcome.sigmas[-1],
+        "worst_keyframe_cm": _worst_keyframe_cm(outcome.slam, drive.ground_truth, new_only=True),
+    }
+
+
+def _worst_keyframe_cm(slam: Slam, truth: Trajectory, new_only: bool = False) -> float:
+    """With `new_only`, of those that were added since the map was loaded."""
+    snapshot = slam.snapshot()
+    ids = [id for id in snapshot.ids() if id >= snapshot.loaded_nodes * new_only]
+    frames = np.searchsorted(truth.stamps, [snapshot.keyframes[id].stamp for id in ids])
+    errors = (truth.poses[frames] - snapshot.poses[ids])[:, :3, 3]
+    return 100 * float(np.linalg.norm(errors, axis=1).max(initial=0))
 
 
 def _stray_share(slam: Slam, scene: Scene) -> float:

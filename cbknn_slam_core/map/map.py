@@ -37,7 +37,7 @@ class Map:
         self.guesses = GaussianStore(backend.device)
         """Gaussians whose depth was never measured. They are for the eye, and nothing else."""
         self.levelled, self._T_level_start = False, UNTURNED
-        self.loops = 0
+        self.loops = self.loaded_nodes = 0
         self.thinned = False
         self._pyramids: dict[Keyframe, Pyramid] = {}
         self._words = WordIndex()
@@ -62,6 +62,7 @@ class Map:
             self._words,
             self._T_level_start,
             tuple(self.graph.loops.values()),
+            self.loaded_nodes,
         )
 
     @property

@@ -46,6 +46,8 @@ class MapSnapshot:
     """From the frame in which the map began or was loaded. The same object until the next turn."""
     loops: tuple[Loop, ...] = ()
     """Those that are open, or were switched off."""
+    loaded_nodes: int = 0
+    """The nodes before this came from a file, so their stamps may be of another clock."""
 
     @property
     def last_segment(self) -> int:

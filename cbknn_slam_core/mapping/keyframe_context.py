@@ -20,6 +20,8 @@ from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping.gradient_pose import descend
 from cbknn_slam_core.mapping.thresholds import LOOKING_DRAFT
+from cbknn_slam_core.recognition.furniture import Piece, may_have_moved
+from cbknn_slam_core.recognition.verifier import PoseBelief
 from cbknn_slam_core.rendering.rasterizer import CHANNELS
 from cbknn_slam_core.rendering.types import Smoothing
 from cbknn_slam_core.tracking.handover import KeyframeJob
@@ -36,7 +38,7 @@ _RENDER_BIAS = diagonal(0.01, 0.004)
 """Of a render that no keyframe backs: it shows surfaces from where they were not trained."""
 
 
-class Evidence(Enum):
+class Agreement(Enum):
     """What the map says of a pose."""
 
     FIXED = auto()
@@ -48,7 +50,26 @@ class Evidence(Enum):
     CONTRADICTED = auto()
 
 
-POOR = Evidence.WEAK, Evidence.CONTRADICTED
+POOR = Agreement.WEAK, Agreement.CONTRADICTED
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """An error that the pose may have, until surfaces other than one piece of furniture fix it."""
+
+    piece: Piece
+    covariance: np.ndarray
+    """Of a twist in the frame of the piece's keyframe."""
+    nodes: int
+    """Only the keyframes before this can settle it. Later ones share the error."""
+
+    @classmethod
+    def of(cls, map: Map, piece: Piece, in_world: np.ndarray) -> "Doubt":
+        T_keyframe_world = se3.inverse(map.graph.poses[piece.keyframe])
+        return cls(piece, se3.moved_covariance(T_keyframe_world, in_world), len(map.graph.poses))
+
+    def in_world(self, map: Map) -> np.ndarray:
+        return se3.moved_covariance(map.graph.poses[self.piece.keyframe], self.covariance)
 
 
 @dataclass(frozen=True)
@@ -84,6 +105,10 @@ class KeyframeContext:
         self.smoothing = Smoothing.of(config.smoothing, job.motion)
         self.anchor, self.T_world_camera, self.local = anchor, pose, self._around(anchor)
         self._features: Features | None = None
+        self.unmoved = job.deskewed.pyramid
+        """The image, without a piece of furniture that has moved since it was mapped."""
+        self.dispute: Doubt | None = None
+        """Set if tracker and map conflict, and nothing in the view says which is right."""
         self.look()
 
     @property
@@ -115,12 +140,12 @@ class KeyframeContext:
         attitude: Attitude | None,
         floor_height: float | None,
         doubtful: bool,
-    ) -> tuple[Evidence, np.ndarray]:
+    ) -> tuple[Agreement, np.ndarray]:
         """Fuse the tracker's pose, which has this covariance in the world, with the map's. The
         anchor becomes the most alike keyframe that fits. Returns the new covariance too."""
         start, image = self.T_world_camera, self.job.deskewed.pyramid
         if self.job.still and not doubtful:
-            return self._evidence_here(aligner), covariance
+            return self._agreement_here(aligner), covariance
         if self._config.mapping.pose_solver == "gradient_descent":
             return self._descend(), covariance
         belief = Belief(np.zeros(6), se3.moved_covariance(se3.inverse(start), covariance))
@@ -128,19 +153,19 @@ class KeyframeContext:
             self._search_widely(aligner, belief.covariance)
         partners = self._partners()
         fit = aligner.fine(image, self._references(partners), self.T_world_camera)
-        if (evidence := _evidence(fit)) is Evidence.CONSISTENT:
-            evidence, belief = _fused(belief, start, fit)
-        elif evidence is Evidence.NOTHING and (here := self._evidence_here(aligner)) in POOR:
-            evidence = here  # the fit has run off what the map shows
+        if (agreement := _agreement(fit)) is Agreement.CONSISTENT:
+            agreement, belief = self._weigh(aligner, belief, start, fit, partners, doubtful)
+        elif agreement is Agreement.NOTHING and (here := self._agreement_here(aligner)) in POOR:
+            agreement = here  # the fit has run off what the map shows
         if attitude is not None:
             belief, _ = belief.given(levelled(start, attitude, floor_height))
         self.T_world_camera = se3.orthonormalized(start @ se3.exp(belief.mean))
-        if self.view.T_world_camera is not start and evidence is not Evidence.FIXED:
+        if self.view.T_world_camera is not start and agreement is not Agreement.FIXED:
             self.look()
-        if evidence is Evidence.FIXED:
-            fitting = (id for id, x in zip(partners, fit.stats[1:], strict=True) if x.confirmed)
-            self.anchor = next(fitting, self.anchor)
-        return evidence, se3.moved_covariance(start, belief.covariance)
+        if agreement is Agreement.FIXED:
+            best = _best_partner(partners, fit)
+            self.anchor = self.anchor if best is None else best
+        return agreement, se3.moved_covariance(start, belief.covariance)
 
     def move(self, anchor: int, pose: np.ndarray, map_changed: bool) -> None:
         """Take a better pose, and render again if the view is no longer the same."""
@@ -150,15 +175,51 @@ class KeyframeContext:
         if map_changed or radians * deskewed.image.camera.fx > STALE_PIXELS:
             self.look()
 
+    def _weigh(
+        self,
+        aligner: Aligner,
+        belief: Belief,
+        start: np.ndarray,
+        fit: AlignmentResult,
+        partners: list[int],
+        doubtful: bool,
+    ) -> tuple[Agreement, Belief]:
+        """Fuse a confirmed fit. If it surprises the tracker, either that was surer than it should
+        have been, or what was fitted has moved. The rest of the view decides."""
+        map, deskewed = self._map, self.job.deskewed
+        # Most of a fit's variance is an error that successive views share, and hides no surprise.
+        spread = belief.covariance + fit.observability.covariance / 4
+        tracked = PoseBelief(deskewed.stamp, start, se3.moved_covariance(start, spread))
+        measured, verdict = fit.held_to(start), _fused(belief, start, fit)
+        id = _best_partner(partners, fit)
+        if id is None or tracked.expects(id, measured):
+            return verdict
+        snapshot = map.snapshot
+        if not may_have_moved(snapshot, id, deskewed.stamp, self.job.estimate.has_odometry):
+            return verdict
+        piece = Piece.matched(snapshot, id, deskewed.pyramid, self.features, measured)
+        rest = piece.hidden_in(map.backend, snapshot, deskewed.image, measured)
+        refit = aligner.fine(rest, self._references(partners), start)
+        if _agreement(refit) is Agreement.CONSISTENT:
+            if not tracked.expects(id, refit.held_to(start)):
+                return _fused(belief, start, refit) if refit.observability.complete else verdict
+            self.unmoved, verdict = rest, _fused(belief, start, refit)
+        elif not doubtful:
+            self.unmoved, verdict = rest, (Agreement.CONSISTENT, belief)
+        if self.unmoved is not rest or verdict[0] is not Agreement.FIXED:
+            change = se3.log(measured @ se3.inverse(start))
+            self.dispute = Doubt.of(map, piece, np.outer(change, change))
+        return verdict
+
     def _around(self, anchor: int) -> dict[int, float]:
         """The two sides of an open loop are kept apart only so that no edit mixes them."""
         return self._map.local(anchor, across_loops=self.job.read_only)
 
-    def _evidence_here(self, aligner: Aligner) -> Evidence:
+    def _agreement_here(self, aligner: Aligner) -> Agreement:
         """Of the render, at the pose as it is."""
         image = self.job.deskewed.pyramid
         stages = [(image.check_level, 0)]
-        return _evidence(aligner.solve(image, self._references([]), self.T_world_camera, stages))
+        return _agreement(aligner.solve(image, self._references([]), self.T_world_camera, stages))
 
     def _partners(self) -> list[int]:
         depth = self.job.deskewed.pyramid.typical_depth
@@ -176,13 +237,13 @@ class KeyframeContext:
             *(Reference(map.pyramid(map.keyframes[id]), map.graph.poses[id]) for id in partners),
         ]
 
-    def _descend(self) -> Evidence:
+    def _descend(self) -> Agreement:
         partners, image = self._partners(), self.job.deskewed.image
         self.T_world_camera = descend(
             self._map, list(self.local), image, self.T_world_camera, self.smoothing, self._config
         )
         self.anchor = partners[0] if partners else self.anchor
-        return Evidence.FIXED if partners else Evidence.NOTHING
+        return Agreement.FIXED if partners else Agreement.NOTHING
 
     def _search_widely(self, aligner: Aligner, covariance: np.ndarray) -> None:
         start, image = self.T_world_camera, self.job.deskewed.pyramid
@@ -200,30 +261,33 @@ class KeyframeContext:
             self.look()
 
 
-def _evidence(fit: AlignmentResult) -> Evidence:
+def _best_partner(partners: list[int], fit: AlignmentResult) -> int | None:
+    return next((id for id, x in zip(partners, fit.stats[1:], strict=True) if x.confirmed), None)
+
+
+def _agreement(fit: AlignmentResult) -> Agreement:
     if any(stats.confirmed for stats in fit.stats):
-        return Evidence.CONSISTENT
+        return Agreement.CONSISTENT
     if not any(stats.is_informative for stats in fit.stats):
-        return Evidence.NOTHING
+        return Agreement.NOTHING
     refuted = any(stats.refuted for stats in fit.stats) and not any(
         stats.tracked for stats in fit.stats
     )
-    return Evidence.CONTRADICTED if refuted else Evidence.WEAK
+    return Agreement.CONTRADICTED if refuted else Agreement.WEAK
 
 
-def _fused(belief: Belief, start: np.ndarray, fit: AlignmentResult) -> tuple[Evidence, Belief]:
+def _fused(belief: Belief, start: np.ndarray, fit: AlignmentResult) -> tuple[Agreement, Belief]:
     rows, noise = fit.observability.rows, fit.observability.row_covariance
     backed = any(stats.confirmed for stats in fit.stats[1:])
     noise = noise if backed else noise + rows @ _RENDER_BIAS @ rows.T
     change = se3.log(se3.inverse(start) @ fit.T_world_camera)
     measurement = Measurement(rows, rows @ change, noise)
     posterior, distance = belief.given(measurement)
-    evidence = Evidence.FIXED if fit.observability.complete else Evidence.CONSISTENT
+    agreement = Agreement.FIXED if fit.observability.complete else Agreement.CONSISTENT
     if distance < CONFLICT:
-        return evidence, posterior
-    if evidence is Evidence.CONSISTENT or not any(stats.recognised for stats in fit.stats):
-        return Evidence.WEAK, belief
+        return agreement, posterior
+    if agreement is Agreement.CONSISTENT or not any(stats.recognised for stats in fit.stats):
+        return Agreement.WEAK, belief
     # The place is recognised, so it is the tracker that was surer than it should have been.
-    return evidence, Belief(belief.mean, belief.covariance + np.outer(change, change)).given(
-        measurement
-    )[0]
+    widened = Belief(belief.mean, belief.covariance + np.outer(change, change))
+    return agreement, widened.given(measurement)[0]

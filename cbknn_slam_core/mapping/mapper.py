@@ -68,7 +68,8 @@ class Mapper:
         with self._timed("keyframe_pose"):
             placement, context = self._begin(job)
             standing = placement.place(context, self._aligner)
-        edits = not job.read_only and standing in (Standing.CONFIRMED, Standing.UNSEEN)
+        accepted = standing in (Standing.CONFIRMED, Standing.UNSEEN)
+        edits = accepted and not (job.read_only or placement.rests_on_furniture)
         with self._timed("loop_closure"):
             across = self._review_loops(placement, context)
             if edits:
@@ -95,6 +96,7 @@ class Mapper:
         session, placement = job.session, self._placement
         job.deskewed.image.request()
         job.deskewed.pyramid.request(Features.level_in(job.deskewed.pyramid))
+        self._closer.has_odometry = job.estimate.has_odometry
         self._shutter.use(job.deskewed.image.camera, self.map.snapshot.timing_of)
         if first := placement is None or placement.session is not session:
             placement = self._placement = Placement(self.map, session)
@@ -119,7 +121,7 @@ class Mapper:
             return False
         belief, image = placement.belief(context, lost=detached), context.job.deskewed.pyramid
         if match := self._closer.find(snapshot.ids(), belief, image, context.features):
-            placement.relocalised(context, match)
+            placement.relocalised(context, match, self._aligner)
         return match is not None
 
     def _review_loops(self, placement: Placement, context: KeyframeContext) -> dict[int, Match]:
@@ -153,7 +155,7 @@ class Mapper:
         for loop in refuted:
             # The view contradicts its own side, so the camera was relocalised on the wrong one.
             if (match := across.get(loop.young)) and loop.against:
-                placement.relocalised(context, match)
+                placement.relocalised(context, match, self._aligner)
 
     def _extend_graph(
         self, placement: Placement, context: KeyframeContext, across: dict[int, Match]
@@ -196,7 +198,7 @@ class Mapper:
             if match.fit.stats[0].confirmed:
                 graph.add_edge(replace(match.edge_to(keyframe.id), loop=id))
         closed = loop is not None and self._closer.close(keyframe.id, loop)
-        self._closer.link(keyframe, job.deskewed.pyramid)
+        self._closer.link(keyframe, context.unmoved)
         if closed and keyframe.id not in graph.loops:
             merge(self.map, before, self.map.local(keyframe.id).keys() - before.keys())
         context.move(keyframe.id, graph.poses[keyframe.id], map_changed=closed)
@@ -263,7 +265,8 @@ class Mapper:
     ) -> MapUpdate:
         job, deskewed, view = context.job, context.job.deskewed, None
         with self._timed("reference_render"):
-            if not job.still and (trained or standing is Standing.CONFIRMED):
+            fits = context.unmoved is deskewed.pyramid
+            if fits and not job.still and (trained or standing is Standing.CONFIRMED):
                 view = self._view_for_tracker(context, render)
             self.map.store.rest_all_but(context.local)
         if trained and self._may_level(job.session, job.estimate):

@@ -13,19 +13,17 @@ from cbknn_slam_core.estimation.keyframe_graph import measured_edge, systematic_
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT, OdomAnchor
-from cbknn_slam_core.mapping.keyframe_context import POOR, Evidence, KeyframeContext
+from cbknn_slam_core.mapping.keyframe_context import POOR, Agreement, Doubt, KeyframeContext
+from cbknn_slam_core.mapping.trust import Trust
+from cbknn_slam_core.recognition.furniture import Piece, deviation, doubt_from
 from cbknn_slam_core.recognition.matching import Match, nearby
 from cbknn_slam_core.recognition.relocalizer import nearest_keyframe
 from cbknn_slam_core.recognition.scan_matching import ScanMatcher
-from cbknn_slam_core.recognition.thresholds import SCAN_SURE, SCAN_TRAVEL
-from cbknn_slam_core.recognition.verifier import PoseBelief
+from cbknn_slam_core.recognition.thresholds import SCAN_SURE, SCAN_TRAVEL, UNSEEN_SLIP
+from cbknn_slam_core.recognition.verifier import PoseBelief, is_jump
 from cbknn_slam_core.tracking.handover import KeyframeJob, Standing, TrackingSession
 from cbknn_slam_core.tracking.thresholds import HIDDEN_SHARE
 
-CHANGED_SCENE_JOBS = 4
-"""If unbroken tracking fails to fit the map for so many jobs, it is the scene that has changed."""
-DOUBT_TRAVEL = 3.0
-"""Metres after which a contradicted pose is given up, and one that is not is built on."""
 OPEN_LOOP = 4.0
 """Odometry drifts this much faster, in variance, than keyframes that are linked to several."""
 ANYWHERE = diagonal(10.0, math.pi / 2)
@@ -49,17 +47,18 @@ class Placement:
             self._anchor = self._odom_anchor.anchor
         self._covariance = session.covariance
         """Relative to the anchor."""
-        self.step = 0.0
-        """Travel since the last job."""
+        self.step = self._seconds = 0.0
+        """Travel and time since the last job."""
         self._scans: ScanMatcher | None = None
         self._unscanned_travel = math.inf
-        self._guessed = self._interrupted = not session.verified
-        self._contradicted = self._fits_by_shape = False
+        self._fits_by_shape = False
+        self._trust = Trust(hinted=not session.verified)
+        self._doubt: Doubt | None = None
         self._last: KeyframeJob | None = None
         self._pose: np.ndarray | None = None
         """The last job's."""
         self._ramps: int | None = None
-        self._failures, self._doubted_travel, self._unanchored_travel = 0, 0.0, 0.0
+        self._unanchored_travel = 0.0
 
     @property
     def anchor(self) -> int:
@@ -68,7 +67,12 @@ class Placement:
 
     @property
     def in_doubt(self) -> bool:
-        return self._guessed or self._contradicted
+        """Whether the camera may be elsewhere, so that the map should be searched for it."""
+        return self._trust.hinted or self._trust.contradicted or self.rests_on_furniture
+
+    @property
+    def rests_on_furniture(self) -> bool:
+        return self._doubt is not None and not self._trust.tracked
 
     def predict(self, job: KeyframeJob) -> np.ndarray:
         """The job's pose by the tracker's odometry."""
@@ -82,38 +86,45 @@ class Placement:
             self.step = travel(se3.inverse(last.deskewed.T_odom_camera) @ odom)
             self._unanchored_travel += self.step
             self._unscanned_travel += self.step
-            self._unscanned_travel += math.inf if job.estimate.gaps != last.estimate.gaps else 0
-            self._interrupted |= job.estimate.gaps != last.estimate.gaps
+            self._seconds = abs(job.deskewed.stamp - last.deskewed.stamp)
+            if job.estimate.gaps != last.estimate.gaps:
+                self._unscanned_travel = math.inf
+                self._trust.interrupt()
         return T_world_odom @ odom
 
     def place(self, context: KeyframeContext, aligner: Aligner) -> Standing:
-        attitude = self._attitude(context.job, context.T_world_camera)
-        evidence, self._covariance = context.refine(
-            aligner, self._covariance, attitude, self._floor_height(attitude), self._interrupted
-        )
-        if context.anchor != self.anchor:
-            change = se3.moved_covariance(context.T_world_camera, CHANGE_OF_ANCHOR)
-            self._anchor_at(context.anchor, context.job, self._covariance + change)
-        if not (context.job.read_only or self._guessed):
+        trust, job = self._trust, context.job
+        agreement = self._align(context, aligner)
+        if not (job.read_only or trust.hinted):
             self._scans = None
-        if evidence is Evidence.FIXED:
+        if agreement is Agreement.FIXED:
             self._unanchored_travel = 0.0
-        elif self._guessed or (context.job.read_only and not context.job.still):
-            evidence = self._follow_by_shape(context, evidence)
-        if evidence in POOR and self._stays_where_accepted(context):
-            evidence = Evidence.NOTHING  # it is the scene that has changed
-        standing, job = self._standing(evidence), context.job
-        if standing is Standing.UNSEEN and self._interrupted:
+        elif trust.hinted or (job.read_only and not job.still):
+            agreement = self._follow_by_shape(context, agreement)
+        if agreement in POOR and self._stays_where_accepted(context):
+            agreement = Agreement.NOTHING  # it is the scene that has changed
+        self._note(agreement, context.T_world_camera)
+        standing = trust.standing(agreement, job.estimate.has_odometry)
+        if standing is Standing.UNSEEN and not trust.tracked:
             # Only a view of the room can end the doubt, and a fixed map is in no hurry.
             return Standing.UNVERIFIED if job.read_only or _is_hidden(job) else standing
         return standing
 
-    def relocalised(self, context: KeyframeContext, match: Match) -> None:
-        pose = match.T_world_camera(self._map.snapshot)
+    def relocalised(self, context: KeyframeContext, match: Match, aligner: Aligner) -> None:
+        snapshot, believed = self._map.snapshot, context.T_world_camera
+        pose = match.T_world_camera(snapshot)
+        before = None if self._trust.contradicted else self.total_covariance(believed)
         context.move(match.keyframe, pose, map_changed=True)
-        covariance = se3.moved_covariance(pose, match.fit.observability.covariance)
-        self._anchor_at(match.keyframe, context.job, covariance)
-        self._standing(Evidence.FIXED)
+        self._anchor_at(match.keyframe, context.job, match.covariance(snapshot))
+        if self._doubt is None or is_jump(believed, pose):
+            # A jump away from one piece of furniture to another settles neither.
+            jump = se3.log(pose @ se3.inverse(believed)) * (self._doubt is not None)
+            self._doubt = None
+            self._suspect(context, before, rival=np.outer(jump, jump))
+        self._settle(context, aligner)
+        self._trust = Trust(hinted=False)
+        if self._doubt:
+            self._trust.interrupt()
 
     def add_node(self, job: KeyframeJob, pose: np.ndarray, segment: int) -> int:
         """With the factors of the tracker's estimate. It becomes the anchor."""
@@ -138,25 +149,79 @@ class Placement:
         return self._odom_anchor
 
     def total_covariance(self, pose: np.ndarray) -> np.ndarray:
-        if self._contradicted and not self._guessed:
+        if self._trust.contradicted and not self._trust.hinted:
             return se3.moved_covariance(pose, ANYWHERE)
-        return self._covariance + systematic_drift(pose, OPEN_LOOP * self._unanchored_travel)
+        covariance = self._covariance + systematic_drift(pose, OPEN_LOOP * self._unanchored_travel)
+        return covariance + self._doubt.in_world(self._map) if self._doubt else covariance
 
     def belief(self, context: KeyframeContext, lost: bool) -> PoseBelief:
         graph, pose, anchor = self._map.graph, context.T_world_camera, self.anchor
         return PoseBelief(
             context.job.deskewed.stamp,
             pose,
-            None if self._contradicted else self.total_covariance(pose),
+            None if self._trust.contradicted else self.total_covariance(pose),
             lost,
             lambda keyframe: graph.covariance_between(anchor, keyframe),
         )
 
-    def _follow_by_shape(self, context: KeyframeContext, evidence: Evidence) -> Evidence:
+    def _align(self, context: KeyframeContext, aligner: Aligner) -> Agreement:
+        """Fuse the map's view of the pose with the tracker's, and note what stays in doubt."""
+        attitude, before = self._attitude(context.job, context.T_world_camera), self._covariance
+        height, unchecked = self._floor_height(attitude), not self._trust.tracked
+        agreement, self._covariance = context.refine(aligner, before, attitude, height, unchecked)
+        gained = before - self._covariance
+        if context.anchor != self.anchor:
+            change = se3.moved_covariance(context.T_world_camera, CHANGE_OF_ANCHOR)
+            self._anchor_at(context.anchor, context.job, self._covariance + change)
+        if self._doubt is None and agreement in (Agreement.FIXED, Agreement.CONSISTENT):
+            self._suspect(context, gained)
+            self._settle(context, aligner)
+            if self._doubt:
+                self._trust.interrupt()
+        elif agreement not in POOR:
+            self._settle(context, aligner)
+        doubts, pose = [x for x in (self._doubt, context.dispute) if x], context.T_world_camera
+        self._doubt = max(
+            doubts, key=lambda x: deviation(pose, x.in_world(self._map)), default=None
+        )
+        return agreement
+
+    def _suspect(
+        self, context: KeyframeContext, before: np.ndarray | None, rival: np.ndarray | float = 0.0
+    ) -> None:
+        """A match with the anchor has taken this covariance away, but furniture can be moved."""
+        snapshot, deskewed, pose = self._map.snapshot, context.job.deskewed, context.T_world_camera
+        if self.anchor not in snapshot.keyframes:
+            return
+        if (doubt := doubt_from(snapshot, self.anchor, deskewed.stamp, pose, before)) is not None:
+            piece = Piece.matched(snapshot, self.anchor, deskewed.pyramid, context.features, pose)
+            if not piece.is_all_of(snapshot):
+                self._doubt = Doubt.of(self._map, piece, doubt + rival)
+
+    def _settle(self, context: KeyframeContext, aligner: Aligner) -> None:
+        if (doubt := self._doubt) is None:
+            return
+        earlier = [id for id in self._map.local(self.anchor, across_loops=True) if id < doubt.nodes]
+        view = context.job.deskewed.pyramid, context.T_world_camera
+        if doubt.piece.is_borne_out(aligner, self._map.snapshot, earlier, *view):
+            self._doubt = None
+
+    def _note(self, agreement: Agreement, pose: np.ndarray) -> None:
+        trust = self._trust
+        if agreement is Agreement.FIXED and self.rests_on_furniture:
+            trust.hinted, agreement = False, Agreement.CONSISTENT
+        trust.note(agreement, self._seconds, self.step)
+        if trust.overdue:
+            trust.accept()
+            if agreement is not Agreement.CONSISTENT:
+                slip = se3.moved_covariance(pose, diagonal(UNSEEN_SLIP, 0))
+                self._covariance = self._covariance + slip
+
+    def _follow_by_shape(self, context: KeyframeContext, agreement: Agreement) -> Agreement:
         """Off the mapped route. Where the surfaces fit, a poor render says nothing against them."""
         snapshot, pose = self._map.snapshot, context.T_world_camera
         if snapshot.segments[self.anchor] != MAP_SEGMENT:
-            return evidence
+            return agreement
         if self._unscanned_travel > SCAN_TRAVEL:
             self._scans, self._unscanned_travel = self._scans or ScanMatcher(self._map), 0.0
             spread = self._covariance + systematic_drift(pose, OPEN_LOOP * self._unanchored_travel)
@@ -166,44 +231,19 @@ class Placement:
             self._fits_by_shape = refined is not None
         self._anchor = nearest_keyframe(snapshot, pose)
         context.move(self._anchor, pose, map_changed=False)
-        deviation = se3.moved_covariance(se3.inverse(pose), self._covariance)[:3, :3].trace() ** 0.5
-        if self._fits_by_shape and deviation < SCAN_SURE and not self._contradicted:
-            self._guessed = self._interrupted = False
-            return Evidence.CONSISTENT
-        excused = evidence in POOR and self._fits_by_shape and self._guessed
-        return Evidence.NOTHING if excused else evidence
+        spread = se3.moved_covariance(se3.inverse(pose), self._covariance)[:3, :3].trace() ** 0.5
+        if self._fits_by_shape and spread < SCAN_SURE and not self._trust.contradicted:
+            self._trust.accept()
+            return Agreement.CONSISTENT
+        excused = agreement in POOR and self._fits_by_shape and self._trust.hinted
+        return Agreement.NOTHING if excused else agreement
 
     def _stays_where_accepted(self, context: KeyframeContext) -> bool:
         """The tracker still fits its keyframe, and the map accepted the last pose, close by."""
-        if not context.job.still or self._failures or self._interrupted or self._pose is None:
+        accepted = self._trust.tracked and self._trust.misfit is None
+        if not (context.job.still and accepted) or self._pose is None:
             return False
         return travel(se3.inverse(self._pose) @ context.T_world_camera) < STILL_TRAVEL
-
-    def _standing(self, evidence: Evidence) -> Standing:
-        fits = evidence in (Evidence.FIXED, Evidence.CONSISTENT)
-        if evidence is Evidence.FIXED:
-            self._guessed = self._interrupted = False
-        self._failures = 0 if fits or evidence is Evidence.NOTHING else self._failures + 1
-        if fits or evidence is Evidence.CONTRADICTED or self._failures > CHANGED_SCENE_JOBS:
-            self._contradicted = self._interrupted and not fits
-        self._doubted_travel = self._doubted_travel + self.step if self._interrupted else 0.0
-        if self._doubted_travel > DOUBT_TRAVEL and not self._contradicted:
-            self._guessed = self._interrupted = False
-        if self._doubted_travel > 2 * DOUBT_TRAVEL and not self._guessed:
-            return Standing.LOST
-        # Without wheels there is nothing to go on with.
-        adrift = self._last is not None and not self._last.estimate.has_odometry
-        if (
-            self._contradicted
-            and adrift
-            and not self._guessed
-            and self._failures > CHANGED_SCENE_JOBS + 3
-        ):
-            return Standing.LOST
-        patience = CHANGED_SCENE_JOBS + 2 * self._interrupted
-        if self.in_doubt or 0 < self._failures < patience:
-            return Standing.UNVERIFIED
-        return Standing.CONFIRMED if fits else Standing.UNSEEN
 
     def _anchor_at(self, anchor: int, job: KeyframeJob, covariance: np.ndarray) -> None:
         self._anchor, self._covariance = anchor, covariance

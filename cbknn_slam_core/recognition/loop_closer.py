@@ -20,6 +20,7 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.recognition import thresholds
+from cbknn_slam_core.recognition.furniture import Piece, may_have_moved
 from cbknn_slam_core.recognition.matching import Match, align_with_each, match_at, recognise
 from cbknn_slam_core.recognition.verifier import PoseBelief, Verifier, is_jump
 
@@ -30,6 +31,8 @@ class LoopCloser:
     ) -> None:
         self._map, self._aligner, self._config, self._shutter = map, aligner, config, shutter
         self._verifier = Verifier()
+        self.has_odometry = False
+        """Whether the job under way has it."""
 
     def awaits_confirmation(self) -> bool:
         return self._verifier.expected(np.eye(4)) is not None
@@ -46,6 +49,7 @@ class LoopCloser:
             matches += recognise(self._aligner, snapshot, ids, image, features)
         if not matches and belief.covariance is not None:
             matches = match_at(self._aligner, snapshot, ids, image, pose)
+        matches = [x for x in matches if not self._rests_on_moved_piece(belief, x, image, features)]
         return self._verifier.judge(snapshot, belief, matches)
 
     def close(self, id: int, match: Match) -> bool:
@@ -101,8 +105,25 @@ class LoopCloser:
             other = match.keyframe
             path = graph.covariance_between(keyframe.id, other)
             belief = PoseBelief(keyframe.stamp, graph.poses[keyframe.id], path)
-            if belief.allows(other, graph.poses[other] @ match.fit.T_world_camera):
+            allowed = belief.allows(other, graph.poses[other] @ match.fit.T_world_camera)
+            if allowed and not self._rests_on_moved_piece(belief, match, image, keyframe.features):
                 yield match
+
+    def _rests_on_moved_piece(
+        self, belief: PoseBelief, match: Match, image: Pyramid, features: Features
+    ) -> bool:
+        """A surprising match with one piece of furniture more likely shows that the piece moved."""
+        id = match.keyframe
+        pose = self._map.graph.poses[id] @ match.fit.T_world_camera
+        if belief.expects(id, pose):
+            return False
+        snapshot = self._map.snapshot
+        if not may_have_moved(snapshot, id, belief.stamp, self.has_odometry):
+            return False
+        piece = Piece.matched(snapshot, id, image, features, pose)
+        return not piece.is_borne_out(
+            self._aligner, snapshot, [id], image, pose, belief.T_world_camera
+        )
 
     def _is_torn(self, before: np.ndarray, loop: Edge) -> bool:
         graph, slack = self._map.graph, diagonal(*thresholds.EDGE_SLACK)

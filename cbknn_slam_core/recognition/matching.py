@@ -21,6 +21,13 @@ class Match:
     keyframe: int
     fit: AlignmentResult
     """In the keyframe's frame."""
+    doubt: np.ndarray | None = None
+    """If it rests on one piece of furniture, the covariance that this adds in the world frame."""
+
+    def covariance(self, snapshot: MapSnapshot) -> np.ndarray:
+        """Relative to the keyframe, as a twist in the world frame."""
+        own = se3.moved_covariance(self.T_world_camera(snapshot), self.fit.observability.covariance)
+        return own if self.doubt is None else own + self.doubt
 
     def T_world_camera(self, snapshot: MapSnapshot) -> np.ndarray:
         return snapshot.poses[self.keyframe] @ self.fit.T_world_camera

@@ -9,6 +9,7 @@ from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.snapshot import MapSnapshot
+from cbknn_slam_core.recognition.furniture import Piece, doubt_from
 from cbknn_slam_core.recognition.matching import Match, match_at, nearby, recognise
 from cbknn_slam_core.recognition.thresholds import SEARCH_RADIUS
 from cbknn_slam_core.recognition.verifier import PoseBelief, Verifier
@@ -23,8 +24,30 @@ class Relocalizer:
     def search(
         self, snapshot: MapSnapshot, ids: list[int], image: Pyramid, belief: PoseBelief
     ) -> Match | None:
+        features = Features.of(image)
+        if (match := self._find(snapshot, ids, image, features, belief)) is None:
+            return None
+        id, pose = match.keyframe, match.T_world_camera(snapshot)
+        doubt = doubt_from(snapshot, id, belief.stamp, pose, belief.covariance)
+        if doubt is None:
+            return match
+        piece = Piece.matched(snapshot, id, image, features, pose)
+        if piece.is_all_of(snapshot) or piece.is_borne_out(
+            self._aligner, snapshot, [id], image, pose
+        ):
+            return match
+        return replace(match, doubt=doubt)
+
+    def _find(
+        self,
+        snapshot: MapSnapshot,
+        ids: list[int],
+        image: Pyramid,
+        features: Features,
+        belief: PoseBelief,
+    ) -> Match | None:
         """Near the believed pose first, which decides between places that look alike."""
-        features, pose = Features.of(image), belief.T_world_camera
+        pose = belief.T_world_camera
         if not ids:
             return None
         if belief.is_sharp:

@@ -29,6 +29,14 @@ on a jump that only such a slip explains. Identical aisles lie farther apart."""
 OVERRULING_SECONDS = 30.0
 """The same for a jump that was refuted before, or that a lost camera cannot have made."""
 
+# Furniture
+FURNITURE_RADIUS = 1.4
+"""Metres. Surfaces within a ball of this radius may belong to one piece, and move together."""
+FURNITURE_SHIFT = 0.6, 0.1
+"""The deviation, in metres and radians, of where a piece stands from where it was mapped."""
+FURNITURE_SECONDS = 3600.0
+"""The time over which that variance builds up. A loaded map has all of it."""
+
 # After a loop
 EDGE_SLACK = 0.03, 0.025
 """Metres and radians by which solving may strain any edge, beside the edge's own deviation."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbknn_slam_core.estimation.kalman import diagonal
+from cbknn_slam_core.estimation.thresholds import MAP_ANGLE, MAP_POSITION
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.recognition import thresholds
@@ -38,13 +39,20 @@ class PoseBelief:
     def allows(self, keyframe: int, T_world_camera: np.ndarray, slip: float = 0.0) -> bool:
         """Whether drift, and these metres of deviation, could explain the jump. If not, the place
         is a look-alike."""
+        slack = _LEAST_COVARIANCE + diagonal(slip, 0)
+        return self._deviations(keyframe, T_world_camera, slack) < thresholds.MAX_DEVIATIONS
+
+    def expects(self, keyframe: int, T_world_camera: np.ndarray) -> bool:
+        """Whether the pose is within three deviations, with no allowance for unknown errors."""
+        return self._deviations(keyframe, T_world_camera, diagonal(MAP_POSITION, MAP_ANGLE) / 2) < 3
+
+    def _deviations(self, keyframe: int, T_world_camera: np.ndarray, slack: np.ndarray) -> float:
         if self.covariance is None or (path := self.path_covariance(keyframe)) is None:
-            return True
+            return 0.0
         T_camera_world = se3.inverse(self.T_world_camera)
         jump = se3.log(T_camera_world @ T_world_camera)
-        spread = se3.moved_covariance(T_camera_world, self.covariance + path) + _LEAST_COVARIANCE
-        spread += diagonal(slip, 0)
-        return bool(jump @ np.linalg.solve(spread, jump) < thresholds.MAX_DEVIATIONS**2)
+        spread = se3.moved_covariance(T_camera_world, self.covariance + path) + slack
+        return math.sqrt(max(jump @ np.linalg.solve(spread, jump), 0))
 
 
 @dataclass

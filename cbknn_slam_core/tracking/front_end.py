@@ -265,8 +265,7 @@ class FrontEnd:
         ids = sorted(snapshot.keyframes) if self.phase is Phase.DETACHED else snapshot.ids()
         if not (match := self._relocalizer.search(snapshot, ids, current.pyramid, belief)):
             return None
-        pose = match.T_world_camera(snapshot)
-        covariance = se3.moved_covariance(pose, match.fit.observability.covariance)
+        pose, covariance = match.T_world_camera(snapshot), match.covariance(snapshot)
         return self._begin(current, tracked, match.keyframe, pose, covariance)
 
     def _follow_hint(

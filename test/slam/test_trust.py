@@ -63,6 +63,30 @@ def test_a_false_loop_is_taken_back_after_a_save_and_a_load(joins, seconds, fini
     assert figures["worst_keyframe_cm"] < 5 and figures["stray_share"] < 0.03
 
 
+@pytest.fixture(scope="module")
+def yesterday(tmp_path_factory):
+    saved = tmp_path_factory.mktemp("maps") / "map.cbknn"
+    trust_scenarios.map_before_the_move(saved, QUICK, SMALL)
+    return saved
+
+
+@pytest.mark.parametrize(
+    ("shift", "localises"), [((0, 0), False), ((0, 0.6), False), ((-0.3, 0), True)]
+)
+def test_a_robot_that_wakes_before_shelves_is_unsure_until_the_room_has_spoken(
+    yesterday, shift, localises
+):
+    figures = trust_scenarios.moved_shelves(yesterday, shift, QUICK, SMALL, localises=localises)
+    assert figures["first_tracking"] and figures["first_sigma_cm"] > 30 and figures["misled"] == 0
+    assert figures["end_cm"] < 2 and figures["last_sigma_cm"] < 5
+    assert figures["worst_keyframe_cm"] < 2
+
+
+def test_moved_shelves_do_not_drag_a_sound_pose(yesterday):
+    figures = trust_scenarios.moved_shelves(yesterday, (0, 0.2), QUICK, SMALL, facing=False)
+    assert figures["first_sigma_cm"] < 5 and figures["worst_cm"] < 3
+
+
 def test_a_person_who_fills_half_the_view_is_not_followed_and_leaves_no_ghost():
     for figures in trust_scenarios.person(demo_frames()[:190:2], SMALL, 10, QUICK).values():
         assert figures["share_posed"] == 1 and figures["worst_cm"] < 10

@@ -110,7 +110,7 @@ def _fill(map: Map, entries: EntryReader, manifest: Manifest) -> None:
         graph.attitudes = attitude_entry.unpacked(rows, len(graph.segments))
     if loop_entry.LOOPS in entries.archive.namelist():
         loop_entry.unpack(entries.read(loop_entry.LOOPS), graph)
-    map.loops = len(graph.open_loops)
+    map.loops, map.loaded_nodes = len(graph.open_loops), len(graph.poses)
     for record in manifest.keyframes:
         map.keyframes[record.id] = _keyframe(map, entries, record)
         map.store.put(record.id, _gaussians(entries, f"{record.id}/gaussians.f32"))

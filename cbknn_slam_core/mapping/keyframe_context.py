@@ -192,7 +192,7 @@ class KeyframeContext:
         tracked = PoseBelief(deskewed.stamp, start, se3.moved_covariance(start, spread))
         measured, verdict = fit.held_to(start), _fused(belief, start, fit)
         id = _best_partner(partners, fit)
-        if id is None or tracked.expects(id, measured):
+        if id is None or tracked.expects(id, measured, map.levelled):
             return verdict
         snapshot = map.snapshot
         if not may_have_moved(snapshot, id, deskewed.stamp, self.job.estimate.has_odometry):
@@ -201,7 +201,7 @@ class KeyframeContext:
         rest = piece.hidden_in(map.backend, snapshot, deskewed.image, measured)
         refit = aligner.fine(rest, self._references(partners), start)
         if _agreement(refit) is Agreement.CONSISTENT:
-            if not tracked.expects(id, refit.held_to(start)):
+            if not tracked.expects(id, refit.held_to(start), map.levelled):
                 return _fused(belief, start, refit) if refit.observability.complete else verdict
             self.unmoved, verdict = rest, _fused(belief, start, refit)
         elif not doubtful:

@@ -115,7 +115,7 @@ class LoopCloser:
         """A surprising match with one piece of furniture more likely shows that the piece moved."""
         id = match.keyframe
         pose = self._map.graph.poses[id] @ match.fit.T_world_camera
-        if belief.expects(id, pose):
+        if belief.expects(id, pose, self._map.levelled):
             return False
         snapshot = self._map.snapshot
         if not may_have_moved(snapshot, id, belief.stamp, self.has_odometry):

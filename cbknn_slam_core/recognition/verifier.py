@@ -42,9 +42,15 @@ class PoseBelief:
         slack = _LEAST_COVARIANCE + diagonal(slip, 0)
         return self._deviations(keyframe, T_world_camera, slack) < thresholds.MAX_DEVIATIONS
 
-    def expects(self, keyframe: int, T_world_camera: np.ndarray) -> bool:
-        """Whether the pose is within three deviations, with no allowance for unknown errors."""
-        return self._deviations(keyframe, T_world_camera, diagonal(MAP_POSITION, MAP_ANGLE) / 2) < 3
+    def expects(self, keyframe: int, T_world_camera: np.ndarray, levelled: bool) -> bool:
+        """Whether the pose is within three deviations, with no allowance for unknown errors. In a
+        `levelled` map only the directions in which furniture moves are judged."""
+        up = self.T_world_camera[2, :3]
+        vertical = np.outer(up, up)
+        slack = diagonal(MAP_POSITION, MAP_ANGLE) / 2
+        slack[:3, :3] += levelled * vertical
+        slack[3:, 3:] += levelled * (np.eye(3) - vertical)
+        return self._deviations(keyframe, T_world_camera, slack) < 3
 
     def _deviations(self, keyframe: int, T_world_camera: np.ndarray, slack: np.ndarray) -> float:
         if self.covariance is None or (path := self.path_covariance(keyframe)) is None:

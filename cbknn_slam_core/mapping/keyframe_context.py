@@ -20,7 +20,7 @@ from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.mapping.gradient_pose import descend
 from cbknn_slam_core.mapping.thresholds import LOOKING_DRAFT
-from cbknn_slam_core.recognition.furniture import Piece, may_have_moved
+from cbknn_slam_core.recognition.furniture import Doubt, Piece, may_have_moved
 from cbknn_slam_core.recognition.verifier import PoseBelief
 from cbknn_slam_core.rendering.rasterizer import CHANNELS
 from cbknn_slam_core.rendering.types import Smoothing
@@ -51,25 +51,6 @@ class Agreement(Enum):
 
 
 POOR = Agreement.WEAK, Agreement.CONTRADICTED
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """An error that the pose may have, until surfaces other than one piece of furniture fix it."""
-
-    piece: Piece
-    covariance: np.ndarray
-    """Of a twist in the frame of the piece's keyframe."""
-    nodes: int
-    """Only the keyframes before this can settle it. Later ones share the error."""
-
-    @classmethod
-    def of(cls, map: Map, piece: Piece, in_world: np.ndarray) -> "Doubt":
-        T_keyframe_world = se3.inverse(map.graph.poses[piece.keyframe])
-        return cls(piece, se3.moved_covariance(T_keyframe_world, in_world), len(map.graph.poses))
-
-    def in_world(self, map: Map) -> np.ndarray:
-        return se3.moved_covariance(map.graph.poses[self.piece.keyframe], self.covariance)
 
 
 @dataclass(frozen=True)
@@ -208,7 +189,7 @@ class KeyframeContext:
             self.unmoved, verdict = rest, (Agreement.CONSISTENT, belief)
         if self.unmoved is not rest or verdict[0] is not Agreement.FIXED:
             change = se3.log(measured @ se3.inverse(start))
-            self.dispute = Doubt.of(map, piece, np.outer(change, change))
+            self.dispute = Doubt.of(snapshot, piece, np.outer(change, change))
         return verdict
 
     def _around(self, anchor: int) -> dict[int, float]:

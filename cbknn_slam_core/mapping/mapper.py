@@ -69,7 +69,7 @@ class Mapper:
             placement, context = self._begin(job)
             standing = placement.place(context, self._aligner)
         accepted = standing in (Standing.CONFIRMED, Standing.UNSEEN)
-        edits = accepted and not (job.read_only or placement.rests_on_furniture)
+        edits = accepted and not (job.read_only or placement.may_be_elsewhere)
         with self._timed("loop_closure"):
             across = self._review_loops(placement, context)
             if edits:
@@ -117,7 +117,7 @@ class Mapper:
         snapshot = self.map.snapshot
         detached = snapshot.segments[context.anchor] != MAP_SEGMENT
         adrift = context.job.read_only and (detached or standing is not Standing.CONFIRMED)
-        if not (adrift or placement.in_doubt):
+        if not (adrift or placement.may_be_elsewhere):
             return False
         belief, image = placement.belief(context, lost=detached), context.job.deskewed.pyramid
         if match := self._closer.find(snapshot.ids(), belief, image, context.features):
@@ -127,7 +127,12 @@ class Mapper:
     def _review_loops(self, placement: Placement, context: KeyframeContext) -> dict[int, Match]:
         """Returns, by open loop, the keyframe across it that the view agrees with."""
         job = context.job
-        if job.read_only or job.still or placement.in_doubt or not self.map.graph.open_loops:
+        if (
+            job.read_only
+            or job.still
+            or placement.may_be_elsewhere
+            or not self.map.graph.open_loops
+        ):
             return {}
         view = context.T_world_camera, job.deskewed.pyramid, context.features
         return self._reviewer.review(

@@ -13,9 +13,9 @@ from cbknn_slam_core.estimation.keyframe_graph import measured_edge, systematic_
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT, OdomAnchor
-from cbknn_slam_core.mapping.keyframe_context import POOR, Agreement, Doubt, KeyframeContext
-from cbknn_slam_core.mapping.trust import Trust
-from cbknn_slam_core.recognition.furniture import Piece, deviation, doubt_from
+from cbknn_slam_core.mapping.keyframe_context import POOR, Agreement, KeyframeContext
+from cbknn_slam_core.mapping.trust import Basis, Trust
+from cbknn_slam_core.recognition.furniture import Doubt, Piece, deviation, doubt_from
 from cbknn_slam_core.recognition.matching import Match, nearby
 from cbknn_slam_core.recognition.relocalizer import nearest_keyframe
 from cbknn_slam_core.recognition.scan_matching import ScanMatcher
@@ -39,12 +39,13 @@ class Placement:
 
     def __init__(self, map: Map, session: TrackingSession) -> None:
         self._map, self.session = map, session
-        self._odom_anchor = session.odom_anchor
-        self._anchor = session.odom_anchor.anchor if session.odom_anchor else None
         self.first_node = len(map.graph.poses)
-        if self._odom_anchor and not session.founds:
-            self._odom_anchor = _on_the_newest_side(map, self._odom_anchor)
-            self._anchor = self._odom_anchor.anchor
+        """Nodes before this are of earlier sessions."""
+        start = session.odom_anchor
+        self._odom_anchor = (
+            _on_the_newest_side(map, start) if start and not session.founds else start
+        )
+        self._anchor = self._odom_anchor.anchor if self._odom_anchor else None
         self._covariance = session.covariance
         """Relative to the anchor."""
         self.step = self._seconds = 0.0
@@ -52,7 +53,9 @@ class Placement:
         self._scans: ScanMatcher | None = None
         self._unscanned_travel = math.inf
         self._fits_by_shape = False
-        self._trust = Trust(hinted=not session.verified)
+        self._trust = Trust()
+        if not session.verified:
+            self._trust.rest_on(Basis.HINT)
         self._doubt: Doubt | None = None
         self._last: KeyframeJob | None = None
         self._pose: np.ndarray | None = None
@@ -66,13 +69,9 @@ class Placement:
         return self._anchor
 
     @property
-    def in_doubt(self) -> bool:
-        """Whether the camera may be elsewhere, so that the map should be searched for it."""
-        return self._trust.hinted or self._trust.contradicted or self.rests_on_furniture
-
-    @property
-    def rests_on_furniture(self) -> bool:
-        return self._doubt is not None and not self._trust.tracked
+    def may_be_elsewhere(self) -> bool:
+        """If so, the pose edits nothing, and the map is searched for a better one."""
+        return self._trust.may_be_elsewhere
 
     def predict(self, job: KeyframeJob) -> np.ndarray:
         """The job's pose by the tracker's odometry."""
@@ -95,15 +94,18 @@ class Placement:
     def place(self, context: KeyframeContext, aligner: Aligner) -> Standing:
         trust, job = self._trust, context.job
         agreement = self._align(context, aligner)
-        if not (job.read_only or trust.hinted):
+        hinted = trust.basis is Basis.HINT
+        if not (job.read_only or hinted):
             self._scans = None
         if agreement is Agreement.FIXED:
             self._unanchored_travel = 0.0
-        elif trust.hinted or (job.read_only and not job.still):
+        elif hinted or (job.read_only and not job.still):
             agreement = self._follow_by_shape(context, agreement)
         if agreement in POOR and self._stays_where_accepted(context):
             agreement = Agreement.NOTHING  # it is the scene that has changed
-        self._note(agreement, context.T_world_camera)
+        trust.note(agreement, self._seconds, self.step)
+        if trust.overdue:
+            self._accept_unchecked(context.T_world_camera, agreement)
         standing = trust.standing(agreement, job.estimate.has_odometry)
         if standing is Standing.UNSEEN and not trust.tracked:
             # Only a view of the room can end the doubt, and a fixed map is in no hurry.
@@ -114,17 +116,16 @@ class Placement:
         snapshot, believed = self._map.snapshot, context.T_world_camera
         pose = match.T_world_camera(snapshot)
         before = None if self._trust.contradicted else self.total_covariance(believed)
+        was_on_furniture = self._trust.basis is Basis.FURNITURE
         context.move(match.keyframe, pose, map_changed=True)
         self._anchor_at(match.keyframe, context.job, match.covariance(snapshot))
-        if self._doubt is None or is_jump(believed, pose):
-            # A jump away from one piece of furniture to another settles neither.
-            jump = se3.log(pose @ se3.inverse(believed)) * (self._doubt is not None)
-            self._doubt = None
-            self._suspect(context, before, rival=np.outer(jump, jump))
-        self._settle(context, aligner)
-        self._trust = Trust(hinted=False)
-        if self._doubt:
-            self._trust.interrupt()
+        if was_on_furniture and not is_jump(believed, pose):
+            self._trust.note(Agreement.FIXED, 0, 0)
+            return self._settle_doubt(context, aligner)
+        self._trust, self._doubt = Trust(), None
+        # A jump from one piece of furniture to another leaves both places possible.
+        jump = se3.log(pose @ se3.inverse(believed)) * was_on_furniture
+        self._suspect_furniture(context, aligner, before, rival=np.outer(jump, jump))
 
     def add_node(self, job: KeyframeJob, pose: np.ndarray, segment: int) -> int:
         """With the factors of the tracker's estimate. It becomes the anchor."""
@@ -149,10 +150,12 @@ class Placement:
         return self._odom_anchor
 
     def total_covariance(self, pose: np.ndarray) -> np.ndarray:
-        if self._trust.contradicted and not self._trust.hinted:
+        if self._trust.contradicted and self._trust.basis is not Basis.HINT:
             return se3.moved_covariance(pose, ANYWHERE)
         covariance = self._covariance + systematic_drift(pose, OPEN_LOOP * self._unanchored_travel)
-        return covariance + self._doubt.in_world(self._map) if self._doubt else covariance
+        return (
+            covariance + self._doubt.in_world(self._map.graph.poses) if self._doubt else covariance
+        )
 
     def belief(self, context: KeyframeContext, lost: bool) -> PoseBelief:
         graph, pose, anchor = self._map.graph, context.T_world_camera, self.anchor
@@ -173,49 +176,56 @@ class Placement:
         if context.anchor != self.anchor:
             change = se3.moved_covariance(context.T_world_camera, CHANGE_OF_ANCHOR)
             self._anchor_at(context.anchor, context.job, self._covariance + change)
-        if self._doubt is None and agreement in (Agreement.FIXED, Agreement.CONSISTENT):
-            self._suspect(context, gained)
-            self._settle(context, aligner)
-            if self._doubt:
-                self._trust.interrupt()
-        elif agreement not in POOR:
-            self._settle(context, aligner)
-        doubts, pose = [x for x in (self._doubt, context.dispute) if x], context.T_world_camera
-        self._doubt = max(
-            doubts, key=lambda x: deviation(pose, x.in_world(self._map)), default=None
-        )
+        if agreement not in POOR:
+            self._settle_doubt(context, aligner)
+        fits = agreement in (Agreement.FIXED, Agreement.CONSISTENT)
+        if fits and self._trust.basis is not Basis.FURNITURE:
+            self._suspect_furniture(context, aligner, gained)
+        if context.dispute:
+            self._hold(context.dispute, context.T_world_camera)
         return agreement
 
-    def _suspect(
-        self, context: KeyframeContext, before: np.ndarray | None, rival: np.ndarray | float = 0.0
+    def _suspect_furniture(
+        self,
+        context: KeyframeContext,
+        aligner: Aligner,
+        gained: np.ndarray | None,
+        rival: np.ndarray | float = 0.0,
     ) -> None:
-        """A match with the anchor has taken this covariance away, but furniture can be moved."""
+        """A match with the anchor has taken the covariance `gained` away. It is given back if the
+        match rests on one piece of furniture."""
         snapshot, deskewed, pose = self._map.snapshot, context.job.deskewed, context.T_world_camera
         if self.anchor not in snapshot.keyframes:
             return
-        if (doubt := doubt_from(snapshot, self.anchor, deskewed.stamp, pose, before)) is not None:
-            piece = Piece.matched(snapshot, self.anchor, deskewed.pyramid, context.features, pose)
-            if not piece.is_all_of(snapshot):
-                self._doubt = Doubt.of(self._map, piece, doubt + rival)
-
-    def _settle(self, context: KeyframeContext, aligner: Aligner) -> None:
-        if (doubt := self._doubt) is None:
+        if (covariance := doubt_from(snapshot, self.anchor, deskewed.stamp, pose, gained)) is None:
             return
+        piece = Piece.matched(snapshot, self.anchor, deskewed.pyramid, context.features, pose)
+        doubt = Doubt.of(snapshot, piece, covariance + rival)
+        if not (piece.is_all_of(snapshot) or self._is_settled(doubt, context, aligner)):
+            self._hold(doubt, pose)
+            self._trust.rest_on(Basis.FURNITURE)
+
+    def _hold(self, doubt: Doubt, pose: np.ndarray) -> None:
+        """The larger doubt stays. Successive views mostly raise the same one."""
+        doubts, poses = filter(None, (self._doubt, doubt)), self._map.graph.poses
+        self._doubt = max(doubts, key=lambda each: deviation(pose, each.in_world(poses)))
+
+    def _settle_doubt(self, context: KeyframeContext, aligner: Aligner) -> None:
+        if self._doubt and self._is_settled(self._doubt, context, aligner):
+            self._doubt = None
+            self._trust.accept()
+
+    def _is_settled(self, doubt: Doubt, context: KeyframeContext, aligner: Aligner) -> bool:
         earlier = [id for id in self._map.local(self.anchor, across_loops=True) if id < doubt.nodes]
         view = context.job.deskewed.pyramid, context.T_world_camera
-        if doubt.piece.is_borne_out(aligner, self._map.snapshot, earlier, *view):
-            self._doubt = None
+        return doubt.piece.is_borne_out(aligner, self._map.snapshot, earlier, *view)
 
-    def _note(self, agreement: Agreement, pose: np.ndarray) -> None:
-        trust = self._trust
-        if agreement is Agreement.FIXED and self.rests_on_furniture:
-            trust.hinted, agreement = False, Agreement.CONSISTENT
-        trust.note(agreement, self._seconds, self.step)
-        if trust.overdue:
-            trust.accept()
-            if agreement is not Agreement.CONSISTENT:
-                slip = se3.moved_covariance(pose, diagonal(UNSEEN_SLIP, 0))
-                self._covariance = self._covariance + slip
+    def _accept_unchecked(self, pose: np.ndarray, agreement: Agreement) -> None:
+        """Where the map shows nothing of the view, the wheels may have slipped unseen."""
+        self._trust.accept()
+        if agreement is Agreement.NOTHING:
+            slip = se3.moved_covariance(pose, diagonal(UNSEEN_SLIP, 0))
+            self._covariance = self._covariance + slip
 
     def _follow_by_shape(self, context: KeyframeContext, agreement: Agreement) -> Agreement:
         """Off the mapped route. Where the surfaces fit, a poor render says nothing against them."""
@@ -235,7 +245,7 @@ class Placement:
         if self._fits_by_shape and spread < SCAN_SURE and not self._trust.contradicted:
             self._trust.accept()
             return Agreement.CONSISTENT
-        excused = agreement in POOR and self._fits_by_shape and self._trust.hinted
+        excused = agreement in POOR and self._fits_by_shape and self._trust.basis is Basis.HINT
         return Agreement.NOTHING if excused else agreement
 
     def _stays_where_accepted(self, context: KeyframeContext) -> bool:
@@ -274,10 +284,8 @@ def _on_the_newest_side(map: Map, start: OdomAnchor) -> OdomAnchor:
     is more likely on the side where it was last."""
     poses, own = map.graph.poses, map.local(start.anchor)
     across = [id for id in map.local(start.anchor, across_loops=True) if id not in own]
-    across = nearby(map.snapshot, across, poses[start.anchor])
-    if max(across, default=-1) < max(
-        nearby(map.snapshot, list(own), poses[start.anchor]), default=0
-    ):
+    ours, across = (nearby(map.snapshot, ids, poses[start.anchor]) for ids in (list(own), across))
+    if max(across, default=-1) < max(ours, default=0):
         return start
     T_world_odom = poses[start.anchor] @ start.T_anchor_odom
     return OdomAnchor(max(across), se3.inverse(poses[max(across)]) @ T_world_odom)

@@ -1,12 +1,11 @@
 """Whether the map accepts a session's pose: one state machine, stepped once for each job.
 
-    state        a poor fit that lasts    a full fit    travel without either
-    TRACKED      the scene has changed    TRACKED       TRACKED
-    UNCHECKED    CONTRADICTED             TRACKED       TRACKED, with a wider covariance
-    CONTRADICTED the pose is lost         TRACKED       the pose is lost
+    State          After a poor fit that lasts   After a full fit   After travel with neither
+    TRACKED        the scene has changed         TRACKED            TRACKED
+    UNCHECKED      CONTRADICTED                  TRACKED            TRACKED
+    CONTRADICTED   lost, without odometry        TRACKED            lost
 
-A pose is UNCHECKED after a gap in tracking, after a hint, or while it rests on one piece of
-furniture. A hinted pose is never lost, and edits nothing until it is TRACKED.
+Until the pose is TRACKED, its `Basis` says what it rests on.
 """
 
 from enum import Enum, auto
@@ -26,12 +25,22 @@ class State(Enum):
     CONTRADICTED = auto()
 
 
+class Basis(Enum):
+    TRACKER = auto()
+    """Its own poses, perhaps across a gap. This is the only basis on which the map is edited."""
+    HINT = auto()
+    """The user's word, which is never given up."""
+    FURNITURE = auto()
+    """A match with one piece, which a further fit with that piece does not check."""
+
+
 class Trust:
-    def __init__(self, hinted: bool) -> None:
-        self.state, self.hinted = State.UNCHECKED if hinted else State.TRACKED, hinted
+    def __init__(self) -> None:
+        self.state, self.basis = State.TRACKED, Basis.TRACKER
         self.misfit: float | None = None
         """How long the fit has been poor, as a share of `LASTING`. None while it is not."""
         self._travel = 0.0
+        """Since the pose was last TRACKED."""
 
     @property
     def tracked(self) -> bool:
@@ -42,16 +51,24 @@ class Trust:
         return self.state is State.CONTRADICTED
 
     @property
+    def may_be_elsewhere(self) -> bool:
+        return self.contradicted or self.basis is not Basis.TRACKER
+
+    @property
     def overdue(self) -> bool:
-        """Nothing has spoken for or against the pose for so long that mapping must go on."""
+        """Nothing has checked the pose for so long that mapping must go on without that."""
         return self.state is State.UNCHECKED and self._travel > UNCHECKED_TRAVEL
 
     def interrupt(self) -> None:
         if self.tracked:
             self.state = State.UNCHECKED
 
+    def rest_on(self, basis: Basis) -> None:
+        self.basis = basis
+        self.interrupt()
+
     def accept(self) -> None:
-        self.state, self.hinted, self._travel = State.TRACKED, False, 0.0
+        self.state, self.basis, self._travel = State.TRACKED, Basis.TRACKER, 0.0
 
     def note(self, agreement: Agreement, seconds: float, travel: float) -> None:
         """A job, and the time and travel since the one before."""
@@ -60,20 +77,20 @@ class Trust:
         elif self.misfit is None:
             self.misfit = 0.0
         else:
-            # Limited, so that it takes several views however far apart they are.
+            # Capped, so that a long pause between two views does not count as watching.
             self.misfit += min(max(seconds / LASTING[0], travel / LASTING[1]), 0.45)
         if self.tracked:
             return
         self._travel += travel
-        if agreement is Agreement.FIXED:
+        if agreement is Agreement.FIXED and self.basis is not Basis.FURNITURE:
             self.accept()
-        elif agreement is Agreement.CONSISTENT:
+        elif agreement in (Agreement.FIXED, Agreement.CONSISTENT):
             self.state = State.UNCHECKED
         elif agreement is Agreement.CONTRADICTED or (self.misfit or 0) >= 1:
             self.state = State.CONTRADICTED
 
     def standing(self, agreement: Agreement, has_odometry: bool) -> Standing:
-        if self.hinted:
+        if self.basis is Basis.HINT:
             return Standing.UNVERIFIED
         if self.contradicted:
             # Without odometry there is nothing to go on with while the map is searched.

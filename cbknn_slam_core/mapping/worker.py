@@ -15,8 +15,8 @@ from cbknn_slam_core.map.blocks import MapBlocks
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.mapping.mapper import Mapper
+from cbknn_slam_core.mapping.merging import reseed
 from cbknn_slam_core.mapping.polish import polish
-from cbknn_slam_core.mapping.rescue import rescue
 from cbknn_slam_core.tracking.handover import KeyframeJob, MapUpdate
 
 T = TypeVar("T")
@@ -113,12 +113,15 @@ class MapWorker:
         return self._in_turn(call)
 
     def leave_card(self, host: Backend) -> None:
-        """The jobs that are queued go, for their images are on the card."""
+        """The jobs that are queued go, for their images are on the card. Keyframes and poses are
+        always on the host, so Gaussians that the card will not give back are seeded again."""
 
         def move() -> None:
             self._backend, self._newest = host, None
-            rescue(self._mapper.map, host, self._config.mapping)
-            self._adopt(self._mapper.map)
+            map = self._mapper.map
+            reseed(map, sorted(map.leave_card(host)), self._config.mapping)
+            map.store.rest_all_but(())
+            self._adopt(map)
 
         while self._pending:
             self._pending.pop()[1].cancel()

@@ -4,6 +4,7 @@ The piece is taken to be the ball that holds most of the matched features. If th
 it give the same pose by themselves, it has not been moved.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -102,17 +103,29 @@ class Piece:
         return False
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """An error that the pose may have, until surfaces other than one piece of furniture fix it."""
+
+    piece: Piece
+    covariance: np.ndarray
+    """Of a twist in the frame of the piece's keyframe."""
+    nodes: int
+    """Only the keyframes before this can settle it. Later ones share the error."""
+
+    @classmethod
+    def of(cls, snapshot: MapSnapshot, piece: Piece, in_world: np.ndarray) -> "Doubt":
+        T_keyframe_world = se3.inverse(snapshot.poses[piece.keyframe])
+        return cls(piece, se3.moved_covariance(T_keyframe_world, in_world), len(snapshot.poses))
+
+    def in_world(self, poses: np.ndarray) -> np.ndarray:
+        return se3.moved_covariance(poses[self.piece.keyframe], self.covariance)
+
+
 def may_have_moved(snapshot: MapSnapshot, id: int, stamp: float, has_odometry: bool) -> bool:
     """Whether a surprise is put down to the keyframe's furniture before the tracker. A camera
     without odometry has no better claim than a keyframe of a minute ago."""
     return has_odometry or doubt_from(snapshot, id, stamp, np.eye(4), None) is not None
-
-
-def mobility(snapshot: MapSnapshot, id: int, stamp: float) -> float:
-    """From 0 to 1: the share of a piece's variance that the time since a keyframe has added."""
-    if id < snapshot.loaded_nodes:
-        return 1.0
-    return min(abs(stamp - snapshot.keyframes[id].stamp) / thresholds.FURNITURE_SECONDS, 1.0)
 
 
 def deviation(pose: np.ndarray, covariance: np.ndarray) -> float:
@@ -130,6 +143,7 @@ def doubt_from(
     upright = not snapshot.levelled
     spread = np.diag(np.square([metres, metres, metres * upright, 0, 0, radians]))
     at_camera = se3.compose(np.eye(3), pose[:3, 3])
-    moved = mobility(snapshot, id, stamp) * se3.moved_covariance(at_camera, spread)
+    age = math.inf if id < snapshot.loaded_nodes else abs(stamp - snapshot.keyframes[id].stamp)
+    moved = min(age / thresholds.FURNITURE_SECONDS, 1) * se3.moved_covariance(at_camera, spread)
     least = min([moved] if before is None else [moved, before], key=lambda x: deviation(pose, x))
     return least if deviation(pose, least) > thresholds.JUMP[0] else None

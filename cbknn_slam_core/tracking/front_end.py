@@ -7,6 +7,7 @@ from cbknn_slam_core.config import Config
 from cbknn_slam_core.estimation.estimator import Estimator
 from cbknn_slam_core.estimation.kalman import diagonal
 from cbknn_slam_core.estimation.prediction import Prediction
+from cbknn_slam_core.estimation.sensors.suite import GYRO
 from cbknn_slam_core.frame import Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
@@ -188,7 +189,10 @@ class FrontEnd:
             self.submit_keyframe()  # one is still pending if no frame was aligned since
             ground = estimator.attitude(), estimator.T_ground_camera
             wheels = tracked.current.frame.T_odom_camera is not None
-            estimate = Estimate(estimator.drift, self._gaps, estimator.ramps, wheels, *ground)
+            faulty = estimator.sensors.monitors[GYRO].broken
+            estimate = Estimate(
+                estimator.drift, self._gaps, estimator.ramps, wheels, *ground, faulty
+            )
         self._inserter.offer(tracked, self.session, camera, estimate)
 
     def submit_keyframe(self, following: TrackedFrame | None = None) -> None:

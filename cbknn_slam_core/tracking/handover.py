@@ -45,6 +45,7 @@ class Estimate:
     has_odometry: bool
     attitude: Attitude | None
     T_ground_camera: np.ndarray | None
+    imu_faulty: bool
 
 
 @dataclass(frozen=True)

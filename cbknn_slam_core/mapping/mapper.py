@@ -49,6 +49,7 @@ class Mapper:
         self._editor = MapEditor(map, config, stopwatch)
         self._placement: Placement | None = None
         self._last: MapUpdate | None = None
+        self._gravity_dropped = self._finds_level = False
         self._merged_nodes = len(map.graph.poses)
         """The keyframes before this may have been merged across an open loop, by `finish`."""
         if map.keyframes:
@@ -65,6 +66,8 @@ class Mapper:
         return unbroken and update.trained
 
     def _process(self, job: KeyframeJob, hurried: Callable[[], bool]) -> MapUpdate:
+        if job.estimate.imu_faulty and not (self._gravity_dropped or job.read_only):
+            self._drop_gravity(job)
         with self._timed("keyframe_pose"):
             placement, context = self._begin(job)
             standing = placement.place(context, self._aligner)
@@ -226,9 +229,24 @@ class Mapper:
         self.map.pyramid(keyframe, known=deskewed.pyramid)
         return keyframe
 
+    def _drop_gravity(self, job: KeyframeJob) -> None:
+        """Forget what a faulty IMU said of up. A map that had its level from nothing else is not
+        levelled until the keyframes show the floor."""
+        map, graph = self.map, self.map.graph
+        if job.T_ground_camera is not None:
+            return  # a wheeled base takes its level from the floor
+        self._gravity_dropped = True
+        graph.attitudes = {id: x for id, x in graph.attitudes.items() if id < map.loaded_nodes}
+        graph.covariances = {}
+        graph.optimize(range(len(graph.poses)), iterations=5)
+        by_odometry = job.frame.T_base_camera is not None and job.estimate.has_odometry
+        map.levelled &= by_odometry or map.loaded_nodes > 0
+        self._finds_level = not map.levelled
+
     def _may_level(self, session: TrackingSession, estimate: Estimate) -> bool:
         """Gravity or a mount, even one that comes late, has the last word."""
-        return session.find_level and estimate.attitude is None and not self.map.graph.attitudes
+        wanted = self._finds_level or (session.find_level and estimate.attitude is None)
+        return wanted and not self.map.graph.attitudes
 
     def _level_if_due(self, context: KeyframeContext) -> None:
         """Only at a keyframe that was just kept, with no jump awaiting confirmation: then no

@@ -114,6 +114,20 @@ def test_an_accelerometer_has_the_last_word():
         assert tilts(slam.trajectories()[0].poses, leaning).max() < 1
 
 
+@pytest.mark.parametrize("degrees", [90, 180])
+def test_a_faulty_imu_takes_its_gravity_with_it(degrees):
+    """Its frame is turned about the optical axis."""
+    truth = walk().ground_truth.poses
+    felt = truth @ se3.exp(np.r_[0, 0, 0, 0, 0, np.radians(degrees)])
+    with new_slam() as slam:
+        slam.start_at(level_pose(felt[0, 2, :3]), levelled=True)
+        for frame, T in zip(frames(), felt, strict=True):
+            slam.process(replace(frame, acceleration=9.81 * T[2, :3], R_gyro_camera=T[:3, :3]))
+        slam.finish()
+        assert slam.sensors().faults and not slam.snapshot().attitudes
+        assert slam.levelled and tilts(slam.trajectories()[0].poses, truth).max() < 2
+
+
 def test_a_level_that_is_nearly_right_makes_no_pose_jump_and_is_trimmed_at_the_end():
     truth = walk().ground_truth.poses
     with new_slam() as slam:

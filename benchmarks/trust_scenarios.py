@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import cv2
@@ -143,7 +142,7 @@ def false_loop(
     drive = Drive(scene, route, TALL_ROBOT, dark=((10.9, 11.7),) * joins, camera=camera)
     frames, closed, results = list(frames_of(drive)), [], []
     from_stamp = FIRST_STAMP + 11.7 * joins
-    allows, close = PoseBelief.allows, LoopCloser.close
+    close = LoopCloser.close
 
     def close_unchecked(closer: LoopCloser, id: int, match: Match) -> bool:
         if closed or not injected:
@@ -152,13 +151,16 @@ def false_loop(
             closed.append(close(closer, id, match))
         return True
 
-    def gullible(belief: PoseBelief, *jump: Any) -> bool:
-        return allows(belief, *jump) or (injected and not closed and belief.stamp > from_stamp)
+    def gullible(check: Callable[..., bool]) -> Callable[..., bool]:
+        return lambda belief, *jump: (
+            check(belief, *jump) or (injected and not closed and belief.stamp > from_stamp)
+        )
 
     with (
         tempfile.TemporaryDirectory() as folder,
         Slam(camera, config) as slam,
-        mock.patch.object(PoseBelief, "allows", gullible),
+        mock.patch.object(PoseBelief, "allows", gullible(PoseBelief.allows)),
+        mock.patch.object(PoseBelief, "expects", gullible(PoseBelief.expects)),
         mock.patch.object(LoopCloser, "close", close_unchecked),
     ):
         slam.start_at(drive.ground_truth.poses[0], levelled=True)
@@ -182,6 +184,7 @@ def false_loop(
     errors = [slam.render(T).color.numpy() - scene.view(camera, T).rgb / 255 for T in views]
     return Outcome(slam, results, drive.ground_truth).figures() | {
         "false_loops_closed": sum(closed),
+        "switched_off": sum(not loop.on and loop.jump > 5 for loop in slam.snapshot().loops),
         "worst_keyframe_cm": _worst_keyframe_cm(slam, drive.ground_truth),
         "psnr": -10 * np.log10(np.mean(np.square(errors))),
         "stray_share": _stray_share(slam, scene),

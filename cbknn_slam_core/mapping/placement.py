@@ -221,9 +221,9 @@ class Placement:
         return doubt.piece.is_borne_out(aligner, self._map.snapshot, earlier, *view)
 
     def _accept_unchecked(self, pose: np.ndarray, agreement: Agreement) -> None:
-        """Where the map shows nothing of the view, the wheels may have slipped unseen."""
+        """Unless the view fits the map in part, the wheels may have slipped unseen."""
         self._trust.accept()
-        if agreement is Agreement.NOTHING:
+        if agreement is not Agreement.CONSISTENT:
             slip = se3.moved_covariance(pose, diagonal(UNSEEN_SLIP, 0))
             self._covariance = self._covariance + slip
 

@@ -47,7 +47,7 @@ class PoseBelief:
         `levelled` map only the directions in which furniture moves are judged."""
         up = self.T_world_camera[2, :3]
         vertical = np.outer(up, up)
-        slack = diagonal(MAP_POSITION, MAP_ANGLE) / 2
+        slack = diagonal(MAP_POSITION, MAP_ANGLE)
         slack[:3, :3] += levelled * vertical
         slack[3:, 3:] += levelled * (np.eye(3) - vertical)
         return self._deviations(keyframe, T_world_camera, slack) < 3

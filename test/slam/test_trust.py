@@ -50,7 +50,7 @@ def test_a_robot_that_was_carried_off_is_found_and_its_map_is_unharmed():
 @pytest.mark.parametrize("joins", [False, True])
 def test_a_false_loop_is_taken_back(joins):
     figures = trust_scenarios.false_loop(True, QUICK, SMALL, joins)
-    assert figures["false_loops_closed"] == 1 and figures["end_cm"] < 5
+    assert figures["false_loops_closed"] == figures["switched_off"] == 1 and figures["end_cm"] < 5
     assert figures["ate_cm"] < 3 and figures["stray_share"] < 0.03
 
 
@@ -59,7 +59,7 @@ def test_a_false_loop_is_taken_back(joins):
 )
 def test_a_false_loop_is_taken_back_after_a_save_and_a_load(joins, seconds, finishes):
     figures = trust_scenarios.false_loop(True, QUICK, SMALL, joins, seconds, finishes)
-    assert figures["false_loops_closed"] == 1 and figures["end_cm"] < 5
+    assert figures["false_loops_closed"] == figures["switched_off"] == 1 and figures["end_cm"] < 5
     assert figures["worst_keyframe_cm"] < 5 and figures["stray_share"] < 0.03
 
 

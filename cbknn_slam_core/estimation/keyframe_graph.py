@@ -22,17 +22,18 @@ METRES_PER_RADIAN = 0.5
 LOCAL_TRAVEL = 4.0
 """Keyframes within this much travel have not drifted apart."""
 LINE_OF_SIGHT = 6.0
-"""Nor have those up to this much farther along a line of sight, which see the same far wall."""
+"""Keyframes up to this much farther are neighbours too if they lie along the line of sight, since
+they see the same far wall."""
 _SHARP = 0.02
-"""Metres. An edge with a smaller deviation counts for its length alone."""
+"""Metres. An edge's deviation beyond this adds to its travel."""
 _GUESSED = 0.06
-"""Metres beyond that. Such an edge crosses a blind stretch, and stands alone."""
+"""Metres of further deviation. Such an edge crosses a blind stretch, where no other backs it."""
 _PARALLEL_EDGES = 4.0
-"""A path of other edges is so much surer, in variance, for the edges that run beside it."""
+"""Any other edge's variance is divided by this along a path, because parallel edges back it."""
 _LEAST_COVARIANCE = diagonal(2e-4, 1e-4)
 _NARROW_VIEW = diagonal(0.01, 0.005)
-"""A strip of the room tells a slide poorly from a turn, so small faults of calibration and timing
-bias an alignment by this much, which its residuals do not show."""
+"""Added to the edges of a mostly hidden view. In a strip of the room a slide looks like a turn, so
+small errors of calibration bias the alignment without showing in its residuals."""
 
 
 def travel(T: np.ndarray) -> float:
@@ -205,8 +206,8 @@ class KeyframeGraph:
         return sum(map(self._edge_covariance, path), np.zeros((6, 6)))
 
     def optimize(self, nodes: Iterable[int], iterations: int, robust: bool = True) -> None:
-        """Optimise these poses. The oldest of each segment defines its frame: it stays, but for
-        the tilt that gravity or the floor asks of it."""
+        """Optimise these poses. The oldest of each segment defines its frame, so it keeps its
+        position and heading; gravity or the floor may still tilt it."""
         roots = set(np.unique(self.segments, return_index=True)[1].tolist())
         free = set(nodes) - (roots - self.attitudes.keys())
         touching = sorted({index for node in free for index in self._incident[node]})

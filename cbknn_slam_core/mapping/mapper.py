@@ -35,7 +35,7 @@ from cbknn_slam_core.tracking.handover import (
 )
 
 NEIGHBOUR_TRAVEL = 1.5
-"""A view that only a keyframe farther along the graph covers is kept, for the edge it brings."""
+"""Metres along the graph. A view that no keyframe this near covers is kept, and adds an edge."""
 
 
 class Mapper:
@@ -51,7 +51,7 @@ class Mapper:
         self._last: MapUpdate | None = None
         self._gravity_dropped = self._finds_level = False
         self._merged_nodes = len(map.graph.poses)
-        """The keyframes before this may have been merged across an open loop, by `finish`."""
+        """`finish` may have merged or carved the keyframes before this across an open loop."""
         if map.keyframes:
             map.graph.covariance(0)
 
@@ -116,7 +116,7 @@ class Mapper:
     def _relocalise(
         self, placement: Placement, context: KeyframeContext, standing: Standing
     ) -> bool:
-        """A pose that may not edit the map cannot close a loop: its place is found again."""
+        """A pose that may not edit the map cannot close a loop, so it is relocalised instead."""
         snapshot = self.map.snapshot
         detached = snapshot.segments[context.anchor] != MAP_SEGMENT
         adrift = context.job.read_only and (detached or standing is not Standing.CONFIRMED)
@@ -149,10 +149,10 @@ class Mapper:
         map, graph = self.map, self.map.graph
         T_anchor_camera = se3.inverse(graph.poses[context.anchor]) @ context.T_world_camera
         for loop in (refuted := self._reviewer.refuted()):
-            young = [id for id in sides(map, loop)[0] if id < self._merged_nodes]
+            mixed = [id for side in sides(map, loop) for id in side if id < self._merged_nodes]
             graph.switch_off(loop)
             graph.optimize(range(len(graph.poses)), iterations=10, robust=False)
-            reseed(map, young, self._config.mapping)
+            reseed(map, mixed, self._config.mapping)
             map.loops -= 1
         for loop in (proven := self._reviewer.proven()):
             merge(map, *sides(map, loop))
@@ -244,7 +244,7 @@ class Mapper:
         self._finds_level = not map.levelled
 
     def _may_level(self, session: TrackingSession, estimate: Estimate) -> bool:
-        """Gravity or a mount, even one that comes late, has the last word."""
+        """The keyframes set the level only while neither gravity nor a mount does."""
         wanted = self._finds_level or (session.find_level and estimate.attitude is None)
         return wanted and not self.map.graph.attitudes
 

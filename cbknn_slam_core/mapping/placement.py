@@ -108,7 +108,7 @@ class Placement:
             self._accept_unchecked(context.T_world_camera, agreement)
         standing = trust.standing(agreement, job.estimate.has_odometry)
         if standing is Standing.UNSEEN and not trust.tracked:
-            # Only a view of the room can end the doubt, and a fixed map is in no hurry.
+            # Mapping must go on after a gap. A fixed map or a hidden view waits for a check.
             return Standing.UNVERIFIED if job.read_only or _is_hidden(job) else standing
         return standing
 

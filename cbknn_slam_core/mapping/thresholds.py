@@ -4,15 +4,15 @@ from cbknn_slam_core.rendering.rasterizer import Draft
 
 # Drafts
 TRAINING_DRAFT = Draft(min_alpha=1 / 100, min_transmittance=0.003)
-"""What it leaves out is not trained, and yet shows in the map's full render."""
+"""Gaussians that this draft skips are not trained, although a full render shows them."""
 LOOKING_DRAFT = Draft(min_alpha=1 / 32, min_transmittance=0.05)
 """For renders that only place a keyframe, or find what the map lacks or has twice."""
 
 # Coverage, as the silhouette of a render
 THINLY_COVERED = 0.7
-"""Less gets new Gaussians: settled neighbours no longer grow to close a gap."""
+"""A pixel with less gets a new Gaussian, since settled ones no longer grow to close a gap."""
 WELL_COVERED = 0.8
-"""More shows the map's colour and depth well enough to compare them with an image's."""
+"""Where the silhouette is higher, the render's colour and depth are compared with an image's."""
 SAME_SURFACE = 0.1
 """Depths within this share of one another belong to one surface."""
 
@@ -76,7 +76,7 @@ so at a steady rate noise would walk every shape away, until it is pruned or car
 SETTLED_COLOUR_RATE = 0.25
 """The share of its rate that colour keeps, to follow a new poster. Colour has one best value."""
 REPLAYS = 10
-"""Times `mapping.steps` on one kept keyframe. More would teach its noise, and the past."""
+"""A kept keyframe is trained on at most this many times `mapping.steps`. More fits its noise."""
 
 # Change
 FREE_MARGIN = 0.05, 0.02
@@ -112,11 +112,11 @@ LAST_FACTORS = {
 }
 """On the mapper's settings. Seeds start nearer to their best colour than to their best size."""
 LAST_DECAYS = 0.0, 0.9
-"""Of Adam's moments. Its views come in no order, so momentum would only carry another's error."""
+"""Of Adam's moments. The views are shuffled, so momentum would only carry errors over."""
 MIN_SAMPLED_SIDE = 80
-"""Pixels. It takes every second row and column of an image only if so many are left."""
+"""The last pass takes every second row and column only if this many pixels a side remain."""
 LAST_GROWTH = 6.0
-"""Of its pixels. It grows no Gaussian larger, since no view would check most of it."""
+"""Pixels. The last pass grows no Gaussian larger, since no view would check most of it."""
 FEW_STEPS, EXTRA_ROUNDS = 360, 4
 """A last pass of fewer steps is quick, and gets up to so many rounds more."""
 REVISIT = 15
@@ -127,7 +127,8 @@ but in a larger or nearer image they would show as needles."""
 SIGHT = 15.0
 """Metres. The Gaussians of farther keyframes are left out of a view."""
 TURNED_AWAY = -0.5
-"""A cosine. So are those of a keyframe that stands behind the camera, with its back to it."""
+"""A keyframe behind the camera is left out of a view too, if the cosine between their optical
+axes is below this."""
 
 # Guessing depth
 GUESS_SPACING = 4
@@ -155,7 +156,7 @@ GUESS_PRIOR = 0.04
 
 # Merging and thinning
 DOUBLED_SILHOUETTE = 0.9
-"""Only where the older copy of a place covers this much does the younger one go."""
+"""The younger copy of a surface is removed only where the older one's silhouette exceeds this."""
 DOUBLED_MARGIN = 0.03
 """Metres, and as many again for each metre of depth, between two copies of one surface."""
 MAX_THINNING = 2

@@ -14,7 +14,7 @@ from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.alignment.shutter import ShutterCalibration
 from cbknn_slam_core.config import LoopConfig
 from cbknn_slam_core.estimation.kalman import diagonal
-from cbknn_slam_core.estimation.keyframe_graph import LOCAL_TRAVEL, Loop
+from cbknn_slam_core.estimation.keyframe_graph import LINE_OF_SIGHT, LOCAL_TRAVEL, Loop
 from cbknn_slam_core.estimation.pose_graph import Edge, strains
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.keyframe import Keyframe
@@ -58,7 +58,8 @@ class LoopCloser:
         edge, before = match.edge_to(id), graph.poses
         young = self._map.local(id)
         old = [each for each in self._map.local(other) if each not in young]
-        distances = graph.distances(id, thresholds.SHORT_LOOP)
+        # A loop within the keyframe's neighbourhood moves only that.
+        distances = graph.distances(id, LOCAL_TRAVEL + LINE_OF_SIGHT)
         distances = distances if other in distances else graph.distances(id)
         T_old_believed = se3.inverse(before[other]) @ before[id]
         joined = graph.join(edge) if graph.segments[id] != graph.segments[other] else None
@@ -86,15 +87,18 @@ class LoopCloser:
         graph.optimize(list(graph.neighbourhood(keyframe.id))[: thresholds.WINDOW], iterations=2)
 
     def _link_late(self, id: int, old: list[int], loop: int | None) -> None:
-        map = self._map
-        for young in range(id - 1, id - 1 - thresholds.LATE_LINKS, -1):
-            if (keyframe := map.keyframes.get(young)) is None:
-                continue
-            image = map.pyramid(keyframe)
+        """The keyframes before the loop saw the place first. Tie them to it too, going back until
+        one does not match."""
+        map, young = self._map, id - 1
+        while keyframe := map.keyframes.get(young):
             linked = map.graph.distances(young, 1.0)
             others = {other: 1.0 for other in old if other not in linked}
-            for match in self._links(keyframe, image, others, 2):
+            matches = list(self._links(keyframe, map.pyramid(keyframe), others, 2))
+            for match in matches:
                 map.graph.add_edge(replace(match.edge_to(young), loop=loop))
+            if not matches:
+                return
+            young -= 1
 
     def _links(
         self, keyframe: Keyframe, image: Pyramid, travels: dict[int, float], most: int
@@ -132,7 +136,7 @@ class LoopCloser:
         return bool((new - old).max() > thresholds.MAX_DEVIATIONS)
 
     def _partners(self, keyframe: Keyframe, image: Pyramid, local: dict[int, float]) -> list[int]:
-        """By turns the keyframe most alike, and the one that an edge would bring nearest."""
+        """Alternately the most similar keyframe, and the one whose path an edge shortens most."""
         snapshot = self._map.snapshot
         ids, pose = sorted(local.keys() - {keyframe.id}), snapshot.poses[keyframe.id]
         overlaps = snapshot.covisible(ids, pose, image.points)

@@ -46,7 +46,7 @@ def align_with(
 def align_with_each(
     aligner: Aligner, image: Pyramid, others: Sequence[tuple[Pyramid, np.ndarray]]
 ) -> list[AlignmentResult]:
-    """Each other has a first guess of T_other_image. A wrong one ends after the cheap levels."""
+    """`others` come with a guess of T_other_image. A fit that fails on the coarse levels stops."""
     coarse, fine = aligner.coarse_stages(image), aligner.fine_stages(image)
     begun = [aligner.begin(image, [Reference(other)], guess, coarse) for other, guess in others]
     fits = [result() for result in begun]

@@ -14,9 +14,9 @@ LINK_OVERLAP = 0.25
 
 # The verifier
 JUMP = 0.12, math.radians(4)
-"""Metres and radians. A smaller correction cannot lead to another place, and is taken at once."""
+"""Metres and radians. A smaller correction cannot reach a look-alike, so it is applied at once."""
 MAX_DEVIATIONS = 4.5
-"""Mahalanobis distance of a jump that the estimator's uncertainty allows."""
+"""The largest Mahalanobis distance of a jump, by the estimator's uncertainty."""
 LEAST_DEVIATION = 0.06, 0.03
 """Metres and radians added to that uncertainty, for errors that the estimator cannot know of."""
 SAME_PLACE = 0.3
@@ -46,31 +46,28 @@ REFUTING_TRAVEL = 0.15
 """Metres of contradicting views, with no agreeing one between them, that switch a loop off."""
 WINDOW = 20
 """Without a loop, this many keyframes around the new one are optimised."""
-SHORT_LOOP = 10.0
-"""Metres of travel. A shorter loop moves only the keyframes within this much."""
-LATE_LINKS = 4
-"""Keyframes before a loop that are tied to its other side too: they saw the place first."""
 
 # Scan matching, where no keyframe shares the view
 SCAN_TRAVEL = 0.2
 """Metres between two scans. Closer ones repeat each other's errors."""
 SCAN_RANGE, SCAN_KEYFRAMES, SCAN_VOXEL = 10.0, 200, 0.08
-"""Metres within which so many keyframes lend their surfaces, and the spacing of the points."""
+"""The radius in metres and the largest number of keyframes whose surfaces are matched against,
+and the spacing of their points in metres."""
 SCAN_REACH = 0.12, 0.8
-"""Least and most metres between matched points, beside their noise."""
+"""The last and the first limit on the distance between matched points, beside their noise."""
 SCAN_STARTS = 0.3, 0.1
 """Metres and radians between the starts of a search from an unsure pose."""
 SCAN_SURE = 0.06
 """Metres. Scans that have brought the deviation below this confirm the pose."""
 SCAN_CONTOUR = 4, 0.4
-"""An edge has nothing within these pixels beside it that is less than these metres behind it."""
+"""A pixel is on an occluding edge if this many pixels beside it are all these metres farther."""
 SCAN_FACING = 0.6
-"""Cosine between matched normals, which keeps the two sides of a wall apart."""
+"""The least cosine between matched normals. It keeps the two sides of a wall apart."""
 SCAN_INLIERS = 0.3
 """Share of the upright surfaces in view that must fit. The floor fits anywhere."""
 SURFACE_NOISE = 0.015, 0.003
-"""Metres, and metres for each square metre of depth."""
+"""A point's deviation: a constant in metres, and a factor on the square of its depth."""
 SCAN_SCATTER = 0.2
-"""A scan's points are coarser than an alignment's pixels, and so less correlated."""
+"""Scales a scan's covariance down: its points are sparser than pixels, and so less correlated."""
 SCAN_BIAS = 0.04, 0.012
 """Metres and radians: the error that scans of one part of the map share."""

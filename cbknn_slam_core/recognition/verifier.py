@@ -37,8 +37,8 @@ class PoseBelief:
         return bool(np.diag(in_camera)[:3].max() < thresholds.SEARCH_RADIUS**2)
 
     def allows(self, keyframe: int, T_world_camera: np.ndarray, slip: float = 0.0) -> bool:
-        """Whether drift, and these metres of deviation, could explain the jump. If not, the place
-        is a look-alike."""
+        """Whether drift, plus a `slip` of this deviation in metres, could explain the jump. If not,
+        the place is a look-alike."""
         slack = _LEAST_COVARIANCE + diagonal(slip, 0)
         return self._deviations(keyframe, T_world_camera, slack) < thresholds.MAX_DEVIATIONS
 
@@ -124,7 +124,7 @@ def _same_place(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def _unambiguous(snapshot: MapSnapshot, matches: Sequence[Match]) -> Match | None:
-    """The best match in the oldest segment, unless a rival there tells another story."""
+    """The best match in the oldest segment, unless another match there gives a different place."""
     if not matches:
         return None
     segment = min(snapshot.segments[match.keyframe] for match in matches)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trust_scenarios
-from robot_scenarios import run
+from robot_scenarios import run, without
 from scenarios import frames_of
 from small_runs import SMALL, config, demo, demo_frames
 
@@ -61,6 +61,21 @@ def test_a_false_loop_is_taken_back_after_a_save_and_a_load(joins, seconds, fini
     figures = trust_scenarios.false_loop(True, QUICK, SMALL, joins, seconds, finishes)
     assert figures["false_loops_closed"] == figures["switched_off"] == 1 and figures["end_cm"] < 5
     assert figures["worst_keyframe_cm"] < 5 and figures["stray_share"] < 0.03
+
+
+def test_a_true_loop_that_was_saved_open_is_proven_the_next_day(tmp_path):
+    scene, route = sites.corridor_building(), sites.corridor_loop()
+    robot = Robot(speed=1, turn_rate=90)
+    drive = Drive(scene, route, replace(robot, slip=((9, 10),)), dark=((8, 12),), camera=SMALL)
+    frames = without("R_gyro_camera", "acceleration")(list(frames_of(drive)))
+    first = run(SMALL, frames, drive.ground_truth, QUICK).slam
+    assert [loop.on for loop in first.snapshot().loops] == [True]
+    first.save(tmp_path / "map")
+    drive = Drive(scene, route, robot, camera=SMALL, seed=2)
+    second = run(
+        SMALL, frames_of(drive), drive.ground_truth, QUICK, lambda x: x.load(tmp_path / "map")
+    )
+    assert second.slam.snapshot().loops == () and second.figures()["worst_cm"] < 5
 
 
 @pytest.fixture(scope="module")

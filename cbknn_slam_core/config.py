@@ -89,6 +89,21 @@ class TrackingConfig(Section):
     )
 
 
+class SensorConfig(Section):
+    """Each is the least noise that is assumed. A sensor that shows more counts for less."""
+
+    wheel_noise: float = setting(
+        0.006, "Odometry's random error over a metre, in metres and in radians.", 1e-4, 1.0
+    )
+    wheel_turn_noise: float = setting(
+        0.01, "Odometry's random error over a turn of one radian, in radians.", 1e-4, 1.0
+    )
+    gyro_noise: float = setting(5e-4, "The gyro's noise density, in rad/s/√Hz.", 1e-6, 1.0)
+    accelerometer_noise: float = setting(
+        0.01, "The accelerometer's noise density, with vibration, in m/s²/√Hz.", 1e-4, 10.0
+    )
+
+
 class MappingConfig(Section):
     steps: int = setting(
         -1,
@@ -196,6 +211,7 @@ class Config(Section):
     depth: DepthConfig = Field(default_factory=DepthConfig)
     smoothing: SmoothingConfig = Field(default_factory=SmoothingConfig)
     tracking: TrackingConfig = Field(default_factory=TrackingConfig)
+    sensors: SensorConfig = Field(default_factory=SensorConfig)
     mapping: MappingConfig = Field(default_factory=MappingConfig)
     loop: LoopConfig = Field(default_factory=LoopConfig)
     grid: GridConfig = Field(default_factory=GridConfig)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cbknn_slam_core.alignment.pyramid import Image, Pyramid, working_images
+from cbknn_slam_core.alignment.pyramid import Image, Pyramid, without_near_rims, working_images
+from cbknn_slam_core.alignment.surfaces import Surfaces
 from cbknn_slam_core.backend.arrays import CPU, Device
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.backend.resources import ThreadBudget, binning_for
@@ -234,10 +235,9 @@ class Slam:
 
     def _preprocess(self, frame: Frame) -> PreprocessedFrame:
         rgb, depth = working_images(frame, self.binning, self.config.depth)
-        image = Image.of(self.working_camera, rgb, depth, self.device)
-        return PreprocessedFrame(
-            self._clock.timed(frame), image, Pyramid.of_image(self._backend, image)
-        )
+        image = Image.of(self.working_camera, rgb, without_near_rims(depth), self.device)
+        pyramid = Pyramid.of_image(self._backend, image)
+        return PreprocessedFrame(self._clock.timed(frame), image, pyramid, Surfaces(pyramid))
 
     def _apply(self, update: MapUpdate) -> None:
         self._front_end.apply(update)

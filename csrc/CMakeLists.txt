@@ -22,5 +22,5 @@ include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 include(cpu/targets.cmake)
 include(cuda/backend.cmake)
 
-pybind11_add_module(_native NO_EXTRAS bindings.cpp ${CPU_SOURCES} ${CUDA_SOURCES})
+pybind11_add_module(_native NO_EXTRAS bindings.cpp surfaces/bindings.cpp ${CPU_SOURCES} ${CUDA_SOURCES})
 target_link_libraries(_native PRIVATE Eigen3::Eigen Threads::Threads ${CUDA_LIBRARIES})

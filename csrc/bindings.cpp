@@ -9,8 +9,12 @@
 #include "descriptors.h"
 #include "estimation.h"
 #include "floor.h"
+#include "free_space.h"
 #include "se3.h"
-#include "witness.h"
+
+namespace cbknn::surfaces {
+void bind(pybind11::module_& module);
+}
 
 namespace py = pybind11;
 using namespace cbknn;
@@ -225,7 +229,8 @@ PYBIND11_MODULE(_native, module) {
   bind_backend(module);
   alignment::bind(module);
   estimation::bind(module);
-  witness::bind(module);
+  free_space::bind(module);
+  surfaces::bind(module);
   module.def("cpu_targets", &cpu_targets);
   module.def("cpu_backend", &make_cpu_backend);
   module.def("cuda_problem", &cuda_problem);

@@ -38,10 +38,10 @@ class Outcome:
         return self.tracking & (self.errors > np.maximum(MISLEADING, 3 * self.sigmas))
 
 
-def live_through(days: list[Day], folder: Path) -> Outcome:
+def live_through(days: list[Day], folder: Path, config: Config | None = None) -> Outcome:
     """The last day's outcome. Each starts from the map that the one before has saved."""
     for day in days:
-        with Slam(day.camera, Config()) as slam:
+        with Slam(day.camera, config or Config()) as slam:
             if day is not days[0]:
                 slam.load(folder / "map.cbknn")
             (run := Run(slam, day)).track()

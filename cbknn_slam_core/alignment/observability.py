@@ -53,6 +53,20 @@ class Observability:
         """(6, 6) projects a twist onto the measured directions."""
         return self.directions @ self.rows
 
+    def rows_beside(self, covariance: np.ndarray) -> np.ndarray:
+        """The rows to fuse with a pose that has this (6, 6) covariance.
+
+        Noise turns the free directions a little from one alignment to the next. If the pose is
+        unsure along nearly the same ones, the rows must leave those free too: else a blank wall,
+        seen often enough, would seem to fix the position along it."""
+        if self.complete:
+            return self.rows
+        free = np.linalg.qr(self.free)[0]
+        pulled = covariance @ free
+        unsure = pulled @ np.linalg.inv(free.T @ pulled + 1e-12 * np.eye(free.shape[1]))
+        near = np.linalg.norm(unsure - free, axis=0) < thresholds.FREE_WOBBLE
+        return self.rows - self.rows @ (unsure * near) @ free.T
+
     @property
     def covariance(self) -> np.ndarray:
         """(6, 6), with a large deviation along each free direction."""

@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cbknn_slam_core.alignment.thresholds import MIN_DEPTH_SHARE, SOLID_SILHOUETTE
+from cbknn_slam_core.alignment.thresholds import MIN_DEPTH_SHARE, NEAR_RANGE, SOLID_SILHOUETTE
 from cbknn_slam_core.backend.arrays import (
     CPU,
     Array,
@@ -57,6 +57,18 @@ def working_images(frame: Frame, factor: int, limits: DepthConfig) -> tuple[np.n
             height,
         )
     return rgb, depth
+
+
+def without_near_rims(depth: np.ndarray) -> np.ndarray:
+    """Masked where something near meets a hole. The camera's least range ends there, so the edge
+    that the image shows is not one of the surface, and does not move with it."""
+    near = ((depth > 0) & (depth <= NEAR_RANGE)).view(np.uint8)
+    if not cv2.countNonZero(near):
+        return depth
+    reach = np.ones((1 + 2 * (len(depth) // 40),) * 2, np.uint8)
+    holes = cv2.morphologyEx((depth == 0).view(np.uint8), cv2.MORPH_OPEN, reach)
+    rims = np.logical_and(cv2.dilate(holes, reach), cv2.dilate(near, reach))
+    return np.where(rims, np.float32(MASKED), depth)
 
 
 @dataclass(frozen=True)

@@ -96,16 +96,6 @@ class AlignmentStats:
         )
 
     @property
-    def is_strained(self) -> bool:
-        """So many depths disagree that the image may hold two rigid motions."""
-        return self.has_depth and self.inlier_share < thresholds.STRAINED
-
-    def relieves(self, whole: "AlignmentStats") -> bool:
-        """For a part of the image: whether it was the rest that strained the whole."""
-        fewer = 1 - self.inlier_share < thresholds.RELIEF * (1 - whole.inlier_share)
-        return self.recognised and fewer and self.correlation > whole.correlation
-
-    @property
     def is_informative(self) -> bool:
         """So much is compared that a right pose would have been confirmed."""
         return self.compared > thresholds.INFORMATIVE_SHARE * self.pixels

@@ -13,6 +13,8 @@ CORRELATED_PIXELS = 100.0
 # What an image has to offer
 MIN_DEPTH_SHARE = 0.1
 """Of a frame's pixels. With less depth it cannot be a reference."""
+NEAR_RANGE = 0.4
+"""Metres. Most depth cameras measure nothing that is much nearer."""
 MIN_COMPARED_SHARE = 0.03
 """Of a reference's pixels. With fewer depths to compare, colour alone is judged."""
 FAINT_TEXTURE = 1.5e-4
@@ -45,41 +47,25 @@ SYSTEMATIC_SHARE = 2e-4
 look like signal, since both images have them."""
 LEAST_SCATTER = 0.02
 """Variance of the residuals, as a share of that in the settings, however well they fit."""
+FREE_WOBBLE = 0.15
+"""Radians by which noise may turn a free direction."""
 UNOBSERVED_DEVIATION = 1.0
 """Metres, along a direction that the scene leaves free."""
 
-# Moving things. Pixels are those of the check level, about a degree each.
-SAME_DEPTH = 0.02, 0.012
-"""Metres, and metres for each square metre of depth, within which two views show one surface."""
-SAME_INTENSITY = 0.03
-INTRUSION_MARGIN = 2.5
-"""Times `SAME_DEPTH`, by which a surface lies before what was seen, in space that was free."""
+# Surfaces. Pixels are those of the check level, about a degree each.
+CREASE, JUMP = (0.015, 0.008), (0.03, 0.01)
+"""A second and a first difference of inverse depth that part two surfaces: each as a share of the
+inverse depth, and in 1/m."""
+LEAST_SURFACE = 0.005
+"""Share of the image. Smaller things cannot drag the pose, and are mostly noise."""
+SURFACE_OBSERVABILITY = 2e-3, 4.0, 0.55, 0.02
+"""The four figures of the degeneracy analysis above, for the few samples of one surface."""
+SURFACE_BIAS = 0.12, 0.12, 0.01
+"""The error that all of a surface's pixels share: of its depth, as a share of one pixel's noise;
+of its place in the image, in pixels; and of its slant, in radians."""
+MOVER_SPEED = 1.5
+"""m/s. A surface that comes nearer or goes away faster is not followed from frame to frame."""
+INTRUSION_MARGIN = 0.05, 0.03
+"""Metres, and metres for each square metre of depth, by which a surface must lie in free space."""
 POSE_SLACK = 2
 """Pixels by which a pose or a depth edge may be off."""
-LEAST_INTRUSION = 0.005
-"""Share of the image. Smaller things cannot drag the pose, and are mostly noise."""
-CREASE = 0.015, 0.008
-"""A second difference of inverse depth, as a share of it and in 1/m, that parts two segments."""
-SEED_SHARE = 0.3
-"""Of a segment. If more of it moves, all of it does."""
-MOVER_REACH, MOVER_STEP = 4, 0.12
-"""Pixels sideways and metres in depth that a mover goes between two frames."""
-MOVER_TURN = 0.004, 0.004
-"""Its change of slant between them, as a share of the depth a pixel; and more for each metre."""
-MOVER_WIDTH = 1.1
-"""Metres. Wider things are furniture or walls."""
-DRAGGING_SHARE = 0.08
-"""Of the image. Something near that fills so much can outweigh the room behind it."""
-STRAINED, RELIEF = 0.93, 0.6
-"""With a smaller share of inliers, that thing is left out on trial. It moves if the share of
-outliers falls by this factor."""
-FLOOR_MARGIN = 0.03
-"""Metres. Lower points are floor, which would join all that stands on it."""
-WITNESSES, WITNESS_SECONDS = 4, 0.25
-"""Recent frames that are compared with, and the time between them."""
-CHANGED_SHARE = 0.3
-"""Of a mover's pixels. With more that differ from a moment ago, it still moves."""
-STILL_SHARE = 0.75
-"""With more that do not, it was taken for a mover by mistake, unless it stands in free space."""
-SETTLING_SECONDS = 0.7
-"""What stands still for so long is part of the room."""

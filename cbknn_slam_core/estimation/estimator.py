@@ -1,60 +1,88 @@
 """Each frame's pose from all sensors: an error-state Kalman filter in the odometry frame.
 
-It also estimates the sensors' own errors. Where they conflict, the largest set of them that agrees
-with the camera is believed.
+It also estimates the sensors' own errors. While the witnesses allow two explanations of the motion,
+it runs a second filter for the rival one, and its covariance covers both.
 """
 
-import math
+from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
+from cbknn_slam_core.alignment.surfaces import Surfaces
+from cbknn_slam_core.config import Config
 from cbknn_slam_core.estimation import thresholds as limits
 from cbknn_slam_core.estimation.attitude import Attitude
-from cbknn_slam_core.estimation.kalman import Belief
-from cbknn_slam_core.estimation.prediction import Hypothesis, Prediction, Sighting
+from cbknn_slam_core.estimation.kalman import Belief, diagonal
+from cbknn_slam_core.estimation.prediction import (
+    Explanation,
+    Forecast,
+    Hypothesis,
+    Prediction,
+    Verdict,
+)
 from cbknn_slam_core.estimation.sensors import models
-from cbknn_slam_core.estimation.sensors.models import POSE, SIZE, UP, VELOCITY, Step
+from cbknn_slam_core.estimation.sensors.models import POSE, SIZE, UP, VELOCITY
 from cbknn_slam_core.estimation.sensors.suite import (
-    GRAVITY,
+    ACROSS,
+    CAMERA,
+    GROUND,
     GYRO,
+    INERTIAL,
     ODOMETRY,
+    VERTICAL,
     Sensors,
-    is_gravity,
 )
 from cbknn_slam_core.frame import Frame, SensorReport
 from cbknn_slam_core.geometry import se3
 
-_UNKNOWN_UP = 0.2
-"""Radians, until a measurement says more."""
-_WANDER = np.zeros((SIZE, 3))
-"""The variance that the state gains with a new velocity, a metre of travel, and a second."""
-_WANDER[VELOCITY, 0] = models.FIRST_DEVIATIONS[VELOCITY] ** 2
-_WANDER[models.WHEELS, 1] = (limits.WHEEL_WANDER * models.FIRST_DEVIATIONS[models.WHEELS]) ** 2
-_WANDER[UP, 1] = limits.DRIFT_ANGLE**2
-_WANDER[models.GYRO_BIAS, 2] = limits.GYRO_BIAS_WANDER**2
-
 
 class Estimator:
-    def __init__(self, planar: bool) -> None:
-        self.sensors = Sensors(planar)
-        self.T_odom_camera = self._last_seen = np.eye(4)
+    def __init__(self, config: Config) -> None:
+        self.sensors = Sensors(config)
         self.drift = np.zeros((6, 6))
         """The sum of the covariances from each keyframe to the next, as twists in the odometry
         frame. The difference of two is the covariance of the motion between them."""
+        self.T_revised_odom = np.eye(4)
+        """The odometry frame never jumps. When a rival hypothesis wins, this changes instead."""
         self.level, self.ramps = False, 0
         """`ramps` counts the frames on which the base was off the level."""
-        self._belief = Belief(np.zeros(SIZE), np.diag(models.FIRST_DEVIATIONS**2))
-        self._seen_fully, self._blind_seconds = False, 0.0
-        self._camera_noise = limits.CAMERA_NOISE[1]
+        self.felt = False
+        """The IMU bears out the last step, so the robot was not carried off unnoticed."""
+        self.storey_change: np.ndarray | None = None
+        """On the frame at which the robot reaches another storey: the part of its motion that the
+        camera could not see, as a translation in the camera frame."""
+        first = Belief(np.zeros(SIZE), np.diag(models.FIRST_DEVIATIONS**2))
+        self._best = Hypothesis(np.eye(4), first)
+        self._rival: Hypothesis | None = None
+        self._last_seen: np.ndarray | None = None
+        """The last frame's sighting, if it was believed and fixed all six directions."""
+        self._blind_seconds, self._slipped = 0.0, False
+        self._recent: deque[tuple[float, np.ndarray]] = deque()
+        """Stamps and poses of the latest frames that no wheels bore out."""
+
+    @property
+    def T_odom_camera(self) -> np.ndarray:
+        return self._best.T_odom_camera
 
     @property
     def velocity_covariance(self) -> np.ndarray:
-        return self._belief.covariance[VELOCITY, VELOCITY].copy()
+        return self._best.belief.covariance[VELOCITY, VELOCITY].copy()
 
     @property
     def covariance(self) -> np.ndarray:
-        """Of the pose relative to the keyframe, in the camera frame."""
-        return self._belief.covariance[POSE, POSE].copy()
+        """Of the pose relative to the keyframe, in the camera frame. It covers the doubt."""
+        return self._best.belief.covariance[POSE, POSE] + self._doubt()
+
+    @property
+    def doubtful(self) -> bool:
+        """The camera may well be elsewhere."""
+        return bool(self._doubt().trace() > limits.DOUBT_DEVIATION**2)
+
+    @property
+    def movable_share(self) -> float:
+        """The share of the image that shows things which were lately seen to move."""
+        return self._best.scenery.movable_share if self._best.scenery else 0.0
 
     @property
     def T_ground_camera(self) -> np.ndarray | None:
@@ -62,153 +90,205 @@ class Estimator:
         mount = self.sensors.mount
         if mount is None or not self.sensors.wheeled:
             return None
-        return models.corrected_mount(self._belief.mean, mount)
+        return models.corrected_mount(self._best.belief.mean, mount)
 
     def attitude(self) -> Attitude | None:
-        if not self._belief.mean[UP].any():
+        belief, mount = self._best.belief, self.T_ground_camera
+        if not belief.mean[UP].any():
             return None
-        mount = self.T_ground_camera
         foot = se3.inverse(mount)[:3, 3] if mount is not None and self.level else None
-        return Attitude(self._belief.mean[UP].copy(), self._belief.covariance[UP, UP].copy(), foot)
+        return Attitude(belief.mean[UP].copy(), belief.covariance[UP, UP].copy(), foot)
 
     def report(self) -> SensorReport:
-        belief = self._belief
+        belief = self._best.belief
         return self.sensors.report(belief.mean, np.sqrt(np.abs(np.diag(belief.covariance))))
 
     def restart(self, frame: Frame, T_odom_camera: np.ndarray) -> None:
         """After a motion that nothing measured. The sensors' errors stay known."""
-        self._forget(slice(POSE.start, UP.stop))
-        self.T_odom_camera = self._last_seen = T_odom_camera
-        self._seen_fully, self._blind_seconds = False, 0.0
         self.sensors.move_to(frame)
-        self._belief = self._oriented(self._belief, frame)
+        belief = models.forgotten(self._best.belief, models.MOTION)
+        belief, self.level = self.sensors.oriented(belief, frame, grounded=True)
+        self._best, self._rival = Hypothesis(T_odom_camera, belief), None
+        self._last_seen, self._blind_seconds = None, 0.0
+        self._recent.clear()
 
     def start_keyframe(self) -> None:
         """Later poses are relative to this one."""
-        self.drift = self.drift + se3.moved_covariance(self.T_odom_camera, self.covariance)
-        self._last_seen = self.T_odom_camera
-        self._forget(POSE)
-
-    def predict(self, frame: Frame, seconds: float) -> Prediction:
-        step = self.sensors.step_to(frame, seconds, self._belief.mean)
-        coasting = self._coasting(seconds)
-        measurements = self.sensors.measurements(coasting.mean, step)
-        monitors = self.sensors.monitors
-        trusted = [n for n in measurements if n not in monitors or not monitors[n].benched]
-        wheels, pose = monitors[ODOMETRY].proven, self.T_odom_camera
-        return Prediction(
-            frame, step, pose, coasting, measurements, trusted, wheels, self._camera_noise
+        best, rival, pose = self._best, self._rival, self.T_odom_camera
+        self._add_drift(best.belief.covariance[POSE, POSE])
+        self._last_seen = None if self._last_seen is None else pose
+        self._best = replace(best, belief=models.forgotten(best.belief, POSE))
+        self._rival = rival and replace(
+            rival,
+            T_odom_camera=pose,
+            T_disputed=rival.T_disputed @ rival.T_odom_camera @ se3.inverse(pose),
+            belief=models.forgotten(rival.belief, POSE),
         )
 
-    def fuse(self, prediction: Prediction, sighting: Sighting | None) -> bool:
-        """Move to the frame. Returns whether the sighting was believed."""
-        chosen, seen = self._vote(prediction, sighting)
-        self._blame(prediction, chosen)
-        belief = self._oriented(chosen.given(seen)[0] if seen else chosen.belief, prediction.frame)
-        self.T_odom_camera = se3.orthonormalized(chosen.T_odom_camera @ se3.exp(belief.mean[POSE]))
+    def predict(self, frame: Frame, seconds: float, surfaces: Surfaces) -> Prediction:
+        step, forecasts = self.sensors.step_to(frame, seconds, self._best.belief.mean), []
+        measured = (self._last_seen, step.wheels, step.acceleration)
+        for last in filter(None, (self._best, self._rival)):
+            belief = models.coasting(last.belief, seconds, any(x is not None for x in measured))
+            forecasts.append(Forecast(replace(last, belief=belief), self.sensors, step, surfaces))
+        return Prediction(frame, forecasts)
+
+    def fuse(self, prediction: Prediction, verdict: Verdict) -> None:
+        """Move to the frame."""
+        best, *others = verdict.explanations
+        frame, last = prediction.frame, best.forecast.last
+        self._best, self.level = self._updated(best, verdict, frame, verdict.believes_sighting)
+        self._best = replace(self._best, scenery=verdict.scenery, cost=0.0, T_disputed=np.eye(4))
+        self.ramps += self.sensors.wheeled and not self.level
+        self.T_revised_odom = self.T_revised_odom @ last.T_disputed
+        self.felt, self.storey_change = {GYRO, ACROSS, ODOMETRY} <= {*best.sensors}, None
+        if abs(last.ridden + last.lifted) > limits.STOREY and not self._best.lifted:
+            self.storey_change, others = last.ridden * self._best.belief.mean[UP], []
+        self._rival = self._keep_rival(best, others, verdict, frame)
+        self._record(best, verdict)
+        self._add_blind_drift(best, verdict)
+        self._doubt_recent_motion(best, frame.stamp)
+        self.sensors.move_to(frame)
+
+    def _updated(
+        self, explanation: Explanation, verdict: Verdict, frame: Frame, by_sighting: bool
+    ) -> tuple[Hypothesis, bool]:
+        """The hypothesis at this frame, and whether it has the base on a level floor."""
+        forecast, sighting, fits = explanation.forecast, verdict.sighting, verdict.fits
+        moved, seconds = forecast.moved(explanation.sensors), forecast.step.seconds
+        if by_sighting and sighting:
+            seen = sighting.measurement(moved)
+        else:
+            standing = ~explanation.moved
+            if len(standing) and ODOMETRY in explanation.sensors:
+                standing &= ~forecast.scenery.moving  # a mover may agree by chance
+            kept = np.repeat(standing, fits.counts)
+            weight = self.sensors.noise["surfaces"].value ** -0.5
+            seen = moved.given(
+                weight * fits.rows[kept], weight * fits.values[kept], fits.T_odom_camera
+            )
+        belief, distance = moved.belief.given(seen)
+        if distance > limits.CONFLICT and ODOMETRY not in explanation.sensors:
+            belief = models.jolted(moved.belief, seconds).given(seen)[0]
+        judged = {*forecast.measurements, *[CAMERA] * (sighting is not None)}
+        dismissed = {
+            name: moved.dismissed.get(name, -seconds) + seconds
+            for name in judged - {*explanation.sensors, *forecast.impossible}
+        }
+        for name in INERTIAL:
+            if dismissed.get(name) == 0:
+                belief = models.knocked(belief, vertically=name == VERTICAL)
+        belief, level = self.sensors.oriented(belief, frame, GROUND not in dismissed)
+        pose = se3.orthonormalized(moved.T_odom_camera @ se3.exp(belief.mean[POSE]))
         belief.mean[POSE] = 0
-        self._belief = belief
-        self._record(prediction.step, sighting)
-        self._add_blind_drift(prediction, seen, chosen)
-        self.sensors.move_to(prediction.frame)
-        return seen is not None
+        ridden = lifted = 0.0
+        if VERTICAL in dismissed or GROUND in dismissed:
+            rise, unseen = seconds * belief.mean[UP], models.unseen_velocity(belief.mean)
+            ridden = moved.ridden + (VERTICAL in dismissed) * rise @ unseen
+            lifted = moved.lifted + rise @ belief.mean[VELOCITY][:3]
+        return Hypothesis(pose, belief, dismissed, ridden=ridden, lifted=lifted), level
 
-    def _vote(
-        self, prediction: Prediction, sighting: Sighting | None
-    ) -> tuple[Hypothesis, Sighting | None]:
-        if sighting is None:  # a sensor that was outvoted is still better than none
-            return prediction.hypothesis(prediction.measurements), None
-        distance = prediction.distance(prediction.best, sighting)
-        if prediction.best.measures_motion:
-            self._learn_camera_noise(distance, len(sighting.observability.rows))
-        agreeing = prediction.best if distance < limits.CONFLICT else prediction.outvoting(sighting)
-        return (agreeing, sighting) if agreeing else (prediction.best, None)
+    def _keep_rival(
+        self, best: Explanation, others: list[Explanation], verdict: Verdict, frame: Frame
+    ) -> Hypothesis | None:
+        """The explanation that ends farthest from the best. One that believes the same witnesses
+        can no longer be told from the best here, so the map is left to settle the difference."""
+        T_best_odom = se3.inverse(best.forecast.last.T_disputed)
+        rival: Explanation | None = None
+        farthest, unsettled = limits.LEAST_RIVALRY, np.zeros(6)
+        for other in others:
+            pose = T_best_odom @ other.forecast.last.T_disputed @ other.T_odom_camera
+            gap = se3.log(se3.inverse(best.T_odom_camera) @ pose)
+            if not other.believes_the_same(best):
+                if (distance := float(np.linalg.norm(gap))) > farthest:
+                    rival, farthest = other, distance
+            elif other.forecast is not best.forecast:
+                unsettled = max(unsettled, gap, key=np.linalg.norm)
+        if unsettled.any() and farthest < np.linalg.norm(unsettled) + limits.DOUBT_DEVIATION:
+            rival = None
+        if unsettled.any() and rival is None:
+            self._add_drift(_covering(unsettled))
+        if rival is None:
+            return None
+        return replace(
+            self._updated(rival, verdict, frame, by_sighting=False)[0],
+            scenery=rival.scenery(verdict.fits),
+            cost=rival.cost - best.cost,
+            T_disputed=T_best_odom @ rival.forecast.last.T_disputed,
+        )
 
-    def _learn_camera_noise(self, distance: float, rows: int) -> None:
-        """Follows the upper quartile of the innovations, which rare conflicts hardly move."""
-        least, _, most = limits.CAMERA_NOISE
-        change = 1.06 if distance > 0.6 * rows else 0.98
-        self._camera_noise = min(max(self._camera_noise * change, least), most)
+    def _doubt(self) -> np.ndarray:
+        best, rival, doubt = self._best, self._rival, np.zeros((6, 6))
+        if best.ridden:
+            doubt += _covering(np.r_[best.ridden * best.belief.mean[UP], 0, 0, 0])
+        if rival:
+            theirs = rival.T_disputed @ rival.T_odom_camera
+            doubt += _covering(se3.log(se3.inverse(best.T_odom_camera) @ theirs))
+        return doubt
 
-    def _coasting(self, seconds: float) -> Belief:
-        mean, covariance = self._belief.mean.copy(), self._belief.covariance.copy()
-        kept = math.exp(-seconds / limits.VELOCITY_SECONDS) * min(1, limits.COAST_SECONDS / seconds)
-        mean[VELOCITY] *= kept
-        covariance[VELOCITY] *= kept
-        covariance[:, VELOCITY] *= kept
-        travel = seconds * math.hypot(*mean[VELOCITY].tolist())
-        # The camera's errors are mostly its keyframe's, so smoothing its poses would only add lag.
-        renewed = 1.0 if self._seen_fully else 1 - kept**2
-        covariance.ravel()[:: SIZE + 1] += _WANDER.dot((renewed, travel, seconds))
-        return Belief(mean, covariance)
+    def _record(self, best: Explanation, verdict: Verdict) -> None:
+        """The sensors are compared with the camera only where it is beyond doubt."""
+        sighting, before, seen = verdict.sighting, self._last_seen, None
+        self._last_seen = None
+        if sighting and verdict.believes_sighting and sighting.confirmed:
+            self._last_seen = sighting.T_odom_camera if sighting.observability.complete else None
+        if before is not None and self._last_seen is not None and not self.doubtful:
+            seen = se3.log(se3.inverse(before) @ self._last_seen)
+        forecast, sensors, belief = best.forecast, self.sensors, self._best.belief
+        sensors.learn_noise(best.unusual, forecast.last.dismissed, forecast.step.seconds)
+        sensors.note(best.sensors, self._best.dismissed, forecast.impossible, forecast.step.seconds)
+        for name in sensors.record(forecast.step, seen, belief.mean, best.sensors):
+            # What was learnt with the help of a broken sensor is wrong too.
+            part = slice((UP if name == GYRO else models.WHEELS).start, SIZE)
+            self._best, self._rival = (
+                replace(self._best, belief=models.forgotten(belief, part)),
+                None,
+            )
 
-    def _blame(self, prediction: Prediction, chosen: Hypothesis) -> None:
-        for name, measurement in prediction.measurements.items():
-            monitor = self.sensors.monitors.get(name)
-            if name in chosen.sensors:
-                self.sensors.used[name] = None
-            elif monitor:
-                jumped = prediction.coasting.given(measurement)[1] > limits.IMPOSSIBLE_MOTION
-                if jumped or not monitor.benched:
-                    self.sensors.outvote(name, jumped)
-
-    def _oriented(self, belief: Belief, frame: Frame) -> Belief:
-        """With what gravity and a level floor say about up."""
-        sensors, acceleration = self.sensors, frame.acceleration
-        mount = sensors.mount if frame.T_base_camera is None else frame.T_base_camera
-        mount = mount if sensors.wheeled else None
-        if sensors.monitors[GYRO].broken:
-            acceleration = None
-        usable = acceleration is not None and is_gravity(acceleration)
-        belief = Belief(belief.mean.copy(), belief.covariance.copy())
-        if (mount is not None or usable) and not belief.mean[UP].any():
-            up = np.array(acceleration if mount is None else mount[2, :3], dtype=float)
-            belief.mean[UP] = up = up / np.linalg.norm(up)
-            belief.covariance[UP, UP] = _UNKNOWN_UP**2 * (np.eye(3) - np.outer(up, up))
-        floor = None if mount is None else models.level_floor(belief, mount)
-        if floor is not None:
-            belief = belief.given(floor)[0]
-        self.level = floor is not None
-        self.ramps += mount is not None and floor is None
-        if acceleration is not None:
-            posterior, distance = belief.given(models.gravity(belief.mean, acceleration))
-            if usable := usable and distance < limits.CONFLICT / 4:
-                belief, sensors.used[GRAVITY] = posterior, None
-            sensors.judge_gravity(acceleration, usable)
-        belief.mean[UP] /= math.hypot(*belief.mean[UP].tolist()) or 1
-        return belief
-
-    def _record(self, step: Step, sighting: Sighting | None) -> None:
-        full = sighting is not None and sighting.confirmed and sighting.observability.complete
-        seen = None
-        if sighting and full and self._seen_fully:
-            seen = se3.log(se3.inverse(self._last_seen) @ sighting.T_odom_camera)
-        self._seen_fully = full
-        self._last_seen = sighting.T_odom_camera if sighting else self.T_odom_camera
-        monitors = self.sensors.monitors
-        sound = [name for name, monitor in monitors.items() if not monitor.broken]
-        self.sensors.record(step, seen)
-        for name in sound:
-            if monitors[name].broken:  # what was learnt with its help is wrong too
-                self._forget(slice((UP if name == GYRO else models.WHEELS).start, SIZE))
-
-    def _add_blind_drift(
-        self, prediction: Prediction, seen: Sighting | None, chosen: Hypothesis
-    ) -> None:
-        """A guessed velocity stays wrong from one keyframe to the next, which the sum of their
-        covariances would miss."""
-        if seen is None or seen.observability.complete or ODOMETRY in chosen.sensors:
+    def _add_blind_drift(self, best: Explanation, verdict: Verdict) -> None:
+        """Where the camera sees no motion, an error of the velocity lasts from one keyframe to the
+        next, which the sum of their covariances would miss. Wheels may slip there, unless the
+        accelerometer bears them out. It cannot after a slip, whose knock it may have misread."""
+        sighting = verdict.sighting if verdict.believes_sighting else None
+        rolling, step, belief = ODOMETRY in best.sensors, best.forecast.step, self._best.belief
+        self._slipped = ODOMETRY in self._best.dismissed or (self._slipped and sighting is None)
+        borne_out = rolling and ACROSS in best.sensors and not self._slipped
+        if borne_out or (sighting and sighting.observability.complete):
             self._blind_seconds = 0.0
             return
-        seconds = prediction.step.seconds
-        self._blind_seconds = min(self._blind_seconds + seconds, limits.VELOCITY_SECONDS)
-        unseen = np.eye(6) - seen.observability.keep
-        guessed = unseen @ self._belief.covariance[VELOCITY, VELOCITY] @ unseen.T
-        growth = self._blind_seconds * seconds * guessed
-        self.drift = self.drift + se3.moved_covariance(self.T_odom_camera, growth)
+        self._blind_seconds = min(self._blind_seconds + step.seconds, limits.VELOCITY_SECONDS)
+        error = belief.covariance[VELOCITY, VELOCITY]
+        if rolling:
+            share = limits.UNSEEN_SLIP[(sighting is None) + self._slipped]
+            slip = share * np.r_[belief.mean[VELOCITY][:3], 0, 0, 0]
+            error = np.outer(slip, slip)
+        elif self._slipped and step.wheels is not None:
+            speed = float(np.linalg.norm(step.wheels[:3])) / step.seconds
+            error = error + diagonal(limits.UNSEEN_SLIP[1] * speed, 0)
+        unseen = np.eye(6) - (sighting.observability.keep if sighting else 0)
+        self._add_drift(self._blind_seconds * step.seconds * unseen @ error @ unseen.T)
 
-    def _forget(self, part: slice) -> None:
-        mean, covariance = self._belief.mean.copy(), self._belief.covariance.copy()
-        mean[part] = covariance[part] = covariance[:, part] = 0
-        covariance[part, part] = np.diag(models.FIRST_DEVIATIONS[part] ** 2)
-        self._belief = Belief(mean, covariance)
+    def _doubt_recent_motion(self, best: Explanation, stamp: float) -> None:
+        """A mover that has just been found out may have dragged the pose before. The more of the
+        view it fills, the less could contradict it."""
+        recent, scenery = self._recent, self._best.scenery
+        if ODOMETRY in best.sensors:
+            recent.clear()
+        recent.append((stamp, self.T_odom_camera))
+        while recent[0][0] < stamp - limits.DRAG_SECONDS:
+            recent.popleft()
+        if (
+            len(recent) > 1
+            and scenery
+            and (share := scenery.exposed_share(best.forecast.step.seconds))
+        ):
+            motion = se3.log(se3.inverse(self.T_odom_camera) @ recent[0][1])
+            self._add_drift(_covering(2 * share**2 * motion))
+
+    def _add_drift(self, covariance: np.ndarray) -> None:
+        self.drift = self.drift + se3.moved_covariance(self.T_odom_camera, covariance)
+
+
+def _covering(twist: np.ndarray) -> np.ndarray:
+    """The covariance that puts it two deviations away."""
+    return np.outer(twist, twist) / 4

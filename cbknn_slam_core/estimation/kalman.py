@@ -1,5 +1,6 @@
 """Gaussian beliefs and linearised measurements."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,20 @@ class Measurement:
     jacobian: np.ndarray
     value: np.ndarray
     covariance: np.ndarray
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Measurement"]) -> "Measurement":
+        """Of those whose covariances are diagonal."""
+        return cls(
+            np.concatenate([each.jacobian for each in parts]),
+            np.concatenate([each.value for each in parts]),
+            np.diag(np.concatenate([each.covariance.diagonal() for each in parts])),
+        )
+
+    def whitened(self) -> tuple[np.ndarray, np.ndarray]:
+        """The jacobian and the value for unit noise, if the covariance is diagonal."""
+        weights = self.covariance.diagonal() ** -0.5
+        return self.jacobian * weights[:, None], self.value * weights
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,9 @@ class Belief:
             measurement.covariance,
         )
         return Belief(mean, covariance), distance
+
+    def distance(self, measurement: Measurement) -> float:
+        return self.given(measurement)[1]
 
 
 def diagonal(position: float, angle: float) -> np.ndarray:

@@ -1,150 +1,290 @@
-"""Where the sensors put the camera at the next frame, and which of them it bears out."""
+"""From one frame to the next: where the sensors put the camera, and how its view is explained."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cbknn_slam_core.alignment.observability import Observability
+from cbknn_slam_core.alignment.surfaces import SurfaceFits, Surfaces
+from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.estimation import thresholds as limits
+from cbknn_slam_core.estimation.consensus import USUAL, Witnesses, agreements
 from cbknn_slam_core.estimation.kalman import Belief, Measurement
-from cbknn_slam_core.estimation.sensors.models import (
-    FIRST_DEVIATIONS,
-    POSE,
-    SIZE,
-    SPIN,
-    UP,
-    VELOCITY,
-    Step,
+from cbknn_slam_core.estimation.sensors import models
+from cbknn_slam_core.estimation.sensors.models import POSE, SIZE, VELOCITY, Step
+from cbknn_slam_core.estimation.sensors.scenery import Scenery
+from cbknn_slam_core.estimation.sensors.suite import (
+    ACROSS,
+    CAMERA,
+    GROUND,
+    GYRO,
+    INERTIAL,
+    ODOMETRY,
+    SURFACES,
+    VERTICAL,
+    Sensors,
 )
-from cbknn_slam_core.estimation.sensors.suite import GROUND, GYRO, ODOMETRY
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry import se3
 
-_IDENTITY = np.eye(SIZE)
+_NO_FITS = SurfaceFits(
+    np.eye(4), np.zeros((0, 6)), np.zeros(0), np.zeros(0, int), np.zeros(0, bool)
+)
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """The camera's own measurement of its pose."""
+    """The camera's pose by the alignment of its whole image."""
 
     T_odom_camera: np.ndarray
     observability: Observability
     confirmed: bool
 
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        return np.linalg.inv(np.linalg.cholesky(self.observability.row_covariance))
+
+    def measurement(self, of: "Hypothesis") -> Measurement:
+        rows = self.whitening @ self.observability.rows_beside(of.belief.covariance[POSE, POSE])
+        return of.given(rows, np.zeros(len(rows)), self.T_odom_camera)
+
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """Where the camera is if these sensors are right."""
+    """One account of the motion so far."""
 
-    sensors: tuple[str, ...]
     T_odom_camera: np.ndarray
     belief: Belief
+    dismissed: Mapping[str, float] = field(default_factory=dict)
+    """The sensors that it takes to be wrong, and the seconds for which it has done so."""
+    scenery: Scenery | None = None
+    cost: float = 0.0
+    """Of all that it has dismissed, beyond the likeliest hypothesis."""
+    T_disputed: np.ndarray = field(default_factory=lambda: np.eye(4))
+    """All hypotheses share the tracker's keyframe. This moves it to where this one has it."""
+    ridden: float = 0.0
+    """Metres by which the accelerometer has risen while the surroundings seemed to stand still."""
+    lifted: float = 0.0
+    """Metres by which the camera has risen since the base left the ground."""
 
-    @property
-    def measures_motion(self) -> bool:
-        return ODOMETRY in self.sensors or GYRO in self.sensors
-
-    def given(self, sighting: Sighting, noise: float = 1.0) -> tuple[Belief, float]:
-        """As `Belief.given`, with this share of the sighting's variance."""
-        change = se3.log(se3.inverse(self.T_odom_camera) @ sighting.T_odom_camera)
-        rows, covariance = sighting.observability.rows, sighting.observability.row_covariance
+    def given(self, rows: np.ndarray, values: np.ndarray, T_odom_camera: np.ndarray) -> Measurement:
+        """As in `SurfaceFits`."""
         jacobian = np.zeros((len(rows), SIZE))
         jacobian[:, POSE] = rows
-        return self.belief.given(Measurement(jacobian, rows @ change, noise * covariance))
+        change = se3.log(se3.inverse(self.T_odom_camera) @ T_odom_camera)
+        return Measurement(jacobian, values + rows @ change, np.eye(len(rows)))
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Of one frame: who is right, if the hypothesis of the last frame was."""
+
+    forecast: "Forecast"
+    sensors: tuple[str, ...]
+    """Those that are believed. `CAMERA` stands for the sighting."""
+    moved: np.ndarray
+    """(N,) the surfaces that are not believed."""
+    T_odom_camera: np.ndarray
+    cost: float
+    unusual: Mapping[str, float]
+    """For learning the noise: the share of each sensor's readings that was beyond `USUAL`."""
+
+    def scenery(self, fits: SurfaceFits, intruding: np.ndarray | bool = False) -> Scenery:
+        """A mover that could not be compared with the keyframe has not been seen to stop."""
+        before, seconds = self.forecast.scenery, self.forecast.step.seconds
+        if not len(fits.counts):
+            return before.after(np.asarray(intruding), seconds)
+        unchecked = before.moving & (fits.counts == 0)
+        return before.after(self.moved | intruding, seconds * (~unchecked | intruding))
+
+    def believes_the_same(self, other: "Explanation") -> bool:
+        same_sensors = {*self.sensors, CAMERA} == {*other.sensors, CAMERA}
+        return same_sensors and np.array_equal(self.moved, other.moved)
+
+
+class Forecast:
+    """A hypothesis of the last frame, and what the sensors have read since."""
+
+    def __init__(self, last: Hypothesis, sensors: Sensors, step: Step, surfaces: Surfaces) -> None:
+        self.last, self.step, self._surfaces, self._sensors = last, step, surfaces, sensors
+        self.measurements = sensors.measurements(last.belief.mean, step)
+        self.impossible = [
+            name
+            for name, measurement in self.measurements.items()
+            if name not in INERTIAL and last.belief.distance(measurement) > limits.IMPOSSIBLE_MOTION
+        ]
+        # Just after the accelerometer is dismissed, a knock cannot yet be told from a lift.
+        resting = [x for x in INERTIAL if last.dismissed.get(x, np.inf) < limits.KNOCK_SECONDS]
+        travelling = abs(last.ridden + last.lifted) > limits.STOREY
+        if travelling and models.is_accelerating_vertically(last.belief.mean, step):
+            resting += [name for name in (VERTICAL, GROUND) if name in last.dismissed]
+        # Spinning wheels do not grip again just because the speed has become uncertain.
+        slipping = last.dismissed.get(ODOMETRY, np.inf) < limits.LONGEST_MISHAP
+        resting += [ODOMETRY] * (slipping and models.wheels_spin(last.belief.mean, step))
+        self._names = [x for x in self.measurements if x not in (*self.impossible, *resting)]
+        self._blocks = [self.measurements[name].whitened() for name in self._names]
+        self._moved: dict[tuple[str, ...], Hypothesis] = {}
+        unseen = min(self.explanations(None, _NO_FITS), key=lambda each: each.cost)
+        self.expected = self.moved(unseen.sensors)
+        """The likeliest hypothesis without the camera."""
+
+    @cached_property
+    def scenery(self) -> Scenery:
+        if self.last.scenery is None:
+            return Scenery.of(self._surfaces)
+        motion = se3.inverse(self.last.T_odom_camera) @ self.expected.T_odom_camera
+        return self.last.scenery.followed(self._surfaces, motion, self.step.seconds)
+
+    def moved(self, sensors: Collection[str]) -> Hypothesis:
+        """The filter's propagation, by the velocity that these sensors have measured."""
+        names = tuple(name for name in self._names if name in sensors)
+        if names not in self._moved:
+            belief = self.last.belief
+            if names:
+                belief = belief.given(Measurement.stacked([self.measurements[x] for x in names]))[0]
+            motion, belief = models.propagated(belief, self.step)
+            pose = self.last.T_odom_camera @ motion
+            self._moved[names] = replace(self.last, T_odom_camera=pose, belief=belief)
+        return self._moved[names]
+
+    def explanations(self, sighting: Sighting | None, fits: SurfaceFits) -> Iterator[Explanation]:
+        names = self._names + [CAMERA] * (sighting is not None)
+        witnesses, last = self._witnesses(names, sighting, fits), self.last
+        for agreement in agreements(last.belief, witnesses):
+            members, mean = agreement.members.tolist(), agreement.mean
+            sensors = tuple(name for name, kept in zip(names, members, strict=False) if kept)
+            moved, cost = ~agreement.members[len(names) :], last.cost + agreement.cost
+            if sighting and sighting.confirmed and CAMERA not in sensors and not moved.any():
+                # A good fit is wrong, and nothing has moved to make it so.
+                at_once = sighting.observability.complete and self.step.rolling
+                share = 1 if at_once else min(self.step.seconds / limits.BAD_FIT_SECONDS, 1)
+                cost += limits.JOLT_COST * share
+            if GYRO in names and GYRO not in (*sensors, *last.dismissed) and ACROSS in sensors:
+                # Without a gyro, a tilt explains any acceleration, so that is dismissed too.
+                cost += self._sensors.cost(ACROSS, self.step) * self._sensors.proof(GYRO, self.step)
+            unusual = agreement.distances > USUAL[witnesses.counts]
+            shares = {x: float(y) for x, y in zip(names, unusual, strict=False)}
+            if len(moved) and (standing := (fits.counts > 0) & ~self.scenery.moving).any():
+                shares[SURFACES] = float(unusual[len(names) :][standing].mean())
+            motion = se3.exp(mean[POSE]) @ se3.exp(self.step.seconds * mean[VELOCITY])
+            yield Explanation(self, sensors, moved, last.T_odom_camera @ motion, cost, shares)
+
+    def _witnesses(
+        self, names: list[str], sighting: Sighting | None, fits: SurfaceFits
+    ) -> Witnesses:
+        blocks, lasting = list(self._blocks), self.step.seconds / limits.FAULT_SECONDS
+        if sighting is not None:
+            rows = sighting.whitening @ sighting.observability.rows
+            blocks.append(self._on_state(CAMERA, rows, np.zeros(len(rows)), sighting.T_odom_camera))
+        counts = np.array([len(values) for _, values in blocks] + fits.counts.tolist(), int)
+        costs = np.array([self._sensors.cost(x, self.step) for x in names])
+        costs *= [lasting if x in self.last.dismissed else 1 for x in names]
+        dismissed = np.zeros(len(counts), bool)
+        dismissed[: len(names)] = [x in self.last.dismissed and x != CAMERA for x in names]
+        if len(fits.counts):
+            blocks.append(self._on_state(SURFACES, fits.rows, fits.values, fits.T_odom_camera))
+            costs = np.concatenate([costs, self.scenery.costs(self.step.seconds)])
+        jacobian = np.concatenate([np.zeros((0, SIZE)), *(rows for rows, _ in blocks)])
+        values = np.concatenate([np.zeros(0), *(values for _, values in blocks)])
+        return Witnesses(jacobian, values, counts, costs, dismissed)
+
+    def _on_state(
+        self, name: str, rows: np.ndarray, values: np.ndarray, T_odom_camera: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A measurement of this frame's pose, as one of the last pose and the velocity."""
+        motion, weight = (
+            se3.inverse(self.last.T_odom_camera) @ T_odom_camera,
+            self._sensors.noise[name],
+        )
+        rows, values = rows / weight.value**0.5, values / weight.value**0.5
+        jacobian = np.zeros((len(rows), SIZE))
+        jacobian[:, POSE] = rows @ se3.adjoint(se3.inverse(motion))
+        jacobian[:, VELOCITY] = rows * self.step.seconds
+        return jacobian, values + rows @ se3.log(motion)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The explanations of a frame that are worth keeping, the likeliest first."""
+
+    explanations: list[Explanation]
+    sighting: Sighting | None
+    fits: SurfaceFits
+    intruding: np.ndarray | bool = False
+    """(N,) the surfaces that stand in free space, if the likeliest pose is right."""
+    skimmed: bool = False
+    """The surfaces were not looked at."""
+
+    @property
+    def sighting_agrees(self) -> bool:
+        return CAMERA in self.explanations[0].sensors
+
+    @cached_property
+    def believes_sighting(self) -> bool:
+        """An alignment without the movers is finer than the surfaces' own, so only the other
+        sensors can outvote it."""
+        if self.sighting is None or self.sighting_agrees:
+            return self.sighting_agrees
+        best = self.explanations[0]
+        moved = best.forecast.moved(best.sensors)
+        seen = self.sighting.measurement(moved)
+        return moved.belief.distance(seen) < USUAL[len(seen.value)]
+
+    @cached_property
+    def scenery(self) -> Scenery:
+        best = self.explanations[0]
+        last, seconds = best.forecast.last, best.forecast.step.seconds
+        if self.skimmed and last.scenery:
+            return last.scenery.aged(se3.inverse(last.T_odom_camera) @ best.T_odom_camera, seconds)
+        return best.scenery(self.fits, self.intruding)
 
 
 class Prediction:
-    """`coasting` is the state at the last frame, with the velocity that the motion model expects.
-    `camera_noise` is the share of a sighting's variance that changes from frame to frame."""
-
-    def __init__(
-        self,
-        frame: Frame,
-        step: Step,
-        T_odom_last: np.ndarray,
-        coasting: Belief,
-        measurements: dict[str, Measurement],
-        trusted: Iterable[str],
-        proven_wheels: bool,
-        camera_noise: float,
-    ) -> None:
-        self.frame, self.step, self.coasting, self.measurements = (
-            frame,
-            step,
-            coasting,
-            measurements,
-        )
-        self._T_odom_last, self._camera_noise = T_odom_last, camera_noise
-        self.best = self.hypothesis(trusted)
-        self._wheels_lead = proven_wheels and ODOMETRY in self.best.sensors
+    def __init__(self, frame: Frame, forecasts: list[Forecast]) -> None:
+        self.frame, self._forecasts, self.step = frame, forecasts, forecasts[0].step
+        self.best = forecasts[0].expected
 
     @property
     def dead_reckoned(self) -> bool:
         """Odometry carries the pose, even if the camera sees nothing."""
-        return ODOMETRY in self.measurements
+        return ODOMETRY in self._forecasts[0].measurements
 
     @property
     def covariance(self) -> np.ndarray:
         return self.best.belief.covariance[POSE, POSE]
 
     @property
-    def T_ground_camera(self) -> np.ndarray | None:
-        return self.step.mounts[1] if self.step.wheeled else None
-
-    def distance(self, hypothesis: Hypothesis, sighting: Sighting) -> float:
-        """Squared Mahalanobis."""
-        return hypothesis.given(sighting, self._camera_noise if hypothesis.measures_motion else 1)[
-            1
-        ]
+    def movers(self) -> np.ndarray | None:
+        """(H, W) where the last frame's movers are now."""
+        before = self._forecasts[0].last.scenery
+        if before is None or not before.moving.any():
+            return None
+        scenery = self._forecasts[0].scenery
+        return scenery.surfaces.mask(scenery.moving)
 
     def is_jolt(self, sighting: Sighting) -> bool:
         """Neither the sensors nor the motion model let the camera get there. One plane fits any
         other, so a fit that leaves directions free must lie closer."""
         limit = limits.CONFLICT if sighting.observability.complete else limits.CONFLICT / 4
-        if self.distance(self.best, sighting) < limit:
+        if self.best.belief.distance(sighting.measurement(self.best)) < limit:
             return False
-        return self.distance(self.hypothesis(()), sighting) > limit
+        coasted = self._forecasts[0].moved(())
+        return coasted.belief.distance(sighting.measurement(coasted)) > limit
 
-    def conflicts_with_odometry(self, sighting: Sighting) -> bool:
-        return self._wheels_lead and self.distance(self.best, sighting) > limits.CONFLICT
-
-    def outvoting(self, sighting: Sighting) -> Hypothesis | None:
-        """For a sighting that conflicts with the best: the most sensors that agree with it. None
-        if it is the camera that is outvoted."""
-        if self._wheels_lead and not sighting.confirmed:
+    def skim(self, sighting: Sighting) -> Verdict | None:
+        """A verdict without the surfaces, if they were lately all still and nothing is amiss."""
+        last = self._forecasts[0].last
+        if len(self._forecasts) > 1 or last.dismissed or not (last.scenery and sighting.confirmed):
             return None
-        measured = self.measurements.keys()
-        for choices in ([{ODOMETRY}, {GYRO}], [{ODOMETRY, GROUND}, {ODOMETRY, GYRO}]):
-            rivals = [
-                self.hypothesis(name for name in measured if name not in dropped)
-                for dropped in choices
-                if dropped <= measured
-            ]
-            distances = [self.distance(rival, sighting) for rival in rivals]
-            if rivals and min(distances) < limits.CONFLICT:
-                return rivals[int(np.argmin(distances))]
-        jolted = self.coasting.covariance.copy()
-        jolted[VELOCITY, VELOCITY] += np.diag(limits.JOLT * FIRST_DEVIATIONS[VELOCITY]) ** 2
-        return self._moved(Belief(self.coasting.mean, jolted), ())
+        if last.scenery.moving.any() or last.scenery.age + self.step.seconds > limits.SKIM_SECONDS:
+            return None
+        verdict = self.judge(sighting)
+        return replace(verdict, skimmed=True) if verdict.explanations[0].cost == 0 else None
 
-    def hypothesis(self, sensors: Iterable[str]) -> Hypothesis:
-        """Without those of the sensors that conflict with the ones before them."""
-        belief, believed = self.coasting, []
-        for name in sensors:
-            posterior, distance = belief.given(self.measurements[name])
-            if distance < limits.IMPOSSIBLE_MOTION:
-                belief = posterior
-                believed.append(name)
-        return self._moved(belief, tuple(believed))
-
-    def _moved(self, belief: Belief, sensors: tuple[str, ...]) -> Hypothesis:
-        """The filter's propagation, by the velocity that the sensors have measured."""
-        seconds, mean, transition = self.step.seconds, belief.mean.copy(), _IDENTITY.copy()
-        step = se3.exp(seconds * mean[VELOCITY])
-        transition[POSE, POSE], transition[UP, UP] = se3.adjoint(se3.inverse(step)), step[:3, :3].T
-        mean[POSE], mean[UP] = transition[POSE, POSE] @ mean[POSE], transition[UP, UP] @ mean[UP]
-        transition[POSE, VELOCITY] = seconds * _IDENTITY[POSE, POSE]
-        transition[UP, SPIN] = seconds * se3.skew(mean[UP])
-        moved = Belief(mean, belief.covariance_of(transition))
-        return Hypothesis(sensors, self._T_odom_last @ step, moved)
+    def judge(self, sighting: Sighting | None, fits: SurfaceFits | None = None) -> Verdict:
+        fits = fits or _NO_FITS
+        found = [x for each in self._forecasts for x in each.explanations(sighting, fits)]
+        found.sort(key=lambda each: each.cost)
+        plausible = [each for each in found if each.cost < found[0].cost + limits.DOUBT_COST]
+        return Verdict(plausible, sighting, fits)

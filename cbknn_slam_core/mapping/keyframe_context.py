@@ -121,9 +121,11 @@ class KeyframeContext:
         attitude: Attitude | None,
         floor_height: float | None,
         doubtful: bool,
+        sure: bool,
     ) -> tuple[Agreement, np.ndarray]:
         """Fuse the tracker's pose, which has this covariance in the world, with the map's. The
-        anchor becomes the most alike keyframe that fits. Returns the new covariance too."""
+        anchor becomes the most alike keyframe that fits. Returns the new covariance too.
+        No fit overrules a pose that is `sure`."""
         start, image = self.T_world_camera, self.job.deskewed.pyramid
         if self.job.still and not doubtful:
             return self._agreement_here(aligner), covariance
@@ -135,7 +137,7 @@ class KeyframeContext:
         partners = self._partners()
         fit = aligner.fine(image, self._references(partners), self.T_world_camera)
         if (agreement := _agreement(fit)) is Agreement.CONSISTENT:
-            agreement, belief = self._weigh(aligner, belief, start, fit, partners, doubtful)
+            agreement, belief = self._weigh(aligner, belief, start, fit, partners, doubtful, sure)
         elif agreement is Agreement.NOTHING and (here := self._agreement_here(aligner)) in POOR:
             agreement = here  # the fit has run off what the map shows
         if attitude is not None:
@@ -164,6 +166,7 @@ class KeyframeContext:
         fit: AlignmentResult,
         partners: list[int],
         doubtful: bool,
+        sure: bool,
     ) -> tuple[Agreement, Belief]:
         """Fuse a confirmed fit. If it surprises the tracker, either that was surer than it should
         have been, or what was fitted has moved. The rest of the view decides."""
@@ -171,7 +174,7 @@ class KeyframeContext:
         # Most of a fit's variance is an error that successive views share, and hides no surprise.
         spread = belief.covariance + fit.observability.covariance / 4
         tracked = PoseBelief(deskewed.stamp, start, se3.moved_covariance(start, spread))
-        measured, verdict = fit.held_to(start), _fused(belief, start, fit)
+        measured, verdict = fit.held_to(start), _fused(belief, start, fit, sure)
         id = _best_partner(partners, fit)
         if id is None or tracked.expects(id, measured, map.levelled):
             return verdict
@@ -183,8 +186,10 @@ class KeyframeContext:
         refit = aligner.fine(rest, self._references(partners), start)
         if _agreement(refit) is Agreement.CONSISTENT:
             if not tracked.expects(id, refit.held_to(start), map.levelled):
-                return _fused(belief, start, refit) if refit.observability.complete else verdict
-            self.unmoved, verdict = rest, _fused(belief, start, refit)
+                return (
+                    _fused(belief, start, refit, sure) if refit.observability.complete else verdict
+                )
+            self.unmoved, verdict = rest, _fused(belief, start, refit, sure)
         elif not doubtful:
             self.unmoved, verdict = rest, (Agreement.CONSISTENT, belief)
         if self.unmoved is not rest or verdict[0] is not Agreement.FIXED:
@@ -257,8 +262,10 @@ def _agreement(fit: AlignmentResult) -> Agreement:
     return Agreement.CONTRADICTED if refuted else Agreement.WEAK
 
 
-def _fused(belief: Belief, start: np.ndarray, fit: AlignmentResult) -> tuple[Agreement, Belief]:
-    rows, noise = fit.observability.rows, fit.observability.row_covariance
+def _fused(
+    belief: Belief, start: np.ndarray, fit: AlignmentResult, sure: bool
+) -> tuple[Agreement, Belief]:
+    rows, noise = fit.observability.rows_beside(belief.covariance), fit.observability.row_covariance
     backed = any(stats.confirmed for stats in fit.stats[1:])
     noise = noise if backed else noise + rows @ _RENDER_BIAS @ rows.T
     change = se3.log(se3.inverse(start) @ fit.T_world_camera)
@@ -267,7 +274,7 @@ def _fused(belief: Belief, start: np.ndarray, fit: AlignmentResult) -> tuple[Agr
     agreement = Agreement.FIXED if fit.observability.complete else Agreement.CONSISTENT
     if distance < CONFLICT:
         return agreement, posterior
-    if agreement is Agreement.CONSISTENT or not any(stats.recognised for stats in fit.stats):
+    if sure or agreement is Agreement.CONSISTENT or not any(x.recognised for x in fit.stats):
         return Agreement.WEAK, belief
     # The place is recognised, so it is the tracker that was surer than it should have been.
     widened = Belief(belief.mean, belief.covariance + np.outer(change, change))

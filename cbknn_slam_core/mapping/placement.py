@@ -79,6 +79,8 @@ class Placement:
         if self._odom_anchor is not None:
             T_world_odom = self._map.graph.poses[self.anchor] @ self._odom_anchor.T_anchor_odom
         last, self._last = self._last, job
+        revised = (last.estimate if last else self.session).T_revised_odom
+        T_world_odom = T_world_odom @ se3.inverse(revised) @ job.estimate.T_revised_odom
         drift = job.estimate.drift - (last.estimate.drift if last else self.session.drift)
         self._covariance = self._covariance + se3.moved_covariance(T_world_odom, drift)
         if last is not None:
@@ -107,6 +109,8 @@ class Placement:
         if trust.overdue:
             self._accept_unchecked(context.T_world_camera, agreement)
         standing = trust.standing(agreement, job.estimate.has_odometry)
+        if job.estimate.doubtful and standing is not Standing.LOST:
+            return Standing.UNVERIFIED
         if standing is Standing.UNSEEN and not trust.tracked:
             # Mapping must go on after a gap. A fixed map or a hidden view waits for a check.
             return Standing.UNVERIFIED if job.read_only or _is_hidden(job) else standing
@@ -171,7 +175,10 @@ class Placement:
         """Fuse the map's view of the pose with the tracker's, and note what stays in doubt."""
         attitude, before = self._attitude(context.job, context.T_world_camera), self._covariance
         height, unchecked = self._floor_height(attitude), not self._trust.tracked
-        agreement, self._covariance = context.refine(aligner, before, attitude, height, unchecked)
+        sure = context.job.estimate.felt and not (unchecked or self._doubt)
+        agreement, self._covariance = context.refine(
+            aligner, before, attitude, height, unchecked, sure
+        )
         gained = before - self._covariance
         if context.anchor != self.anchor:
             change = se3.moved_covariance(context.T_world_camera, CHANGE_OF_ANCHOR)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid, masked_exactly
 from cbknn_slam_core.alignment.shutter import ShutterMotion
-from cbknn_slam_core.alignment.witness import disc
+from cbknn_slam_core.alignment.surfaces import Surfaces, disc
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.frame import Frame
 from cbknn_slam_core.geometry import se3
@@ -21,6 +21,8 @@ class PreprocessedFrame:
     frame: Frame
     image: Image
     pyramid: Pyramid
+    surfaces: Surfaces
+    """Of the whole image, whatever is masked."""
     hidden: float = 0.0
     """The share of the image that is masked."""
 
@@ -35,7 +37,8 @@ class PreprocessedFrame:
         mask = mask.repeat(scale, 0).repeat(scale, 1)
         mask = np.pad(mask, [(0, height - mask.shape[0]), (0, width - mask.shape[1])], "edge")
         image = masked_exactly(self.image, mask)
-        return PreprocessedFrame(self.frame, image, Pyramid.of_image(backend, image), movers.mean())
+        pyramid = Pyramid.of_image(backend, image)
+        return PreprocessedFrame(self.frame, image, pyramid, self.surfaces, movers.mean())
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """The one owner of the tracking thread's state. `Slam.process` calls its steps in order."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.estimation.estimator import Estimator
 from cbknn_slam_core.estimation.kalman import diagonal
-from cbknn_slam_core.estimation.prediction import Prediction
+from cbknn_slam_core.estimation.prediction import Prediction, Verdict
 from cbknn_slam_core.estimation.sensors.suite import GYRO
 from cbknn_slam_core.frame import Result, SensorReport, State
 from cbknn_slam_core.geometry import se3
@@ -25,7 +27,7 @@ from cbknn_slam_core.tracking.handover import (
 )
 from cbknn_slam_core.tracking.keyframe_inserter import KeyframeInserter
 from cbknn_slam_core.tracking.keyframe_policy import Role, choose_role
-from cbknn_slam_core.tracking.map_link import MapLink
+from cbknn_slam_core.tracking.map_link import MapLink, frame_covariance
 from cbknn_slam_core.tracking.state import Event, Occlusion, Phase, after, has_map_pose
 from cbknn_slam_core.tracking.tracker import Alignment, Tracker
 
@@ -38,11 +40,13 @@ class FrontEnd:
         self.read_only = False
         self.phase = Phase.EMPTY
         self._config, self._mapper = config, mapper
-        self._tracker, self._estimator = Tracker(backend, config.tracking), Estimator(config.planar)
+        self._tracker, self._estimator = Tracker(backend, config.tracking), Estimator(config)
         self._motion: Motion | None = None
         self._link: MapLink | None = None
         self._gaps, self._last_seen, self._missed = 0, -np.inf, False
-        self._occlusion = Occlusion()
+        self._unchecked = False
+        """Since the camera last saw, there was a step that no IMU bore out."""
+        self._occlusion, self._last_firm = Occlusion(), -np.inf
         self.change_map(MapSnapshot(), levelled=False)
 
     def change_map(self, snapshot: MapSnapshot, levelled: bool, find_level: bool = False) -> None:
@@ -59,7 +63,7 @@ class FrontEnd:
         """The references are lost, and the camera is looked for where it last was."""
         hint, origin = self._hint, self._origin
         if self._link and self._motion and has_map_pose(self.phase):
-            origin = self._link.T_world_odom @ self._motion.T_odom_camera
+            origin = self._link.T_world_odom(self._estimator) @ self._motion.T_odom_camera
             covariance = self._link.pose_covariance(self._estimator)
             covariance = covariance + diagonal(*thresholds.HINT_DEVIATION)
             hint = hint or (origin, se3.moved_covariance(origin, covariance))
@@ -115,7 +119,7 @@ class FrontEnd:
             return None
         if (seconds := current.frame.stamp - self._motion.stamp) <= 0:
             return None
-        return self._estimator.predict(current.frame, seconds)
+        return self._estimator.predict(current.frame, seconds, current.surfaces)
 
     def align(self, current: PreprocessedFrame, prediction: Prediction | None) -> Alignment | None:
         if prediction is None or self._motion is None:
@@ -128,15 +132,17 @@ class FrontEnd:
         """None if neither the camera nor odometry gives a pose."""
         if prediction is None or alignment is None or self._motion is None:
             return None
-        current, attempt = alignment.current, alignment.attempt
+        current, attempt, verdict = alignment.current, alignment.attempt, alignment.verdict
         if attempt is None:
             self._missed = not prediction.dead_reckoned
-            return self._dead_reckon(current, prediction) if prediction.dead_reckoned else None
+            return None if self._missed else self._dead_reckon(current, prediction, verdict)
         sighting, stamp = attempt.sighting, current.frame.stamp
-        believed = self._estimator.fuse(prediction, sighting)
-        pose = self._estimator.T_odom_camera
+        self._estimator.fuse(prediction, verdict)
+        pose, believed = self._estimator.T_odom_camera, verdict.believes_sighting
+        self._unchecked |= not self._estimator.felt
         thin = not sighting.confirmed and attempt.fit.stats[0].overlap < thresholds.WEAK_OVERLAP
         blind = prediction.dead_reckoned and stamp - self._last_seen > thresholds.BLIND_SECONDS
+        blind &= self._unchecked or prediction.step.seconds > thresholds.BLIND_SECONDS
         if (
             self._missed
             or blind
@@ -150,6 +156,7 @@ class FrontEnd:
             0.0 if resting else stamp - self._inserter.last_chosen,
             current.pyramid.has_depth,
             self._config.tracking,
+            current.hidden > 0 and stamp - attempt.keyframe.stamp > thresholds.REFRESH_SECONDS,
         )
         motion = Motion(stamp, pose, self._motion.velocity_to(stamp, pose))
         firm = believed and sighting.confirmed and sighting.observability.complete
@@ -157,7 +164,7 @@ class FrontEnd:
         self._tracker.advance(tracked, attempt)
         if tracked.keyframe:
             self._estimator.start_keyframe()
-        self._last_seen, self._failures, self._missed = stamp, 0, False
+        self._last_seen, self._failures, self._missed, self._unchecked = stamp, 0, False, False
         self.submit_keyframe(tracked)
         return tracked
 
@@ -169,7 +176,10 @@ class FrontEnd:
     ) -> TrackedFrame | None:
         """Accept the pose so far, or find one in the map where there is none or a hint overrules
         it. None if the camera is lost."""
-        if self._hint is not None:
+        if self._link and prediction and tracked and self._estimator.storey_change is not None:
+            belief = self._link.belief(self._estimator, prediction, fused=True)
+            tracked = self._leave_storey(tracked, belief)
+        elif self._hint is not None:
             tracked = self._follow_hint(current, tracked, *self._hint)
         elif current.pyramid.has_depth and (tracked is None or self.session is None):
             belief = PoseBelief(current.frame.stamp, np.eye(4), None)
@@ -190,9 +200,8 @@ class FrontEnd:
             ground = estimator.attitude(), estimator.T_ground_camera
             wheels = tracked.current.frame.T_odom_camera is not None
             faulty = estimator.sensors.monitors[GYRO].broken
-            estimate = Estimate(
-                estimator.drift, self._gaps, estimator.ramps, wheels, *ground, faulty
-            )
+            motion = estimator.drift, estimator.T_revised_odom, estimator.doubtful, estimator.felt
+            estimate = Estimate(*motion, self._gaps, estimator.ramps, wheels, *ground, faulty)
         self._inserter.offer(tracked, self.session, camera, estimate)
 
     def submit_keyframe(self, following: TrackedFrame | None = None) -> None:
@@ -215,13 +224,21 @@ class FrontEnd:
         motion = tracked.motion
         placed = self.phase is Phase.IN_MAP or (self.phase is Phase.OFF_MAP and not self.read_only)
         covariance = self._link.pose_covariance(self._estimator)
-        hidden = self._occlusion.lingers(motion.stamp, tracked.current.hidden, covariance)
-        firm = tracked.firm and tracked.current.pyramid.has_depth and not hidden
+        estimator, pose = self._estimator, None
+        hidden = max(tracked.current.hidden, 0 if estimator.felt else estimator.movable_share)
+        occluded = self._occlusion.lingers(motion.stamp, hidden, covariance)
+        firm = tracked.firm and tracked.current.pyramid.has_depth and not occluded
+        self._last_firm = motion.stamp if firm else self._last_firm
+        firm |= estimator.felt and 0 <= motion.stamp - self._last_firm < thresholds.BLIND_SECONDS
         firm &= max(covariance.diagonal()[:3].tolist()) < thresholds.MAX_TRACKING_DEVIATION**2
+        if has_map_pose(self.phase):
+            pose = self._link.T_world_odom(estimator) @ motion.T_odom_camera
+        if pose is not None and len(self._snapshot.poses):
+            covariance += frame_covariance(se3.inverse(self._snapshot.poses[0]) @ pose)
         return Result(
             stamp,
-            State.TRACKING if firm and placed else State.DEGRADED,
-            self._link.T_world_odom @ motion.T_odom_camera if has_map_pose(self.phase) else None,
+            State.TRACKING if firm and placed and not estimator.doubtful else State.DEGRADED,
+            pose,
             motion.T_odom_camera.copy(),
             covariance,
             motion.velocity.copy(),
@@ -248,18 +265,25 @@ class FrontEnd:
         self._link = None
         self._failures = 0
 
-    def _dead_reckon(self, current: PreprocessedFrame, prediction: Prediction) -> TrackedFrame:
+    def _dead_reckon(
+        self, current: PreprocessedFrame, prediction: Prediction, verdict: Verdict
+    ) -> TrackedFrame:
         """If the camera sees, but not its references, it starts again from the wheels' pose."""
         assert self._motion is not None
-        self._estimator.fuse(prediction, None)
+        self._estimator.fuse(prediction, verdict)
         stamp, pose = current.frame.stamp, self._estimator.T_odom_camera
         motion = Motion(stamp, pose, self._motion.velocity_to(stamp, pose))
+        self._unchecked |= not self._estimator.felt
         self._failures = self._failures + 1 if current.pyramid.has_depth else 0
         if self._failures < thresholds.RESTART_PATIENCE:
-            return TrackedFrame(current, motion, Role.ORDINARY, firm=False)
+            tracked = TrackedFrame(current, motion, Role.ORDINARY, firm=False)
+            if self._tracker.remember(tracked):
+                self._estimator.start_keyframe()
+            return tracked
         self._estimator.start_keyframe()
-        self._doubt()
-        self._last_seen, self._failures = stamp, 0
+        if self._unchecked:
+            self._doubt()
+        self._last_seen, self._failures, self._unchecked = stamp, 0, False
         return self._tracker.start(current, motion)
 
     def _search(
@@ -293,16 +317,32 @@ class FrontEnd:
             return self._found_map(current)
         if self._failures < thresholds.SEGMENT_PATIENCE:
             return None
+        return self._start_apart(current, None, belief)
+
+    def _leave_storey(self, tracked: TrackedFrame, belief: PoseBelief) -> TrackedFrame | None:
+        """A lift has stopped. The map has one grid, so another storey is a segment of its own."""
+        rise = self._estimator.storey_change
+        assert rise is not None
+        pose = belief.T_world_camera @ se3.compose(np.eye(3), rise)
+        spread = diagonal(thresholds.RIDE_NOISE * float(np.linalg.norm(rise)), 0)
+        covariance = None if belief.covariance is None else belief.covariance + spread
+        arrived = replace(belief, T_world_camera=pose, covariance=covariance)
+        return self._start_apart(tracked.current, tracked, arrived) or tracked
+
+    def _start_apart(
+        self, current: PreprocessedFrame, tracked: TrackedFrame | None, belief: PoseBelief
+    ) -> TrackedFrame | None:
+        """A new segment, or in a map that may not grow, odometry alone."""
         anchor = self._link.anchor if self._link and belief.covariance is not None else None
         covariance = _EXACT if belief.covariance is None else belief.covariance
         if not self.read_only:
             self._newest_segment += 1
             pose, segment = belief.T_world_camera, self._newest_segment
-            return self._begin(current, None, anchor, pose, covariance, founds=segment)
+            return self._begin(current, tracked, anchor, pose, covariance, founds=segment)
         if anchor is None:
             return None
         # Odometry goes on unpublished, so that the doubt about the place stops growing.
-        tracked = self._begin(current, None, anchor, belief.T_world_camera, covariance)
+        tracked = self._begin(current, tracked, anchor, belief.T_world_camera, covariance)
         self.session = None
         self._on(Event.GAVE_UP)
         return tracked
@@ -343,6 +383,7 @@ class FrontEnd:
             T_world_odom=pose @ se3.inverse(odom),
             covariance=covariance,
             drift=estimator.drift,
+            T_revised_odom=estimator.T_revised_odom,
             levelled=self.levelled,
             find_level=self._find_level,
             verified=verified,

@@ -26,7 +26,8 @@ class TrackingSession:
     covariance: np.ndarray
     """Of its first pose relative to the anchor, as a twist in the world frame."""
     drift: np.ndarray
-    """The estimator's, at its first pose."""
+    T_revised_odom: np.ndarray
+    """Both are the estimator's, at its first pose."""
     levelled: bool = False
     find_level: bool = False
     """No sensor gave the map its level, so the keyframes may correct it."""
@@ -38,6 +39,11 @@ class Estimate:
     """What the estimator knew at a frame, beside the pose."""
 
     drift: np.ndarray
+    T_revised_odom: np.ndarray
+    doubtful: bool
+    """The sensors allow another explanation of the motion, so the pose must not edit the map."""
+    felt: bool
+    """Wheels and IMU both bear out the last step."""
     gaps: int
     """Counts the weak links in the camera's chain of poses, such as a spell of dead reckoning."""
     ramps: int

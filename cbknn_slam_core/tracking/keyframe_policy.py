@@ -31,11 +31,12 @@ def choose_role(
     idle_seconds: float,
     has_depth: bool,
     config: TrackingConfig,
+    outdated: bool = False,
 ) -> Role:
     """`overlap` is the share of the keyframe that the frame confirms; `idle_seconds` have passed
-    since a frame was last chosen."""
+    since a frame was last chosen. A keyframe is `outdated` if things have moved since."""
     if not has_depth:
         return Role.ORDINARY
-    if has_moved_on(T_keyframe_camera, config) or overlap < KEYFRAME_OVERLAP:
+    if has_moved_on(T_keyframe_camera, config) or overlap < KEYFRAME_OVERLAP or outdated:
         return Role.KEYFRAME
     return Role.REFRESH if idle_seconds > REFRESH_SECONDS else Role.ORDINARY

@@ -21,8 +21,15 @@ MAX_TRACKING_DEVIATION = 0.75
 """Metres. A pose that is less sure is `degraded`, however well the camera sees now."""
 HINT_DEVIATION = 0.5, math.radians(15)
 """Metres and radians, of a hint that comes without a covariance."""
+RIDE_NOISE = 0.1
+"""Error of a lift's rise by the accelerometer, as a share of it."""
 NEW_MOVER_SHARE = 0.02
 """Of the image. If more moves than was expected, the frame is aligned again without it."""
+FREE_SPACE_SECONDS = 0.4
+"""A slow mover shows only in the free space of a keyframe that is at least this old."""
+UNDONE_SHUTTER = 0.004, 0.4, 0.02
+"""Surfaces are fitted as they were taken. They err by the camera's velocity times these seconds
+and this share of the shutter's timing, and by this share of the motion from the keyframe."""
 HIDDEN_SHARE = 0.4
 """Of the image. While more of it moves, the pose is `degraded`: a narrow strip of the room tells a
 slide poorly from a turn."""

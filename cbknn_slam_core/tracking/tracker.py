@@ -1,28 +1,35 @@
 """Dense alignment of each frame with the last one, the keyframe and the map's render."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cbknn_slam_core.alignment.aligner import Aligner, AlignmentResult, Prior, Reference
 from cbknn_slam_core.alignment.features import Features, match_pose
-from cbknn_slam_core.alignment.movers import MoverDetector, person_sized
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.alignment.shutter import ShutterMotion, deskew, deskew_levels
-from cbknn_slam_core.alignment.thresholds import DRAGGING_SHARE
+from cbknn_slam_core.alignment.surfaces import SurfaceFits
+from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import TrackingConfig
-from cbknn_slam_core.estimation.prediction import Prediction, Sighting
+from cbknn_slam_core.estimation.kalman import diagonal
+from cbknn_slam_core.estimation.prediction import Prediction, Sighting, Verdict
+from cbknn_slam_core.estimation.thresholds import MOVING_SHARE
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.tracking.frames import DeskewedFrame, Motion, PreprocessedFrame, TrackedFrame
 from cbknn_slam_core.tracking.keyframe_policy import Role, has_moved_on
 from cbknn_slam_core.tracking.thresholds import (
+    FREE_SPACE_SECONDS,
+    KEYFRAME_OVERLAP,
     MAX_GAP_SECONDS,
     MAX_MISSES,
     NEW_MOVER_SHARE,
     PRIOR_INFORMATION,
+    REFRESH_SECONDS,
     SHORT_GAP_SECONDS,
+    UNDONE_SHUTTER,
 )
 
 
@@ -35,6 +42,8 @@ class _Chain:
     """The last frame that had depth, as taken."""
     keyframe: DeskewedFrame | None
     """None until a second frame shows how the first one moved."""
+    as_taken: tuple[TrackedFrame, ...]
+    """The last few keyframes with nothing masked, the newest first."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,7 @@ class Attempt:
     fit: AlignmentResult
     keyframe: DeskewedFrame
 
-    @property
+    @cached_property
     def sighting(self) -> Sighting:
         confirmed = any(stats.confirmed for stats in self.fit.stats)
         return Sighting(self.fit.T_world_camera, self.fit.observability, confirmed)
@@ -54,6 +63,7 @@ class Alignment:
     """Without what moves."""
     attempt: Attempt | None
     """None if the frame cannot be placed."""
+    verdict: Verdict
 
 
 class Tracker:
@@ -63,7 +73,6 @@ class Tracker:
         self._timing = np.zeros(3)
         self._map_view: Reference | None = None
         self._chain: _Chain | None = None
-        self._movers = MoverDetector()
         self._misses = 0
 
     def set_timing(self, timing: np.ndarray) -> None:
@@ -73,7 +82,7 @@ class Tracker:
         self._map_view = view
 
     def start(self, current: PreprocessedFrame, motion: Motion) -> TrackedFrame:
-        """Begin from this frame, forgetting every reference but what moves."""
+        """Begin from this frame, forgetting every reference."""
         self._chain = self._map_view = None
         self._misses = 0
         if not current.pyramid.has_depth:
@@ -83,68 +92,61 @@ class Tracker:
         itself = self.aligner.solve(current.pyramid, [previous], motion.T_odom_camera, stages)
         firm = itself.stats[0].has_texture
         tracked = TrackedFrame(current, motion, Role.KEYFRAME, firm, has_velocity=False)
-        self._chain = _Chain(tracked, previous, None)
+        self._chain = _Chain(tracked, previous, None, (tracked,))
         return tracked
 
     def stop(self) -> None:
         self._chain = self._map_view = None
-        self._movers.forget()
         self._misses = 0
 
     def align(self, current: PreprocessedFrame, last: Motion, prediction: Prediction) -> Alignment:
         """With the last frame's movers left out, and again if this one shows more."""
         chain, self._misses = self._chain, self._misses + 1
         if chain is None or not self._worth_trying(chain, current, prediction):
-            return Alignment(current, None)
+            return Alignment(current, None, prediction.judge(None))
 
-        def attempt(movers: np.ndarray | None) -> Attempt:
-            prior = Prior(prediction.best.T_odom_camera, PRIOR_INFORMATION)
+        def attempt(movers: np.ndarray | None, start: np.ndarray) -> Attempt:
+            prior = Prior(start, PRIOR_INFORMATION)
             attempts = self._attempts(chain, current.without(self._backend, movers), last, prior)
             return max(attempts, key=lambda each: each.fit.stats[0].score)
 
-        def attempt_also_without(more: np.ndarray) -> Attempt:
-            return attempt(more if expected is None else more | expected)
+        def judged(attempt: Attempt) -> Verdict:
+            placed = self._is_placed(chain, current, attempt, prediction)
+            return prediction.judge(attempt.sighting if placed else None, fits)
 
-        expected, suspects = self._movers.expected(current.pyramid), None
-        best = attempt(expected)
-        placed = self._is_placed(chain, current, best, prediction)
-        if placed and prediction.conflicts_with_odometry(best.sighting):
-            # Either the wheels slip, or the camera follows something that moves.
-            others = person_sized(current.pyramid, prediction.T_ground_camera)
-            trial = attempt_also_without(others) if others.any() else best
-            if not prediction.conflicts_with_odometry(trial.sighting):
-                best, suspects = trial, others
-        elif not prediction.dead_reckoned and best.fit.stats[0].is_strained:
-            # What comes in from the side shows in no free space, but as a second rigid motion.
-            nearest = person_sized(current.pyramid, prediction.T_ground_camera, nearest=True)
-            if _new_share(nearest, expected) > DRAGGING_SHARE:
-                trial = attempt_also_without(nearest)
-                if trial.fit.stats[0].relieves(best.fit.stats[0]):
-                    best, suspects = trial, nearest
-                    placed = self._is_placed(chain, current, best, prediction)
-        pose = prediction.best.T_odom_camera
-        if placed or not prediction.dead_reckoned:
-            pose = best.fit.held_to(pose)
-        movers = self._movers.detect(
-            current.pyramid, pose, current.frame.stamp, self._map_view, suspects
-        )
-        moving = movers.witness.moving
-        if (
-            suspects is None
-            and moving is not None
-            and _new_share(moving, expected) > NEW_MOVER_SHARE
-        ):
-            best = attempt(moving)
-        placed = self._is_placed(chain, current, best, prediction)
-        self._movers.remember(movers, posed=placed or prediction.dead_reckoned)
-        return Alignment(current.without(self._backend, moving), best if placed else None)
+        expected = prediction.movers
+        best = attempt(expected, prediction.best.T_odom_camera)
+        if self._is_routine(best) and (verdict := prediction.skim(best.sighting)):
+            return Alignment(current, best, verdict)
+        fits = self._fit_surfaces(chain, current, last, best.fit, prediction)
+        verdict, movers = _with_intruders(judged(best), current, chain.as_taken)
+        new = 0 if movers is None else np.mean(movers if expected is None else movers & ~expected)
+        if new > NEW_MOVER_SHARE or (new and not verdict.sighting_agrees):
+            best = attempt(movers, verdict.explanations[0].T_odom_camera)
+            verdict, movers = _with_intruders(judged(best), current, chain.as_taken)
+        placed = best if verdict.sighting else None
+        return Alignment(current.without(self._backend, movers), placed, verdict)
 
     def advance(self, tracked: TrackedFrame, attempt: Attempt) -> None:
         assert self._chain is not None
         previous = self._chain.previous
         if tracked.current.pyramid.has_depth:
             previous = self._as_previous(tracked.current, tracked.motion)
-        self._chain, self._misses = _Chain(tracked, previous, attempt.keyframe), 0
+        self._chain = _Chain(tracked, previous, attempt.keyframe, self._chain.as_taken)
+        self._misses = 0
+        self.remember(tracked)
+
+    def remember(self, tracked: TrackedFrame) -> bool:
+        """Whether later surfaces will be compared with this view. While things move, the last one
+        soon goes out of date, even if too little else is in view to make a keyframe."""
+        if self._chain is None:
+            return False
+        views, stamp = self._chain.as_taken, tracked.motion.stamp
+        outdated = tracked.current.hidden and stamp - views[0].motion.stamp > REFRESH_SECONDS
+        views = (tracked,) * bool(tracked.keyframe or outdated) + views
+        old = [stamp - view.motion.stamp > FREE_SPACE_SECONDS for view in views]
+        self._chain = replace(self._chain, as_taken=views[: [*old, True].index(True) + 1])
+        return views[0] is tracked
 
     def deskewed(self, tracked: TrackedFrame, following: TrackedFrame | None) -> DeskewedFrame:
         keyframe = self._chain.keyframe if self._chain else None
@@ -158,6 +160,43 @@ class Tracker:
         if self._misses <= MAX_MISSES:
             return True
         return current.pyramid.has_depth if prediction.dead_reckoned else _is_recent(chain, current)
+
+    def _is_routine(self, attempt: Attempt) -> bool:
+        """It follows an aligned frame, fits well, and will not be a keyframe."""
+        fit = attempt.fit
+        motion = se3.inverse(attempt.keyframe.T_odom_camera) @ fit.T_world_camera
+        due = has_moved_on(motion, self.aligner.config) or fit.stats[0].overlap < KEYFRAME_OVERLAP
+        return self._misses == 1 and fit.stats[0].confirmed and not due
+
+    def _fit_surfaces(
+        self,
+        chain: _Chain,
+        current: PreprocessedFrame,
+        last: Motion,
+        fit: AlignmentResult,
+        prediction: Prediction,
+    ) -> SurfaceFits:
+        """Each starts from the whole image's pose, from the sensors', or as if it kept pace."""
+        keyframe, predicted = chain.as_taken[0], prediction.best.T_odom_camera
+        pose = fit.held_to(predicted) if fit.stats[0].tracked else predicted
+        T_keyframe_odom = se3.inverse(keyframe.motion.T_odom_camera)
+        starts = [T_keyframe_odom @ pose, T_keyframe_odom @ predicted, np.eye(4)]
+        least, of_timing, share = UNDONE_SHUTTER
+        seconds = least + of_timing * (np.abs(self._timing).max() + abs(current.frame.depth_lag))
+        speeds = np.abs(last.velocity) + np.abs(keyframe.motion.velocity)
+        error = (seconds * speeds + share * np.abs(se3.log(starts[0]))).tolist()
+        turn = math.hypot(*error[3:])
+        # A turn that the shutter has distorted looks like a slide.
+        slide = math.hypot(*error[:3], turn * current.pyramid.typical_depth)
+        found = current.surfaces.fit(
+            keyframe.current.surfaces,
+            starts,
+            current.frame.stamp - keyframe.motion.stamp,
+            self.aligner.noise(),
+            fit.exposures[0][0] if fit.stats[0].confirmed else 1.0,
+            diagonal(slide, turn),
+        )
+        return SurfaceFits(pose, *found)
 
     def _is_placed(
         self, chain: _Chain, current: PreprocessedFrame, attempt: Attempt, prediction: Prediction
@@ -242,8 +281,21 @@ class Tracker:
         return Reference(pyramid, motion.T_odom_camera)
 
 
-def _new_share(moving: np.ndarray, expected: np.ndarray | None) -> float:
-    return np.count_nonzero(moving if expected is None else moving & ~expected) / moving.size
+def _with_intruders(
+    verdict: Verdict, current: PreprocessedFrame, keyframes: tuple[TrackedFrame, ...]
+) -> tuple[Verdict, np.ndarray | None]:
+    """What has come into the keyframes' free space moves too. Also gives all pixels that move."""
+    surfaces, pose = current.surfaces, verdict.explanations[0].T_odom_camera
+    earlier = {x.current.surfaces: x.motion.T_odom_camera for x in (keyframes[0], keyframes[-1])}
+    intruders = surfaces.intruders({view: se3.inverse(T) @ pose for view, T in earlier.items()})
+    intruding = verdict.fits.changed & bool(verdict.sighting and verdict.sighting.confirmed)
+    if intruders is not None:
+        intruding |= surfaces.shares(intruders) > MOVING_SHARE
+    verdict = replace(verdict, intruding=intruding)
+    if not (moving := verdict.scenery.moving).any():
+        return verdict, intruders
+    movers = surfaces.mask(moving)
+    return verdict, movers if intruders is None else movers | intruders
 
 
 def _is_recent(chain: _Chain, current: PreprocessedFrame) -> bool:

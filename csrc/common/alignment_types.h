@@ -7,6 +7,9 @@ namespace cbknn {
 
 constexpr int kMaxReferences = 4;
 constexpr int kTriangle = 21;  // the upper triangle of a 6x6 matrix
+// Radians by which the pixel grid turns a gradient, alike in both images. It makes a straight edge
+// seem to fix the direction along itself, so it counts as noise.
+constexpr float kAliasing = 0.1f;
 
 struct Reference {
   Pyramid pyramid;

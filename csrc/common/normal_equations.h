@@ -53,8 +53,10 @@ struct UncertaintyOp {
     F stats[kStats] = {};
     if (!residuals.evaluate(first, r, stats)) return;
     const M planar = r.plane_weight > 0.0f;
-    const TwistRow light(r.point, (r.reference_slope + r.image_slope) * 0.5f, r.textured);
-    const TwistRow light_noise(r.point, (r.reference_slope - r.image_slope) * 0.5f, r.textured);
+    const Vec3 slope = (r.reference_slope + r.image_slope) * 0.5f;
+    const Vec3 along = cross(r.point, slope) * inverse_root(dot(r.point, r.point) + 1e-12f);
+    const TwistRow light(r.point, slope, r.textured);
+    const TwistRow light_noise(r.point, r.reference_slope - slope + along * kAliasing, r.textured);
     const TwistRow shape(r.point, r.normal, planar);
     const TwistRow shape_noise(r.point, r.normal - image_normal(r), planar);
     const F light_pull = r.grey_weight * r.error, shape_pull = r.plane_weight * r.distance;

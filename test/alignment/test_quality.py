@@ -44,13 +44,6 @@ def test_verdicts(stats, verdicts):
     assert {name for name in names if getattr(stats, name)} == verdicts
 
 
-def test_only_a_part_that_fits_much_better_relieves_the_whole():
-    whole = replace(PERFECT, inliers=720, cross_gradient=7.5)
-    assert whole.is_strained and not PERFECT.is_strained and PERFECT.relieves(whole)
-    assert not replace(PERFECT, inliers=750).relieves(whole)
-    assert not replace(PERFECT, cross_gradient=7.0).relieves(whole)
-
-
 def observed(backend, scene, T, seed=0):
     device, rng = backend.device, np.random.default_rng(seed)
     moved = T @ se3.exp(np.array([0.01, 0, 0.02, 0, 0.01, 0]))

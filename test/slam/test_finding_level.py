@@ -125,6 +125,7 @@ def test_a_faulty_imu_takes_its_gravity_with_it(degrees):
             slam.process(replace(frame, acceleration=9.81 * T[2, :3], R_gyro_camera=T[:3, :3]))
         slam.finish()
         assert slam.sensors().faults and not slam.snapshot().attitudes
+        assert slam.sensors().used == ("camera",)
         assert slam.levelled and tilts(slam.trajectories()[0].poses, truth).max() < 2
 
 

@@ -21,47 +21,33 @@ _UNSEEN = np.full(6, np.nan)
 
 
 class SensorMonitor:
-    """For a sensor that gives twists in the camera frame, or the `parts` of them."""
+    """For a sensor that gives twists in the camera frame, or the `parts` of them. It is judged only
+    on evidence that spans `least_span` seconds."""
 
-    def __init__(self, name: str, parts: tuple[str, ...]) -> None:
-        self.name, self._parts = name, parts
-        self.broken, self.benched_seconds, self.slipped_seconds = False, 0.0, 0.0
-        """The last is of the longest slip: brief disagreements add up on any long drive."""
-        self._agreed = self._slipping = 0.0
+    def __init__(self, name: str, parts: tuple[str, ...], least_span: float = 0.0) -> None:
+        self.name, self._parts, self._least_span = name, parts, least_span
+        self.broken, self._agreed = False, 0.0
         self.delay = limits.SENSOR_DELAY
         self.faults: dict[str, str] = {}
         self._rows: deque[np.ndarray] = deque(maxlen=_WINDOW)
-        self._time, self._checked, self._outvoted = 0.0, 0.0, -math.inf
-
-    @property
-    def benched(self) -> bool:
-        return self._time - self._outvoted < limits.BENCH_SECONDS
+        self._time = self._checked = 0.0
 
     @property
     def proven(self) -> bool:
         """It has followed the camera through some motion."""
         return self._agreed > _PROOF_SECONDS
 
-    def outvote(self) -> None:
-        self._outvoted = self._time
-
-    def record(self, seconds: float, sensed: np.ndarray | None, seen: np.ndarray | None) -> None:
+    def record(
+        self, seconds: float, sensed: np.ndarray | None, seen: np.ndarray | None, believed: bool
+    ) -> None:
         """`seen` is the camera's own twist, where the scene fixed all of it."""
-        self.benched_seconds += seconds * self.benched
-        self._slipping *= self.benched
         self._time += seconds
         if sensed is None:
             return
-        if self.benched and seen is not None and "distances" in self._parts:
-            slip = np.linalg.norm((sensed - seen)[:3])
-            if slip > 0.2 * np.linalg.norm(sensed[:3]) + _MOVING / 2 * seconds:
-                self.outvote()
-                self._slipping += seconds
-                self.slipped_seconds = max(self.slipped_seconds, self._slipping)
         if seen is not None and (size := math.hypot(*seen)) > _MOVING * seconds:
             self._agreed += seconds * (math.dist(sensed, seen) < 0.3 * size)
         rates = sensed / seconds, _UNSEEN if seen is None else seen / seconds
-        self._rows.append(np.concatenate([(self._time, seconds), *rates]))
+        self._rows.append(np.concatenate([(self._time, seconds), *rates, (believed,)]))
         if self._time - self._checked > _CHECK_SECONDS:
             self._checked = self._time
             self._diagnose(np.array(self._rows))
@@ -75,16 +61,25 @@ class SensorMonitor:
             )
             sensed, seen = rows[:, first : first + 3], rows[:, first + 6 : first + 9]
             speed = np.fmax(np.linalg.norm(seen, axis=1), 0)
+            # Wheels that stand still while the robot is carried are sound.
+            speed *= np.abs(rows[:, 2:8]).max(axis=1) > 1e-4
             if seconds[speed > _MOVING].sum() <= needed:
                 continue
             moving = speed > max(_MOVING, 0.3 * np.percentile(speed, 98))
-            if seconds[moving].sum() > needed:
-                verdicts.append(self._is_sound(part, times, sensed, seen, moving))
+            if seconds[moving].sum() > needed and np.ptp(times[moving]) > self._least_span:
+                believed = rows[moving, -1].mean() > 0.5
+                verdicts.append(self._is_sound(part, times, sensed, seen, moving, believed))
         if verdicts and (len(verdicts) == len(self._parts) or not all(verdicts)):
             self.broken = not all(verdicts)
 
     def _is_sound(
-        self, part: str, times: np.ndarray, sensed: np.ndarray, seen: np.ndarray, moving: np.ndarray
+        self,
+        part: str,
+        times: np.ndarray,
+        sensed: np.ndarray,
+        seen: np.ndarray,
+        moving: np.ndarray,
+        believed: bool,
     ) -> bool:
         if abs(delay := _delay(times, sensed, seen)) > 3 * limits.SENSOR_DELAY:
             self.delay = abs(delay)
@@ -95,7 +90,8 @@ class SensorMonitor:
             )
             return self.delay < limits.MAX_USABLE_DELAY
         sizes, true_sizes = (np.linalg.norm(x[moving], axis=1) for x in (sensed, seen))
-        if np.median(np.linalg.norm((sensed - seen)[moving], axis=1) / true_sizes) < 0.4:
+        errors = np.linalg.norm((sensed - seen)[moving], axis=1)
+        if believed or np.median(errors / true_sizes) < 0.4:
             return True
         if not 0.7 < (ratio := float(np.median(sizes / true_sizes))) < 1.4:
             unit = "radians" if part == "turns" else "metres"

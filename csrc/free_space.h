@@ -1,5 +1,5 @@
 // The pixel loops over a pyramid's coarse levels that every frame needs, on the host; see
-// alignment/witness.py.
+// alignment/surfaces.py.
 #pragma once
 
 #include <pybind11/stl.h>
@@ -12,7 +12,7 @@
 #include "arrays.h"
 #include "common/types.h"
 
-namespace cbknn::witness {
+namespace cbknn::free_space {
 
 namespace py = pybind11;
 using Floats = py::array_t<float, py::array::c_style | py::array::forcecast>;
@@ -71,18 +71,6 @@ class Warp {
   float P_[3][4];
 };
 
-// (3, H, W), as Warp::row.
-inline Floats warp(const Floats& texels, const Camera& from, const dense::Array& T_to_from,
-                   const Camera& to) {
-  const Warp warp(from, T_to_from, to);
-  const float* source = pairs_of(texels, from);
-  Floats planes({3, from.height, from.width});
-  for (int y = 0; y < from.height; ++y)
-    warp.row(source, y, planes.mutable_data(0, y), planes.mutable_data(1, y),
-             planes.mutable_data(2, y));
-  return planes;
-}
-
 // An earlier view's camera, T_earlier_now, and (H, W, 2) the depths between which its surfaces may
 // lie; the nearer is zero where it saw none.
 using Earlier = std::tuple<Camera, dense::Array, Floats>;
@@ -139,9 +127,8 @@ inline std::pair<double, float> depth_summary(const Floats& texels, const Camera
 }
 
 inline void bind(py::module_& module) {
-  module.def("warp", &warp);
   module.def("intruders", &intruders);
   module.def("depth_summary", &depth_summary);
 }
 
-}  // namespace cbknn::witness
+}  // namespace cbknn::free_space

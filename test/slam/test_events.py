@@ -1,0 +1,117 @@
+"""Single events of the random days. Each is drawn with several seeds, which vary its size and
+speed, the building, and the robot's mount and errors."""
+
+import gc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from random_days import events
+from random_days.building import Building, beyond
+from random_days.day import Day
+from random_days.machine import Machine
+from random_days.scoring import live_through
+from random_days.script import Script
+from robot_scenarios import run
+from scenarios import frames_of
+from small_runs import SMALL, config
+
+from cbknn_slam_core.alignment.surfaces import Surfaces
+from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.io.synthetic.scene import Scene
+
+QUICK = config(**{"mapping.steps": 1, "mapping.final_steps": 0})
+SEEDS = range(3)
+
+
+def day_with(event, seed, body="differential"):
+    """A robot with wheels and an IMU turns round, and heads for a doorway."""
+    rng = np.random.default_rng(seed)
+    building, machine = Building(rng), Machine(rng)
+    machine.body, machine.wheeled, machine.rate = body, True, 10
+    machine.has_odometry = machine.has_imu = True
+    machine.camera = SMALL
+    inner = event is not events.lift
+    room, side = next(
+        (room, side)
+        for room in building.rooms
+        for side in range(4)
+        if (beyond(room, side) in building.rooms) == inner
+    )
+    building.open(room, side)
+    script, doorway = (
+        Script((*building.centre(room), 0.5), 0.6, 1.2, 0.6),
+        building.doorway(room, side),
+    )
+    script.wait(1)
+    script.turn(np.pi)
+    script.face(doorway)
+    event(script, doorway, rng)
+    script.move(building.centre(beyond(room, side) if inner else room))
+    storeys = enumerate(script.storeys)
+    boxes = [box for n, height in storeys for box in building.boxes(n, height, 0)]
+    return Day(Scene(boxes), machine, script, seed)
+
+
+def nothing(script, goal, rng):
+    pass
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "event",
+    [events.leader, events.door, events.passers_by, events.slip, events.carried],
+)
+def test_the_pose_stays_right(event, seed, tmp_path):
+    outcome = live_through([day_with(event, seed)], tmp_path, QUICK)
+    assert not outcome.misled.any() and outcome.covered.mean() > 0.95
+    assert outcome.errors[-1] < 0.15 and outcome.sigmas[-1] < 0.3
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_wheels_that_spin_after_a_bump_are_found_out(seed, tmp_path):
+    """What the robot has hit may blind it, and then the accelerometer alone carries the pose."""
+    day = day_with(events.bump, seed)
+    outcome = live_through([day], tmp_path, QUICK)
+    spun = (
+        np.abs(day.script.rolled[:, 0]).sum() - np.hypot(*np.diff(day.script.places[:, :2].T)).sum()
+    )
+    assert not outcome.misled.any() and outcome.covered.mean() > 0.95
+    assert outcome.errors[-1] < spun / 3
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_another_storey_is_not_taken_for_the_first(seed, tmp_path):
+    outcome = live_through([day_with(events.lift, seed)], tmp_path, QUICK)
+    assert not outcome.misled.any() and not outcome.tracking[-10:].any()
+    assert outcome.tracking[:30].mean() > 0.5
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_skid_steering_is_learnt_and_is_no_fault(seed):
+    day = day_with(nothing, seed, "skid-steer")
+    outcome = run(SMALL, frames_of(day), day.ground_truth, QUICK)
+    report = outcome.slam.sensors()
+    assert "odometry" in report.used and not report.faults
+    assert 15 < report.errors["odometry_turn_scale_percent"] < 75
+    assert outcome.distances.max() < 0.15
+
+
+def test_one_pitched_sample_of_odometry_leaves_the_base_on_the_ground():
+    day = day_with(nothing, 0)
+    frames = list(frames_of(day))
+    pitch = se3.exp(np.radians(0.25) * np.eye(6)[3])
+    frames[5] = replace(frames[5], T_odom_camera=frames[5].T_odom_camera @ pitch)
+    snapshot = run(SMALL, frames, day.ground_truth, QUICK).slam.snapshot()
+    assert snapshot.attitudes[max(snapshot.ids())].foot is not None
+
+
+def test_no_frame_waits_for_the_garbage_collector():
+    day = day_with(events.passers_by, 0)
+    gc.collect()
+    gc.disable()
+    try:
+        run(SMALL, frames_of(day), day.ground_truth, QUICK)
+        assert sum(type(each) is Surfaces for each in gc.get_objects()) < 20
+    finally:
+        gc.enable()

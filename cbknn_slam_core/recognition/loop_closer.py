@@ -87,16 +87,17 @@ class LoopCloser:
         graph.optimize(list(graph.neighbourhood(keyframe.id))[: thresholds.WINDOW], iterations=2)
 
     def _link_late(self, id: int, old: list[int], loop: int | None) -> None:
-        """The keyframes before the loop saw the place first. Tie them to it too, going back until
-        one does not match."""
+        """The keyframes before the loop saw the place first. Tie them to it too: all recent ones,
+        and earlier ones until one does not match."""
         map, young = self._map, id - 1
+        recent = map.graph.distances(id, thresholds.LATE_TRAVEL)
         while keyframe := map.keyframes.get(young):
             linked = map.graph.distances(young, 1.0)
             others = {other: 1.0 for other in old if other not in linked}
             matches = list(self._links(keyframe, map.pyramid(keyframe), others, 2))
             for match in matches:
                 map.graph.add_edge(replace(match.edge_to(young), loop=loop))
-            if not matches:
+            if not matches and young not in recent:
                 return
             young -= 1
 

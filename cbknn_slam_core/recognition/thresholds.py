@@ -9,6 +9,8 @@ GUESSES = 3
 """Keyframes that are tried from a believed pose, without features."""
 SEARCH_RADIUS = 2.0
 """Metres around a believed pose in which keyframes are tried first."""
+LATE_TRAVEL = 2.0
+"""Metres before a loop within which every keyframe is tried against its other side."""
 LINK_OVERLAP = 0.25
 """Share of a keyframe's view. With less in common, dense alignment is not worth trying."""
 

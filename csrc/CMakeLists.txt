@@ -24,3 +24,4 @@ include(cuda/backend.cmake)
 
 pybind11_add_module(_native NO_EXTRAS bindings.cpp surfaces/bindings.cpp ${CPU_SOURCES} ${CUDA_SOURCES})
 target_link_libraries(_native PRIVATE Eigen3::Eigen Threads::Threads ${CUDA_LIBRARIES})
+target_sources(_native PRIVATE grid/bindings.cpp)

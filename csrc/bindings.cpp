@@ -8,8 +8,8 @@
 #include "common/backend.h"
 #include "descriptors.h"
 #include "estimation.h"
-#include "floor.h"
 #include "free_space.h"
+#include "grid/bindings.h"
 #include "se3.h"
 
 namespace cbknn::surfaces {
@@ -223,7 +223,7 @@ void bind_backend(py::module_& module) {
 PYBIND11_MODULE(_native, module) {
   bind_values(module);
   se3::bind(module);
-  ground::bind(module);
+  grid::bind(module);
   descriptors::bind(module);
   bind_rasterizer(module);
   bind_backend(module);

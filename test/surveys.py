@@ -86,10 +86,10 @@ def base_on_the_ramp(x):
 class Surveyed:
     """`mount` is the one that is stated. Without it, the camera is hand-held."""
 
-    def __init__(self, mount=None, wheeled=True):
+    def __init__(self, mount=None, wheeled=True, seed=0):
         self.map, self._mount, self._wheeled = Map(Backend(CPU), Archive(0)), mount, wheeled
         self.map.levelled = True
-        self._surveyor, self._looks = Surveyor(self.map), 0
+        self._surveyor, self._looks = Surveyor(self.map), seed
 
     def look(self, T_world_camera, scene=None, depth=None, kept=True, passed=()):
         self._looks += 1
@@ -109,6 +109,12 @@ class Surveyed:
         )
         self._surveyor.note(job, max(map.keyframes), T_world_camera)
         return self
+
+    def stare(self, T_world_camera, scene=None, depth=None, kept=True):
+        """Two looks, since one neither makes an obstacle nor clears one."""
+        return self.look(T_world_camera, scene, depth, kept).look(
+            T_world_camera, scene, depth, False
+        )
 
     def drive(self, poses, scene=None, depth=lambda _: None):
         """Every third view is kept."""

@@ -26,12 +26,13 @@ _native = import_module("cbknn_slam_core._native")
 
 
 def subsampled(depth: np.ndarray, camera: Camera, width: int) -> tuple[np.ndarray, Camera]:
-    """Every n-th pixel, for about the pixels of a 4:3 image so wide. Unknown depth is zero."""
+    """Every n-th pixel, for about the pixels of a 4:3 image so wide. Unknown depth is zero,
+    and masked depth stays negative."""
     n = max(1, round((depth.size / (0.75 * width**2)) ** 0.5))
     kept = depth[n // 2 :: n, n // 2 :: n].astype(np.float32)
     cx, cy = ((centre - n // 2) / n for centre in (camera.cx, camera.cy))
     small = Camera(camera.fx / n, camera.fy / n, cx, cy, kept.shape[1], kept.shape[0])
-    kept[~((kept > 0) & (kept < np.inf))] = 0
+    kept[~np.isfinite(kept)] = 0
     return kept, small
 
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cbknn_slam_core.alignment.pyramid import MASKED
 from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
+from cbknn_slam_core.map.compressed_pair import UNITS_PER_METRE, millimetres
 
 GLANCE_WIDTH = 160
 MAX_GLANCES = 2
@@ -17,10 +19,11 @@ MAX_TRAIL = 256
 REACH = 30.0
 """Metres from its keyframe past which a survey holds nothing: the grid must span them."""
 SAME_PLACE = 0.05
-"""Metres, and radians, within which a glance or a step of the trail replaces an earlier one."""
+"""Metres within which a step of the trail replaces an earlier one."""
 BLIND = -1
 """The order of a step that rests on dead reckoning: before all else, so it clears no obstacle."""
 STEP = np.dtype([("base", "<f8", 3), ("camera", "<f8", 3), ("order", "<f8")])
+_MASKED = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +33,21 @@ class Glance:
     order: int
     """Counts up through the life of a map, whatever its clocks read: later evidence wins."""
     millimetres: np.ndarray
-    """(H, W) uint16; 0 is unknown."""
+    """(H, W) uint16; 0 is unknown, and 1 is masked."""
     camera: Camera
     T_keyframe_camera: np.ndarray
     floor: np.ndarray | None
     """The plane that the robot stood on, in the camera's frame. None for a hand-held camera."""
+
+    @staticmethod
+    def packed(depth: np.ndarray) -> np.ndarray:
+        return np.where(depth < 0, np.uint16(_MASKED), millimetres(depth))
+
+    @property
+    def depth(self) -> np.ndarray:
+        """In metres, and negative where it is masked."""
+        metres = self.millimetres / np.float32(UNITS_PER_METRE)
+        return np.where(self.millimetres == _MASKED, np.float32(MASKED), metres)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +72,7 @@ class Survey:
     def with_glance(self, new: Glance) -> "Survey":
         if se3.distance(new.T_keyframe_camera) >= REACH:
             return self
-        T_camera_keyframe = se3.inverse(new.T_keyframe_camera)
-        moves = (T_camera_keyframe @ old.T_keyframe_camera for old in self.glances)
-        apart = [max(se3.distance(T), se3.angle(T)) > SAME_PLACE for T in moves]
-        others = [old for old, kept in zip(self.glances, apart, strict=True) if kept]
-        return replace(self, glances=(*others, new)[-MAX_GLANCES:])
+        return replace(self, glances=(*self.glances, new)[-MAX_GLANCES:])
 
     def with_step(self, base: np.ndarray, camera: np.ndarray, order: int) -> "Survey":
         if np.abs([base, camera]).max() >= REACH:

@@ -6,7 +6,6 @@ from cbknn_slam_core.backend.transfers import on_host
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.clearance import FloorUnderBase
 from cbknn_slam_core.geometry.floor import subsampled
-from cbknn_slam_core.map.compressed_pair import millimetres
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.survey import BLIND, GLANCE_WIDTH, REACH, Glance, Survey
 from cbknn_slam_core.tracking.handover import KeyframeJob
@@ -32,7 +31,7 @@ class Surveyor:
         if anchor not in map.surveys and map.keyframes[anchor].stamp == job.deskewed.stamp:
             survey = Survey(self._order, floor)
         else:
-            glance = Glance(self._order, millimetres(depth), camera, T_anchor_camera, floor)
+            glance = Glance(self._order, Glance.packed(depth), camera, T_anchor_camera, floor)
             survey = map.surveys.get(anchor, Survey()).with_glance(glance)
         if mount is not None and floor is not None:
             T_anchor_odom = T_anchor_camera @ se3.inverse(job.deskewed.T_odom_camera)

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.config import GridConfig
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.floor import LEVEL_TOLERANCE, floor_frame, subsampled
-from cbknn_slam_core.map.compressed_pair import UNITS_PER_METRE
 from cbknn_slam_core.map.keyframe import Keyframe
 from cbknn_slam_core.map.survey import Glance, Survey
 from cbknn_slam_core.navigation.hand_held import drop_to_lowest_level
@@ -22,20 +20,31 @@ from cbknn_slam_core.navigation.thresholds import (
     VIEW_WIDTH,
 )
 
+_CORNERS = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+
 
 @dataclass(frozen=True, eq=False)
 class Stamp:
     """A patch on the map's own cells."""
 
     order: tuple[int, int]
-    corner: np.ndarray
-    clear: np.ndarray
-    occupied: np.ndarray
+    columns: np.ndarray
+    affine: list[float]
+    """(2, 3), by rows: from the x and y of a cell to its centre's place in `columns`."""
+    box: np.ndarray
+    """x and y of its first cell, and of the one past its last."""
+    marks: np.ndarray
+    """(N, 4): the x and y of a cell, its bits, and whether it was within the range."""
 
-    @cached_property
-    def box(self) -> np.ndarray:
-        """x and y of its first cell, and of the one past its last."""
-        return np.r_[self.corner, self.corner + self.clear.shape[::-1]]
+    @classmethod
+    def of(cls, order: tuple[int, int], patch: Patch, R: np.ndarray, t: np.ndarray) -> "Stamp":
+        """R and t move the patch in the plane."""
+        outline = np.floor((patch.corner + _CORNERS * patch.columns.shape[1::-1]) @ R.T + t)
+        box = np.r_[outline.min(0), outline.max(0) + 1].astype(int)
+        back = np.linalg.pinv(R)
+        affine = np.column_stack([back, back @ (0.5 - t) - patch.corner]).ravel().tolist()
+        marks = np.column_stack([np.floor(patch.marks @ R.T + t), patch.layers])
+        return cls(order, patch.columns, affine, box, marks.astype(np.int32))
 
 
 class _View:
@@ -51,7 +60,7 @@ class _View:
 
     def depth(self) -> tuple[np.ndarray, Camera]:
         if isinstance(self.source, Glance):
-            return self.source.millimetres / np.float32(UNITS_PER_METRE), self.source.camera
+            return self.source.depth, self.source.camera
         return subsampled(self.source.image.depth, self.source.image.camera, VIEW_WIDTH)
 
     def place(
@@ -65,11 +74,11 @@ class _View:
             T_floor_camera = floor_frame(plane)
             self._plane, self._T_camera_floor = plane, se3.inverse(T_floor_camera)
             self._patch: Patch = observe(*self.depth(), T_floor_camera, config, tolerance)
-            own_floor = (self._patch.clear & FLOOR_BIT).any()
+            own_floor = (self._patch.columns[..., 0] & FLOOR_BIT).any()
             self._slack = OWN_FLOOR_SLACK if own_floor else HAND_HELD_TOLERANCE
         T = T_world_camera @ self._T_camera_floor
-        patch = self._patch.moved(np.column_stack([T[:2, :2], T[:2, 3] / config.resolution]))
-        self.stamp = Stamp((self.order, id), patch.corner, patch.clear, patch.occupied())
+        shift = T[:2, 3] / config.resolution
+        self.stamp = Stamp.of((self.order, id), self._patch, T[:2, :2], shift)
 
 
 class Evidence:

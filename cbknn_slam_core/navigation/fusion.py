@@ -8,15 +8,24 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from cbknn_slam_core.backend.kernels import native
+from cbknn_slam_core.navigation import thresholds as limit
 from cbknn_slam_core.navigation.evidence import Evidence, Stamp
 from cbknn_slam_core.navigation.grid import FREE, OCCUPIED, UNKNOWN
 from cbknn_slam_core.navigation.thresholds import BODY_LAYERS, LARGEST_MOVER, ROBOT_RADIUS
 
 _FRACTION_BITS = 4
+_SCORES = limit.HIT, limit.MISS, limit.MOST_SCORE, limit.OCCUPIED_SCORE, limit.CLEAR_SCORE
+_UNSEEN, _OPEN, _DOUBTFUL, _GLIMPSED, _BLOCKED = range(5)
+"""The states of csrc/grid/tally.h."""
 
 
 def around(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+
+
+def widened(box: np.ndarray, cells: int) -> np.ndarray:
+    return box + cells * np.array([-1, -1, 1, 1])
 
 
 def window(box: np.ndarray, within: np.ndarray) -> tuple[slice, slice]:
@@ -24,31 +33,52 @@ def window(box: np.ndarray, within: np.ndarray) -> tuple[slice, slice]:
     return slice(bottom - y, top - y), slice(left - x, right - x)
 
 
-def fuse(evidence: Sequence[Evidence], area: np.ndarray, resolution: float) -> np.ndarray:
-    """The cells of a box that holds all of the evidence."""
-    driven, seen = _trail([each.trail for each in evidence], area, ROBOT_RADIUS / resolution)
-    occupied = np.zeros_like(seen)
+def fuse(
+    evidence: Sequence[Evidence], box: np.ndarray, area: np.ndarray, resolution: float
+) -> np.ndarray:
+    """The cells of a box, right but for a rim of `spread` cells. `area` holds the box, and all of
+    the evidence."""
+    driven, covered = _trail([each.trail for each in evidence], area, ROBOT_RADIUS / resolution)
+    tally = native.Tally(box.tolist(), native.GridScores(*_SCORES))
     stamps = (stamp for each in evidence for stamp in each.stamps)
     for stamp in sorted(stamps, key=lambda stamp: stamp.order):
-        cells = window(stamp.box, area)
-        occupied[cells] &= ~stamp.clear
-        occupied[cells] |= _remaining(stamp, driven[cells] >= stamp.order[0], resolution)
-        seen[cells] |= stamp.clear
-    return np.select([occupied > 0, seen > 0], [OCCUPIED, FREE], UNKNOWN).astype(np.int8)
+        marks = _remaining(stamp, driven[window(stamp.box, area)], resolution)
+        tally.add(stamp.columns, stamp.affine, stamp.box.tolist(), marks)
+    states = tally.states()
+    free = (states == _OPEN) | ((states == _UNSEEN) & (covered[window(box, area)] > 0))
+    cells = np.where(free, np.int8(FREE), np.int8(UNKNOWN))
+    cells[_obstacles(states, spread(resolution))] = OCCUPIED
+    return cells
 
 
-def _remaining(stamp: Stamp, driven_since: np.ndarray, resolution: float) -> np.ndarray:
-    """Its marks, less what the robot has driven through. A person who walked ahead of it hid the
-    floor there from every ray, and was wider than its trail."""
-    run_over = stamp.occupied[driven_since]
+def spread(resolution: float) -> int:
+    """How many cells away a change of the evidence can show."""
+    return int(limit.SAME_THING / resolution)
+
+
+def _obstacles(states: np.ndarray, steps: int) -> np.ndarray:
+    """The blocked cells, and the parts of the same things that only one view showed."""
+    found, possible = ((states >= least).view(np.uint8) for least in (_BLOCKED, _GLIMPSED))
+    for _ in range(steps):
+        found = np.minimum(cv2.dilate(found, np.ones((3, 3), np.uint8)), possible)
+    return found > 0
+
+
+def _remaining(stamp: Stamp, driven: np.ndarray, resolution: float) -> np.ndarray:
+    """Its marks, less what the robot has driven through since. A person who walked ahead of it hid
+    the floor there from every ray, and was wider than its trail."""
+    x, y = (stamp.marks[:, :2] - stamp.box[:2]).T
+    run_over = driven[y, x] >= stamp.order[0]
     if not run_over.any():
-        return stamp.occupied
-    joined = cv2.dilate((stamp.occupied > 0).view(np.uint8), np.ones((2, 2), np.uint8))
+        return stamp.marks
+    marked = np.zeros(driven.shape, np.uint8)
+    marked[y, x] = 1
+    joined = cv2.dilate(marked, np.ones((2, 2), np.uint8))
     _, labels, sizes, _ = cv2.connectedComponentsWithStats(joined)
-    gone, things = np.zeros(len(sizes), bool), np.asarray(labels, int)
-    gone[things[driven_since][run_over & BODY_LAYERS > 0]] = True
+    gone, things = np.zeros(len(sizes), bool), np.asarray(labels, int)[y, x]
+    gone[things[run_over & (stamp.marks[:, 2] & BODY_LAYERS > 0)]] = True
     gone &= sizes[:, 2:4].max(1) * resolution <= LARGEST_MOVER
-    return stamp.occupied * ~(driven_since | gone[things])
+    return stamp.marks[~(run_over | gone[things])]
 
 
 def _trail(

@@ -1,62 +1,45 @@
-"""What stands on the floor in one depth image. The grid and the scan both start here."""
+"""What blocks the way in one depth image. The grid and the scan both start here."""
 
 from dataclasses import dataclass
-from importlib import import_module
+from typing import Any
 
 import cv2
 import numpy as np
 
+from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.config import GridConfig
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.geometry.floor import (
     INVERSE_DEPTH_NOISE,
     LEVEL_TOLERANCE,
+    MAX_SLOPE,
     Surfaces,
     lifting,
 )
+from cbknn_slam_core.navigation import thresholds as limit
 from cbknn_slam_core.navigation.thresholds import BEARING_STEP, FLOOR_CELL, LEAST_SUPPORT
 
 _NEAREST = 0.5
 """Metres. Nearer depth is precise, and stays where it is."""
 _WINDOW = np.array([[0.15, 0.4, 0.8, 1, 0.8, 0.4, 0.15]], np.float32)
 """Over steps of one deviation of the noise."""
-_native = import_module("cbknn_slam_core._native")
-
-
-class FloorHeights:
-    """The height of the floor at each place: that of the nearest floor in view, or of the robot's.
-    Beside a step it is the lower one, so that the side of a ramp is an obstacle."""
-
-    def __init__(self, floor: np.ndarray) -> None:
-        floor = np.vstack([floor, np.zeros(3)])
-        cells = np.floor(floor[:, :2] / FLOOR_CELL).astype(int)
-        x, y = np.ascontiguousarray(cells.T)
-        corner = int(x.min()), int(y.min())
-        x, y = x - corner[0], y - corner[1]
-        width, height = x.max() + 1, y.max() + 1
-        counts, sums = (np.bincount(y * width + x, w, width * height) for w in (None, floor[:, 2]))
-        unseen = (counts == 0).reshape(height, width).view(np.uint8)
-        nearest = cv2.distanceTransformWithLabels(
-            unseen, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
-        )[1]
-        heights = (sums[counts > 0] / counts[counts > 0]).astype(np.float32)[nearest - 1]
-        self.grid = cv2.erode(heights, np.ones((3, 3), np.uint8)), corner, FLOOR_CELL
-
-    def at(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return _native.floor_heights(x, y, *self.grid)
+_FAR_FLOOR = 20
+"""Samples of the floor that show how far out it is measured."""
 
 
 @dataclass(frozen=True)
 class Obstacles:
-    """Points are (3, N): x and y in the floor's frame, and the height above the floor nearby."""
+    """Points are columns, and begin with x and y in the floor's frame."""
 
     standing: np.ndarray
-    """Within the height band and the range."""
-    returns: np.ndarray
-    """Every pixel with depth; those past the range are drawn in to it."""
-    on_floor: np.ndarray
-    """Which of the returns are floor."""
-    floor: FloorHeights
+    """Within the height band, with the height above the floor nearby, and a fourth row that is 1
+    within the range."""
+    edges: np.ndarray
+    """Where the floor ends, at a drop or at something that returns no depth. The third row is 0
+    where that is at the image's border, so that the thing itself may be nearer."""
+    sight: Any
+    """The image, for further questions: see csrc/grid/."""
 
     @classmethod
     def of(
@@ -66,15 +49,80 @@ class Obstacles:
         T_floor_camera: np.ndarray,
         config: GridConfig,
         tolerance: float = LEVEL_TOLERANCE,
+        reach: float = 1.0,
     ) -> "Obstacles":
-        floor = FloorHeights(Surfaces.of(depth, camera, T_floor_camera).floor(tolerance))
-        returns, near = _native.over_floor(
-            depth, lifting(camera, T_floor_camera), config.max_range, *floor.grid
+        """What stands is found up to `reach` times the range."""
+        T_camera_floor = se3.inverse(T_floor_camera)
+        floor = Surfaces.of(depth, camera, T_floor_camera).floor(tolerance)
+        sight = native.Sight(
+            depth,
+            lifting(camera, T_floor_camera),
+            camera.matrix @ T_camera_floor[:3],
+            _floor_heights(floor),
+            _limits(config, _least_incidence(floor, T_floor_camera[2, 3])),
         )
-        heights = returns[2]
-        standing = near & (heights >= config.min_height) & (heights < config.max_height)
-        on_floor = near & (np.abs(heights) < LEVEL_TOLERANCE / 2)
-        return cls(_sharpened(returns.compress(standing, axis=1)), returns, on_floor, floor)
+        points = sight.standing(reach * config.max_range)
+        depths = T_camera_floor[2, :3].astype(np.float32) @ points + float(T_camera_floor[2, 3])
+        standing = _sharpened(np.vstack([points, depths <= config.max_range]))
+        return cls(standing, _without_strays(sight.find_gaps()), sight)
+
+
+def _least_incidence(floor: np.ndarray, eye: float) -> float:
+    """The sine of the flattest ray that would have measured the floor, were it there."""
+    if len(floor) < _FAR_FLOOR:
+        return limit.LEAST_INCIDENCE
+    x, y, z = floor.T
+    sines = (eye - z) / np.sqrt(x * x + y * y + (eye - z) ** 2)
+    flattest = float(np.partition(sines, _FAR_FLOOR - 1)[_FAR_FLOOR - 1])
+    return min(limit.LEAST_INCIDENCE, limit.INCIDENCE_MARGIN * flattest)
+
+
+def _limits(config: GridConfig, least_incidence: float) -> Any:
+    return native.GridLimits(
+        config.resolution,
+        config.min_height,
+        config.max_height,
+        config.max_range,
+        limit.DROP_SHARE * config.min_height,
+        INVERSE_DEPTH_NOISE,
+        limit.CLEARING_MARGIN,
+        BEARING_STEP,
+        MAX_SLOPE,
+        least_incidence,
+        limit.SURE_RANGE,
+        limit.BASELINE,
+        limit.BORDER_SHARE,
+        limit.LONGEST_SPAN,
+        limit.LEAST_PIXELS,
+    )
+
+
+def _floor_heights(floor: np.ndarray) -> Any:
+    """The height of the floor at each place: that of the nearest floor in view, or of the robot's.
+    Beside a step it is the lower one, so that the side of a ramp is an obstacle."""
+    floor = np.vstack([floor, np.zeros(3)])
+    cells = np.floor(floor[:, :2] / FLOOR_CELL).astype(int)
+    x, y = np.ascontiguousarray(cells.T)
+    corner = int(x.min()), int(y.min())
+    x, y = x - corner[0], y - corner[1]
+    width, height = x.max() + 1, y.max() + 1
+    counts, sums = (np.bincount(y * width + x, w, width * height) for w in (None, floor[:, 2]))
+    unseen = (counts == 0).reshape(height, width).view(np.uint8)
+    nearest = cv2.distanceTransformWithLabels(
+        unseen, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
+    )[1]
+    heights = (sums[counts > 0] / counts[counts > 0]).astype(np.float32)[nearest - 1]
+    lowest = cv2.erode(heights, np.ones((3, 3), np.uint8))
+    return native.FloorHeights(lowest, unseen.view(bool), corner, FLOOR_CELL)
+
+
+def _without_strays(edges: np.ndarray) -> np.ndarray:
+    """A gap at one bearing alone is the ragged rim of a reflection, or of a hole."""
+    if not edges.size:
+        return edges
+    rows = np.rint((np.arctan2(edges[1], edges[0]) + np.pi) / BEARING_STEP).astype(int) + 1
+    present = np.bincount(rows, minlength=rows.max() + 2) > 0
+    return edges.compress(present[rows - 1] | present[rows + 1], axis=1)
 
 
 def _sharpened(points: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from cbknn_slam_core.config import GridConfig
 from cbknn_slam_core.map.snapshot import UNTURNED, MapSnapshot
 from cbknn_slam_core.map.survey import Survey
 from cbknn_slam_core.navigation.evidence import Evidence
-from cbknn_slam_core.navigation.fusion import around, fuse, window
+from cbknn_slam_core.navigation.fusion import around, fuse, spread, widened, window
 from cbknn_slam_core.navigation.grid import UNKNOWN, Grid
 from cbknn_slam_core.navigation.hand_held import floor_height
 from cbknn_slam_core.navigation.thresholds import BLOCK, MARGIN, STALE_SHIFT
@@ -103,10 +103,12 @@ class OccupancyMapper:
                 cells[window(self._box, grown)] = self._cells
             self._box, self._cells = grown, cells
 
-    def _fuse(self, box: np.ndarray) -> None:
-        """Work the box's cells out again from all the evidence that reaches them."""
+    def _fuse(self, changed: np.ndarray) -> None:
+        """Work the cells in and near a box out again, from all the evidence that reaches them."""
+        rim = spread(self.config.resolution)
+        kept, box = widened(changed, rim), widened(changed, 2 * rim)
         reaching = (self._boxes[:, :2] < box[2:]).all(1) & (self._boxes[:, 2:] > box[:2]).all(1)
         evidence = [self._evidence[id] for id in np.flatnonzero(reaching).tolist()]
         area = around(np.vstack([box, self._boxes[reaching]]))
-        cells = fuse(evidence, area, self.config.resolution)
-        self._cells[window(box, self._box)] = cells[window(box, area)]
+        cells = fuse(evidence, box, area, self.config.resolution)
+        self._cells[window(kept, self._box)] = cells[window(kept, box)]

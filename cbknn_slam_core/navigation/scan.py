@@ -1,7 +1,8 @@
-"""The nearest obstacle at each bearing, from one depth image and the mount. It needs no pose."""
+"""The nearest obstacle or drop at each bearing, from one depth image and the mount alone."""
 
 import numpy as np
 
+from cbknn_slam_core.alignment.pyramid import MASKED
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.camera import Camera
@@ -34,7 +35,7 @@ class Scanner:
     ) -> np.ndarray:
         """(BEAMS,) metres. As in REP 117, +inf is clear to `grid.max_range`, and NaN is unseen."""
         depth, camera = subsampled(depth, camera, VIEW_WIDTH)
-        depth[depth < config.depth.min] = 0
+        depth[(depth > 0) & (depth < config.depth.min)] = MASKED
         if self._frames % FLOOR_PERIOD == 0:
             self._floor.observe(depth, camera, T_base_camera)
         self._frames += 1
@@ -44,9 +45,11 @@ class Scanner:
         T_scan_floor = T_scan_floor[:2].astype(np.float32)
 
         ranges = np.full(BEAMS, np.nan, np.float32)
-        seen, _ = _polar(T_scan_floor, obstacles.returns[:, ::_SPARSE])
+        seen, _ = _polar(T_scan_floor, obstacles.sight.returns(_SPARSE))
         ranges[np.bincount(seen, minlength=BEAMS) * _SPARSE >= LEAST_RETURNS] = np.inf
-        beams, distances = _polar(T_scan_floor, obstacles.standing)
+        beams, distances = _polar(
+            T_scan_floor, np.hstack([obstacles.standing[:2], obstacles.edges[:2]])
+        )
         nearest = np.full(BEAMS, np.inf, np.float32)
         np.minimum.at(nearest, beams, distances)
         return np.where(nearest < config.grid.max_range, nearest, ranges)

@@ -2,8 +2,6 @@
 
 VIEW_WIDTH = 160
 """Depth is read at about this width: a chair's leg is still a pixel wide at 3 m."""
-LAYERS = 16
-"""The height band is cut into these, one bit of a cell each."""
 FLOOR_CELL = 0.1
 """Metres: the side of a cell in a view's map of floor heights."""
 BEARING_STEP = 0.0125
@@ -12,6 +10,32 @@ LEAST_SUPPORT = 2.5
 """Pixels at about one bearing and range. Fewer are speckle, or a flying pixel at an edge."""
 CLEARING_MARGIN = 0.01
 """Metres for each square metre of depth by which a ray stops short: two deviations of noise."""
+LONGEST_SPAN = 0.3
+"""Metres between neighbouring pixels on the floor, up to which the floor between is measured."""
+DROP_SHARE = 0.75
+"""Of `grid.min_height`: a step down by more is a drop. The rest is room for noise."""
+LEAST_PIXELS = 3
+"""Across a gap in the floor. A smaller one is a speck."""
+LEAST_INCIDENCE = 0.25
+"""The sine of a ray's angle with the floor. Flatter rays may return nothing or a reflection,
+above all past the crest of a ramp."""
+INCIDENCE_MARGIN = 1.25
+"""Unless they are this many times as steep as the flattest that measure the floor in that view."""
+SURE_RANGE = (0.6, 2.0)
+"""Metres between which any camera measures depth."""
+BASELINE = 0.1
+"""Metres. A hole beside a nearer surface may be a shadow of a stereo camera this wide."""
+BORDER_SHARE = 0.2
+"""Of a row or a column. So short a hole at its end may lie outside the depth sensor's field."""
+HIT, MISS, MOST_SCORE = 4, 3, 8
+"""A layer's score rises by the first when a view marks it, up to the third, and falls by the
+second when a view sees through it."""
+OCCUPIED_SCORE, CLEAR_SCORE = 5, 2
+"""So two views make an obstacle, and two clear it. Between these scores a cell is unknown."""
+CONFIRMING_REACH = 1.25
+"""Of `grid.max_range`. Depth up to there bears out a nearer view's mark, though it makes none."""
+SAME_THING = 0.2
+"""Metres from an obstacle within which one view's marks that touch it count as part of it."""
 ROBOT_RADIUS = 0.1
 """Metres around the base that were free when it stood there. No wheeled robot is narrower."""
 LARGEST_MOVER = 0.8

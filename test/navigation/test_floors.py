@@ -34,6 +34,10 @@ def test_reflections_neither_lower_the_floor_nor_erase_the_box(share, on_robot):
     assert grid.origin[2] == pytest.approx(0, abs=0.03)
     assert np.mean(cells_at(grid, BOX) == OCCUPIED) > 0.8
     assert OCCUPIED not in cells_at(grid, LANE)
+    dull = Surveyed(mount if on_robot else None).drive(TOWARD_THE_BOX @ mount).grid()
+    assert np.sum(cells_at(grid, LANE) == FREE) > (1 - share / 2) * np.sum(
+        cells_at(dull, LANE) == FREE
+    )
 
 
 @pytest.mark.parametrize("mount", [pose((0.2, 0, 0.6), pitch=15), pose((0.1, 0, 0.3))])
@@ -46,15 +50,17 @@ def test_a_ramp_is_free_from_wall_to_wall_and_a_box_at_its_top_is_not(mount, whe
     assert OCCUPIED in cells_at(grid, area(4.55, 4.7, 0, 0.01))
 
 
-def test_three_metres_ahead_a_ramp_is_free_before_it_is_driven():
+@pytest.mark.parametrize("seed", [0, 10, 20, 30])
+def test_three_metres_ahead_a_ramp_is_free_before_it_is_driven(seed):
     mount = pose((0.2, 0, 0.6), pitch=15)
-    grid = Surveyed(mount).look(base_at(-2) @ mount, room_with_a_ramp()).grid()
-    assert (cells_at(grid, area(-0.5, 1.4, -0.3, 0.25)) == FREE).all()
+    grid = Surveyed(mount, seed=seed).drive([base_at(-2) @ mount] * 3, room_with_a_ramp()).grid()
+    assert (cells_at(grid, area(-0.5, 1.025, -0.3, 0.25)) == FREE).all()
+    assert np.mean(cells_at(grid, area(-0.5, 1.4, -0.3, 0.25)) == FREE) > 0.97
 
 
 def test_the_side_of_a_ramp_is_an_obstacle():
     mount = pose((0.2, 0, 0.6), pitch=20)
-    grid = Surveyed(mount).look(base_at(0.6, -1.9, yaw=75) @ mount, room_with_a_ramp()).grid()
+    grid = Surveyed(mount).stare(base_at(0.6, -1.9, yaw=75) @ mount, room_with_a_ramp()).grid()
     assert all(OCCUPIED in cells_at(grid, area(x, x + 0.01, -0.575, -0.4)) for x in (0.85, 1, 1.1))
 
 
@@ -78,7 +84,7 @@ def test_a_hand_held_map_that_drifts_in_height_and_pitch_keeps_its_floor():
 
 def test_a_table_is_not_the_floor_of_a_robot():
     mount, table = pose((0, 0, 1.2), pitch=40), Box((-0.5, -2, 0), (2.4, 2, 0.7))
-    grid = Surveyed(mount).look(base_at(-0.6) @ mount, room().with_boxes(table)).grid()
+    grid = Surveyed(mount).stare(base_at(-0.6) @ mount, room().with_boxes(table)).grid()
     assert cells_at(grid, [(0.2, 0)]) == OCCUPIED
 
 

@@ -31,7 +31,7 @@ def lane(start, end):
 
 
 def test_rays_over_the_box_do_not_clear_it():
-    map = Surveyed().look(pose((0, -0.95, 0.5), pitch=15))
+    map = Surveyed().stare(pose((0, -0.95, 0.5), pitch=15))
     before = cells_at(map.grid(), BOX) == OCCUPIED
     assert before.mean() > 0.5
     map.drive([pose((0.6 + 0.1 * n, -0.95, 0.5)) for n in range(1, 6)])
@@ -40,18 +40,28 @@ def test_rays_over_the_box_do_not_clear_it():
 
 @pytest.mark.parametrize("kept", [True, False])
 def test_what_has_come_is_marked_and_what_has_gone_is_cleared(kept):
-    map = Surveyed().look(HERE).look(HERE).look(HERE, room().with_boxes(CRATE), kept=kept)
+    map = Surveyed().look(HERE).look(HERE).stare(HERE, room().with_boxes(CRATE), kept=kept)
     assert OCCUPIED in cells_at(map.grid(), CRATE_FRONT)
-    assert (cells_at(map.look(HERE, kept=kept).grid(), CRATE_FRONT) == FREE).all()
+    assert (cells_at(map.stare(HERE, kept=kept).grid(), CRATE_FRONT) == FREE).all()
+
+
+def test_one_view_neither_makes_an_obstacle_nor_clears_one():
+    crowded = room().with_boxes(CRATE)
+    glimpsed = cells_at(Surveyed().stare(HERE).look(HERE, crowded).grid(), CRATE_FRONT)
+    assert UNKNOWN in glimpsed and OCCUPIED not in glimpsed
+    map = Surveyed().stare(HERE, crowded).stare(HERE, crowded)
+    marked = cells_at(map.grid(), CRATE_FRONT) == OCCUPIED
+    assert marked.any() and FREE not in cells_at(map.look(HERE).grid(), CRATE_FRONT)[marked]
 
 
 def test_masked_depth_neither_marks_nor_clears():
     crowded = depth_of(room().with_boxes(CRATE), HERE)
     masked = np.where(np.abs(crowded - depth_of(room(), HERE)) > 0.1, -crowded, crowded)
     for kept in (True, False):
-        empty = Surveyed().look(HERE).look(HERE, depth=masked, kept=kept)
+        empty = Surveyed().stare(HERE).stare(HERE, depth=masked, kept=kept)
         assert OCCUPIED not in cells_at(empty.grid(), CRATE_FRONT)
-        full = Surveyed().look(HERE, depth=crowded).look(HERE, depth=-crowded, kept=kept)
+        full = Surveyed().look(HERE, depth=crowded).look(HERE, depth=crowded)
+        full.stare(HERE, depth=-crowded, kept=kept)
         assert OCCUPIED in cells_at(full.grid(), CRATE_FRONT)
 
 
@@ -59,12 +69,12 @@ def test_where_the_robot_has_been_is_free_until_something_stands_there():
     map = Surveyed(MOUNT).drive(lane(-2, 1.3), depth=lambda _: np.zeros((120, 160)))
     assert (cells_at(map.grid(), area(-2, 1.3, -0.225, -0.15)) == FREE).all()
     assert cells_at(map.grid(), [(0, 0.1)]) == UNKNOWN
-    map.look(lane(-1, 0)[0], room().with_boxes(Box((0.9, -0.4, 0), (1.3, 0, 0.5))))
+    map.stare(lane(-1, 0)[0], room().with_boxes(Box((0.9, -0.4, 0), (1.3, 0, 0.5))))
     assert OCCUPIED in cells_at(map.grid(), area(0.875, 1, -0.175, -0.17))
 
 
 def test_a_way_driven_blind_is_free_but_clears_no_obstacle():
-    map = Surveyed(MOUNT).look(
+    map = Surveyed(MOUNT).stare(
         lane(-1, 0)[0], room().with_boxes(Box((0.9, -0.6, 0), (1.3, 0.2, 2)))
     )
     grid = map.look(lane(2, 3)[0], depth=np.zeros((120, 160)), passed=lane(-1, 2)).grid()
@@ -83,7 +93,7 @@ def test_a_person_who_walked_ahead_leaves_no_marks():
 
 def test_a_correction_moves_the_cells_without_reading_any_depth_again(monkeypatch):
     map = Surveyed().look(pose((-1, 0, 0.8), yaw=180, pitch=15))
-    map.look(HERE, room().with_boxes(CRATE))
+    map.stare(HERE, room().with_boxes(CRATE))
     mapper = OccupancyMapper(GridConfig())
     before = mapper.update(map.map.snapshot)
     monkeypatch.setattr(evidence, "observe", None)
@@ -130,7 +140,7 @@ def test_a_version_1_map_has_a_grid():
 
 
 def test_the_files_read_back_by_the_rules_of_the_map_server(tmp_path):
-    write_grid(tmp_path / "grid.yaml", grid := Surveyed().look(HERE).grid())
+    write_grid(tmp_path / "grid.yaml", grid := Surveyed().stare(HERE).grid())
     header = yaml.safe_load((tmp_path / "grid.yaml").read_text())
     darkness = 1 - cv2.imread(str(tmp_path / header["image"]), cv2.IMREAD_UNCHANGED)[::-1] / 255
     rules = [darkness >= header["occupied_thresh"], darkness <= header["free_thresh"]]

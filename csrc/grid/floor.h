@@ -1,5 +1,5 @@
-// The pixel loops of geometry/floor.py and navigation/obstacles.py, on the host. The scan runs them
-// on every image, and as NumPy's passes over arrays they cost as much as tracking.
+// The pixel loops of geometry/floor.py, on the host. The scan runs them on every image, and as
+// NumPy's passes over arrays they cost as much as tracking.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -37,26 +37,6 @@ struct View {
   const float* depth;
   int width, height;
   std::array<float, 12> P;
-};
-
-struct Heights {
-  Heights(const Array<float>& image, std::array<int, 2> corner, float cell)
-      : cells(image.data()), corner(corner), per_metre(1 / cell) {
-    if (image.ndim() != 2 || image.size() == 0) throw std::invalid_argument("expected a grid");
-    rows = int(image.shape(0)), columns = int(image.shape(1));
-  }
-
-  float at(float x, float y) const {
-    const auto index = [this](float metres, int axis, int count) {  // NaN gives zero
-      return int(std::min(std::max(0.f, metres * per_metre - corner[axis]), count - 1.f));
-    };
-    return cells[index(y, 1, rows) * columns + index(x, 0, columns)];
-  }
-
-  const float* cells;
-  std::array<int, 2> corner;
-  float per_metre;
-  int rows, columns;
 };
 
 // The points (H, W, 3), and which have no steep step and no depth edge to a neighbour.
@@ -129,40 +109,9 @@ inline py::tuple fit_planes(const Array<float>& points, const Array<int>& labels
   return py::make_tuple(sizes, centres, slopes);
 }
 
-// For the pixels with depth: (3, N) x, y and the height over the floor, with those past the range
-// drawn in to it; and (N,) which were within it.
-inline py::tuple over_floor(const Array<float>& depth, const Array<float>& projection, float range,
-                            const Array<float>& cells, std::array<int, 2> corner, float cell) {
-  const View view(depth, projection);
-  const Heights floor(cells, corner, cell);
-  const int count =
-      int(std::count_if(view.depth, view.depth + depth.size(), [](float z) { return z > 0; }));
-  Array<float> returns({3, count});
-  Array<bool> near_array(count);
-  float* out = returns.mutable_data();
-  bool* near = near_array.mutable_data();
-  for (int v = 0, n = 0; v < view.height; ++v)
-    for (int u = 0; u < view.width; ++u) {
-      const float z = view.depth[v * view.width + u];
-      if (!(z > 0)) continue;
-      const Point p = view.point(u, v, std::min(z, range));
-      out[n] = p[0], out[count + n] = p[1], out[2 * count + n] = p[2] - floor.at(p[0], p[1]);
-      near[n++] = z <= range;
-    }
-  return py::make_tuple(returns, near_array);
-}
-
-inline py::object floor_heights(const Array<float>& x, const Array<float>& y,
-                                const Array<float>& cells, std::array<int, 2> corner, float cell) {
-  const Heights floor(cells, corner, cell);
-  return py::vectorize([&floor](float a, float b) { return floor.at(a, b); })(x, y);
-}
-
 inline void bind(py::module_& module) {
   module.def("flat_pixels", &flat_pixels);
   module.def("fit_planes", &fit_planes);
-  module.def("over_floor", &over_floor);
-  module.def("floor_heights", &floor_heights);
 }
 
 }  // namespace cbknn::ground

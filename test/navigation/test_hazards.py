@@ -1,0 +1,135 @@
+"""A cell is free only if the robot can drive there, whatever the mount."""
+
+import cv2
+import numpy as np
+import pytest
+from hazards import (
+    CAMERA_AHEAD,
+    block,
+    hall,
+    mount_at,
+    scan_from,
+    seeded,
+    spin,
+    stairs_down,
+    straight,
+    without_depth,
+)
+from surveys import SMALL, Surveyed, area, base_at, cells_at, depth_of, room
+
+from cbknn_slam_core.navigation.grid import FREE, OCCUPIED
+
+MOUNTS = [(0.2, 0), (0.3, 0), (0.6, 15), (0.8, 0), (1.2, 35)]
+on_any_mount = pytest.mark.parametrize("height, pitch", MOUNTS)
+
+
+def share(grid, value, *rectangle):
+    return np.mean(cells_at(grid, area(*rectangle)) == value)
+
+
+def last_sight_of(x, height, pitch):
+    """Where the base is when the floor at x is about to pass under the view."""
+    lowest = np.radians(pitch) + np.arctan(SMALL.cy / SMALL.fy)
+    return x - CAMERA_AHEAD - height / np.tan(lowest) - 0.12
+
+
+def bars_the_way(grid, x, half_width):
+    lines = (area(x - 0.175, x + 0.2, y, y + 0.01) for y in np.arange(-1, 1.01, 0.25) * half_width)
+    return all(OCCUPIED in cells_at(grid, line) for line in lines)
+
+
+@on_any_mount
+@pytest.mark.parametrize("riser, count", [(0.1, 1), (0.17, 12), (1.0, 1)])
+def test_the_edge_of_a_drop_is_occupied_and_in_the_scan(height, pitch, riser, count):
+    mount, scene = mount_at(height, pitch), stairs_down(riser, count)
+    end = last_sight_of(3, height, pitch)
+    assert end < 2.5
+    grid = Surveyed(mount).drive(straight(end - 1.2, end, mount), scene).grid()
+    assert bars_the_way(grid, 3, 0.2)
+    assert share(grid, FREE, 2.625, 2.8, -0.2, 0.2) == 1
+    assert riser < 0.15 or share(grid, FREE, 3.075, 5, -1, 1) <= 0.01
+    np.testing.assert_allclose(
+        scan_from(end, mount, lambda T: depth_of(scene, T)), 3 - end, atol=0.15
+    )
+
+
+@on_any_mount
+def test_an_edge_stays_when_it_is_too_far_to_be_made_out(height, pitch):
+    mount, scene = mount_at(height, pitch), stairs_down(0.1, 1)
+    end = last_sight_of(3, height, pitch)
+    there = straight(-1.5, end, mount)
+    assert bars_the_way(Surveyed(mount).drive(there + there[::-1], scene).grid(), 3, 0.2)
+
+
+@on_any_mount
+@pytest.mark.parametrize("half_width, tall", [(0.15, 0.15), (0.3, 0.45), (0.6, 1.7)])
+def test_what_returns_no_depth_is_occupied_and_in_the_scan(height, pitch, half_width, tall):
+    mount, end = mount_at(height, pitch), last_sight_of(3, height, pitch)
+    depth = without_depth(hall(), block(3, 3.5, -half_width, half_width, 0, tall))
+    grid = Surveyed(mount).drive(straight(end - 1, end, mount), depth=depth).grid()
+    assert bars_the_way(grid, 3, min(half_width - 0.05, 0.3))
+    assert share(grid, FREE, 3.075, 3.5, 0.025 - half_width, half_width) == 0
+    assert np.median(scan_from(end, mount, depth)) == pytest.approx(3 - end, abs=0.1)
+
+
+def test_a_thing_without_depth_is_cleared_once_the_floor_there_is_seen():
+    mount = mount_at(0.6, 15)
+    depth = without_depth(hall(), block(3, 3.5, -0.3, 0.3, 0, 0.45))
+    map = Surveyed(mount).drive(straight(1, 1.8, mount), depth=depth)
+    grid = map.drive(straight(1.3, 1.8, mount), hall()).grid()
+    assert share(grid, FREE, 2.8, 3.6, -0.4, 0.4) == 1
+
+
+def test_a_hole_too_short_to_hide_an_obstacle_is_none():
+    mount = mount_at(0.3, 0)
+    depth = without_depth(hall(), block(3, 3.15, -0.4, 0.4, 0, 0.002))
+    assert scan_from(2.1, mount, depth).min() > 3
+
+
+@on_any_mount
+@pytest.mark.parametrize("riser", [0.09, 0.12])
+def test_low_steps_are_not_free(height, pitch, riser):
+    mount = mount_at(height, pitch)
+    scene = hall().with_boxes(block(3, 7, -2, 2, 0, riser), block(3.45, 7, -2, 2, 0, 2 * riser))
+    grid = Surveyed(mount).drive(straight(0, 2.3, mount), scene).grid()
+    assert bars_the_way(grid, 3, 0.3)
+    assert share(grid, FREE, 3.025, 3.9, -1, 1) <= 0.05
+
+
+@on_any_mount
+@pytest.mark.parametrize("legs", [0, 0.25])
+def test_a_bed_is_not_free(height, pitch, legs):
+    mount, scene = mount_at(height, pitch), hall().with_boxes(block(3, 5, -0.8, 0.8, legs, 0.55))
+    grid = Surveyed(mount).drive(straight(0, 2.3, mount), scene).grid()
+    assert share(grid, FREE, 3.025, 5, -0.775, 0.8) <= 0.05
+
+
+@pytest.mark.parametrize("height, tall", [(0.8, 0.15), (1.1, 0.3), (1.2, 0.6)])
+def test_a_box_below_the_view_is_not_free(height, tall):
+    mount, scene = mount_at(height, 0), hall().with_boxes(block(0.75, 1.25, 0.7, 1.1, 0, tall))
+    grid = Surveyed(mount).drive(spin(1, 0, mount), scene).grid()
+    assert share(grid, FREE, 0.775, 1.25, 0.725, 1.1) == 0
+
+
+@pytest.mark.parametrize("height, pitch", [(0.3, 0), (0.5, 10), (1.2, 35)])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_false_depth_that_is_new_in_each_frame_leaves_no_obstacles(height, pitch, seed):
+    rng, mount = np.random.default_rng(seed), mount_at(height, pitch)
+
+    def speckled(T, seed):
+        depth = depth_of(hall(), T, seed)
+        for u, v, z in rng.uniform((0, 0, 0.5), (160, 120, 3.5), (4, 3)):
+            cv2.circle(depth, (int(u), int(v)), 2, z, cv2.FILLED)
+        return depth
+
+    poses = straight(-1, 5, mount) + straight(5, -1, mount)
+    grid = Surveyed(mount).drive(poses, depth=seeded(speckled)).grid()
+    assert share(grid, OCCUPIED, 1, 4, -1, 1) <= 0.002
+    assert share(grid, FREE, 1, 4, -0.8, 0.8) >= 0.97
+
+
+@on_any_mount
+def test_a_furnished_room_and_its_doorway_become_free_enough_to_plan_through(height, pitch):
+    mount = mount_at(height, pitch)
+    grid = Surveyed(mount).drive([base_at(x) @ mount for x in np.arange(-2.2, 2, 0.1)], room())
+    assert share(grid.grid(), FREE, 0, 3, -0.275, 0.3) == 1

@@ -24,10 +24,7 @@ class ColumnSurvey {
                std::array<int, 2> size)
       : sight_(sight), limits_(sight.limits), columns_(columns), corner_(corner), size_(size) {
     std::fill_n(columns, size[0] * size[1], Column{});
-    const int width = sight.view.width;
-    for (int v = 1; v < sight.view.height; ++v)
-      for (int i = v * width + 1; i < (v + 1) * width; ++i)
-        cover({i - width - 1, i - width, i - 1, i});
+    cover_floor();
     thickness_ = (limits_.max_height - limits_.min_height) / kLayers;
     rise_ = sight.projected({0, 0, thickness_}, 0);
     layer_pixels_ = thickness_ * sight.focal_length();
@@ -38,11 +35,21 @@ class ColumnSurvey {
   }
 
  private:
-  // Far pixels lie many cells apart. The floor between four is measured if they are close and
-  // level.
-  void cover(const std::array<int, 4>& pixels) {
-    for (int pixel : pixels)
-      if (sight_.kinds[pixel] != kGround) return;
+  // The surface between a pixel and the three before and above it.
+  struct Quad {
+    float across = 0, down = 0;
+    bool level = false, steep = false;
+  };
+
+  std::array<int, 4> corners(int pixel) const {
+    const int width = sight_.view.width;
+    return {pixel - width - 1, pixel - width, pixel - 1, pixel};
+  }
+
+  Quad quad(int pixel) const {
+    const auto pixels = corners(pixel);
+    for (int each : pixels)
+      if (sight_.kinds[each] != kGround) return {};
     const Point &a = sight_.points[pixels[0]], &b = sight_.points[pixels[1]];
     const Point &c = sight_.points[pixels[2]], &d = sight_.points[pixels[3]];
     const auto span = [](const Point& p, const Point& q) {
@@ -51,11 +58,33 @@ class ColumnSurvey {
     const float across = std::sqrt(std::max(span(a, b), span(c, d)));
     const float down = std::sqrt(std::max(span(a, c), span(b, d))), length = std::max(across, down);
     const auto [low, high] = std::minmax({a[2], b[2], c[2], d[2]});
-    const float z = sight_.view.depth[pixels[0]];
+    const float z = sight_.view.depth[pixel], excess = high - low - limits_.max_slope * length;
     const float noise = limits_.inverse_noise * z * std::fabs(sight_.view.P[11] - low);
     // Noise must not let the foot of a wall pass for floor.
-    const float rise = std::min(limits_.max_slope * length + noise, length / 2);
-    if (!(length <= limits_.longest_span && high - low <= rise && z <= limits_.max_range)) return;
+    const bool level = excess <= noise && 2 * (high - low) <= length;
+    return {across, down, level && length <= limits_.longest_span && z <= limits_.max_range,
+            excess > 2 * noise};
+  }
+
+  // Far pixels lie many cells apart. The floor between four is measured if they are close and
+  // level, and none is on a riser: from afar, the pixels of a stair's risers lie on a gentle slope.
+  void cover_floor() {
+    const int width = sight_.view.width, height = sight_.view.height;
+    std::vector<Quad> quads(width * (height + 1) + 1);
+    for (int v = 1; v < height; ++v)
+      for (int i = v * width + 1; i < (v + 1) * width; ++i) quads[i] = quad(i);
+    for (int i = width; i < width * height; ++i) {
+      if (!quads[i].level) continue;
+      bool by_a_riser = false;
+      if (std::max(quads[i].across, quads[i].down) > limits_.resolution)
+        for (int step : {-width, -1, 1, width}) by_a_riser |= quads[i + step].steep;
+      if (!by_a_riser) cover(corners(i), quads[i].across, quads[i].down);
+    }
+  }
+
+  void cover(const std::array<int, 4>& pixels, float across, float down) {
+    const Point &a = sight_.points[pixels[0]], &b = sight_.points[pixels[1]];
+    const Point &c = sight_.points[pixels[2]], &d = sight_.points[pixels[3]];
     const float per_metre = 1 / limits_.resolution;
     const int nu = 1 + int(2 * across * per_metre), nv = 1 + int(2 * down * per_metre);
     for (int j = 0; j < nv; ++j)

@@ -78,11 +78,22 @@ class GapFinder {
     float level = 0, top = 0, lowest = 0;
     bool after_floor = false, behind_something = false;
     Gap gap;
-    for (const Dip& dip : dips_) {
+    const auto ray_at = [&](const Dip& dip) {
       Point ray;
       for (int i = 0; i < 3; ++i) ray[i] = dip.along * out[i] - dip.down * up[i];
+      return ray;
+    };
+    // Most rays miss the image, so look for it in strides.
+    constexpr size_t kStride = 12;
+    size_t n = 0;
+    while (n + kStride < dips_.size() && sight_.pixel(ray_at(dips_[n + kStride])) < 0) n += kStride;
+    for (bool entered = false; n < dips_.size(); ++n) {
+      const Dip& dip = dips_[n];
+      const Point ray = ray_at(dip);
       const int pixel = sight_.pixel(ray);
+      if (pixel < 0 && entered) break;
       if (pixel < 0) continue;
+      entered = true;
       const Kind kind = sight_.kinds[pixel];
       const float measured = sight_.view.depth[pixel], height = sight_.points[pixel][2];
       if (!gap.last_sunken) lowest = top - limits_.max_slope * (eye_ - level) * dip.run_before;

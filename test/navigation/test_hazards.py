@@ -96,6 +96,18 @@ def test_low_steps_are_not_free(height, pitch, riser):
     assert share(grid, FREE, 3.025, 3.9, -1, 1) <= 0.05
 
 
+@pytest.mark.parametrize("height", [0.24, 0.4])
+def test_steps_beside_a_ramp_do_not_pass_for_more_of_it(height):
+    """From afar their risers lie on a gentle slope, at about the ramp's height."""
+    slabs = (block(2 + 0.06 * n, 7, -1.25, 1.25, 0, 0.005 * (n + 1)) for n in range(36))
+    steps = block(4, 7, -3, -1.25, 0, 0.09), block(4.2, 7, -3, -1.25, 0, 0.18)
+    scene, mount = hall(3).with_boxes(*slabs, *steps), mount_at(height, 0)
+    grid = Surveyed(mount).drive(
+        straight(-1, 1.8, mount), depth=lambda T: scene.view(SMALL, T).depth
+    )
+    assert share(grid.grid(), FREE, 4.025, 4.4, -2.8, -1.5) <= 0.05
+
+
 @on_any_mount
 @pytest.mark.parametrize("legs", [0, 0.25])
 def test_a_bed_is_not_free(height, pitch, legs):

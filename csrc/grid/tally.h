@@ -78,6 +78,8 @@ class Tally {
   struct Cell {
     // Of all views.
     uint16_t clear = 0, hidden = 0;
+    // The layers whose marks were seen through, with nothing marked in or just over them since.
+    uint16_t vacated = 0;
     // Of the present view: its marks in this cell, and in or beside it.
     uint16_t hit = 0, near = 0;
     bool in_range = false;
@@ -107,7 +109,7 @@ class Tally {
     cell.hit = cell.near = 0;
   }
 
-  void rescore(Layers& scores, const Cell& cell, const Column& seen, bool whole_floor) const {
+  void rescore(Layers& scores, Cell& cell, const Column& seen, bool whole_floor) const {
     const int silent = seen.clear & seen.hidden, floor = seen.clear & kFloor;
     // No ray passes far through the lowest layer, so measured floor speaks for it too. The floor
     // reaches up to an obstacle, and speaks for nothing beside a mark.
@@ -125,8 +127,10 @@ class Tally {
       const bool hit =
           cell.hit & bit || (cell.near & ~(cell.clear & ~kFloor) & bit && score > rules_.clear);
       scores[layer] = std::clamp(score + (miss ? -rules_.miss : hit * rules_.hit), 0, rules_.most);
-      gone_below = miss && score > rules_.clear && floor ? gone_below + 1 : 0;
+      if (miss && score > rules_.clear) cell.vacated |= bit;
+      gone_below = miss && cell.vacated & bit ? gone_below + 1 : 0;
     }
+    cell.vacated &= ~(cell.hit | (cell.hit & ~kFloor) >> 1);
   }
 
   const Box box_;

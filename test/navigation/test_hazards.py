@@ -145,3 +145,38 @@ def test_a_furnished_room_and_its_doorway_become_free_enough_to_plan_through(hei
     mount = mount_at(height, pitch)
     grid = Surveyed(mount).drive([base_at(x) @ mount for x in np.arange(-2.2, 2, 0.1)], room())
     assert share(grid.grid(), FREE, 0, 3, -0.275, 0.3) == 1
+
+
+@pytest.mark.parametrize("height, pitch", MOUNTS[1:])
+def test_furniture_that_has_gone_is_cleared_by_one_pass_with_it_in_view(height, pitch):
+    mount, place = mount_at(height, pitch), area(2.925, 5.1, 0.425, 1.5)
+    sofa = block(3, 5, 0.5, 1.4, 0, 0.45), block(3, 5, 1.2, 1.4, 0, 0.85)
+    map = Surveyed(mount).drive(straight(-1, 5, mount), hall().with_boxes(*sofa))
+    before = np.sum(cells_at(map.grid(), place) == OCCUPIED)
+    after = np.sum(cells_at(map.drive(straight(-1, 5, mount), hall()).grid(), place) == OCCUPIED)
+    assert before > 100 and after <= 0.1 * before
+
+
+@pytest.mark.parametrize("height, pitch", MOUNTS[1:])
+@pytest.mark.parametrize("step", [0.1, 0.25])
+def test_somebody_who_crossed_ahead_unmasked_leaves_no_ghost(height, pitch, step):
+    """While the floor there is still in view. The lowest camera measures none so far aside."""
+    mount = mount_at(height, pitch)
+    map = Surveyed(mount)
+    for n, T in enumerate(straight(-1, 5, mount)):
+        y = -0.8 + step * (n - 6)
+        walker = [block(3.5, 3.8, y - 0.22, y + 0.22, 0, 1.7)] * (abs(y) <= 0.8)
+        map.look(T, hall().with_boxes(*walker), kept=n % 3 == 0)
+    grid = map.grid()
+    ghosts = np.sum(cells_at(grid, area(3.325, 4, -1.2, 1.2)) == OCCUPIED)
+    assert ghosts <= 0.02 * np.sum(grid.cells == OCCUPIED)
+
+
+@pytest.mark.parametrize("top", [0.6, 0.9])
+def test_a_table_top_stays_when_what_stood_under_it_has_gone(top):
+    mount, table = mount_at(0.3, 0), block(3, 3.8, -0.6, 0.6, top, top + 0.05)
+    crate = block(3, 3.4, -0.3, 0.3, 0, top - 0.02)
+    map = Surveyed(mount).drive(straight(0, 1, mount), hall().with_boxes(table, crate))
+    assert bars_the_way(
+        map.drive(straight(1, 2.5, mount), hall().with_boxes(table)).grid(), 3, 0.25
+    )

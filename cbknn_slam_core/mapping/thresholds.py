@@ -88,6 +88,8 @@ COARSE = 3.5
 Training grows none so large, or it would carve its own work away."""
 MIN_CARVED = 0.002
 """Fewer removals than this, a pixel, are stray Gaussians, and not a change of the scene."""
+VIEWS_TO_FORGET = 2
+"""Later views that must see through a keyframe's surface before the mesh leaves it out."""
 NEW_COLOUR = 0.1
 """Of a colour's range. A region that changes by more has changed, and is not just noisy."""
 CHANGE_CELLS = 2

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from cbknn_slam_core.cli import results
 from cbknn_slam_core.cli.arguments import add_settings_flags, bounded, chosen_config, user_path
 from cbknn_slam_core.cli.output_folder import add_output_flags, claimed
@@ -48,6 +50,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _export(map_path: Path, folder: Path, voxel: float, grid_config: GridConfig) -> None:
     from cbknn_slam_core.map.storage.saved_map import opened
+    from cbknn_slam_core.mapping.editing.hindsight import lasting_depths
 
     with opened(map_path, Config(device="cpu")) as map:
         gaussians, submaps = map.gaussians(), map.submaps()
@@ -58,6 +61,7 @@ def _export(map_path: Path, folder: Path, voxel: float, grid_config: GridConfig)
         seeds = colored_points(map.gaussians(_MAX_SEED_POINTS))
         write_colmap(folder / COLMAP, _posed_images(submaps), *seeds)
         grid = results.write_map_grid(folder, map.snapshot, grid_config)
+        depths = lasting_depths(map)
     show(
         [
             f"Exported to {folder.absolute()}:",
@@ -70,16 +74,18 @@ def _export(map_path: Path, folder: Path, voxel: float, grid_config: GridConfig)
             else "There is no grid, since the map is not levelled.",
         ]
     )
-    show(_export_mesh(folder, submaps, voxel))
+    show(_export_mesh(folder, submaps, depths, voxel))
     if unjoined:
         show([f"Keyframes left out, since they were never joined to the map: {unjoined}"])
 
 
-def _export_mesh(folder: Path, submaps: list["Submap"], voxel: float) -> list[str]:
+def _export_mesh(
+    folder: Path, submaps: list["Submap"], depths: dict[int, np.ndarray], voxel: float
+) -> list[str]:
     from cbknn_slam_core.io.exports.mesh import write_mesh, write_model
     from cbknn_slam_core.io.exports.tsdf import PosedDepth, fuse
 
-    images = (PosedDepth(s.camera, s.T_world_keyframe, s.rgb, s.depth) for s in submaps)
+    images = (PosedDepth(s.camera, s.T_world_keyframe, s.rgb, depths[s.id]) for s in submaps)
     mesh = fuse(images, voxel)
     if not len(mesh.faces):
         return [f"There is no mesh: the keyframes' depth shows no surface at --voxel {voxel:g}."]

@@ -41,7 +41,7 @@ def clear_floaters(map: Map, store: GaussianStore) -> None:
     """Remove what any keyframe saw through. While mapping, only later ones nearby could."""
     for id, keyframe in map.keyframes.items():
         if len(store) and (store is map.guesses or not keyframe.outdated):
-            free = FreeSpace(map, keyframe.image, map.graph.poses[id])
+            free = FreeSpace(map, keyframe.image.depth, keyframe.image.camera, map.graph.poses[id])
             free.carve_gaussians(store, in_sight(map, id))
     store.recount(store.ids())
 

@@ -17,6 +17,7 @@ from cbknn_slam_ros.launching import Arguments, Values
 ARGUMENTS: Arguments = {
     "robot_radius": ("0.22", "Metres from the base's origin to the robot's farthest edge."),
     "cmd_vel_topic": ("", "Where the base takes a Twist or a TwistStamped; cmd_vel by default."),
+    "keepout_mask": ("", "A map's YAML file, whose black cells the robot must keep out of."),
     "nav2_params_file": ("", "Nav2 parameters that override those of config/nav2_params.yaml."),
 }
 SERVERS = {
@@ -29,6 +30,12 @@ SERVERS = {
     "waypoint_follower": "nav2_waypoint_follower",
 }
 """Each one's package, in the order of their activation."""
+_MAP_SERVER = "nav2_map_server"
+_MASK_SERVERS = {
+    "keepout_mask_server": "map_server",
+    "keepout_info_server": "costmap_filter_info_server",
+}
+"""Each one's program. They run only with a keep-out mask."""
 _MANAGER = "nav2_lifecycle_manager"
 _MANAGER_NODE = "lifecycle_manager_navigation"  # as RViz's Nav2 panel expects
 _PLUGINS = ("nav2_navfn_planner", "nav2_regulated_pure_pursuit_controller")
@@ -70,11 +77,24 @@ def servers(values: Values) -> list[Node]:
         )
         for server, package in SERVERS.items()
     ]
+    mask_servers = _MASK_SERVERS if values["keepout_mask"] else {}
+    nodes += [
+        Node(
+            package=_MAP_SERVER,
+            executable=program,
+            name=name,
+            parameters=[*files, *clock],
+            **common,
+        )
+        for name, program in mask_servers.items()
+    ]
+    own = _users(values, _MANAGER_NODE)
+    names = list(dict.fromkeys([*mask_servers, *own.get("node_names", SERVERS)]))
     manager = Node(
         package=_MANAGER,
         executable="lifecycle_manager",
         name=_MANAGER_NODE,
-        parameters=[{"node_names": list(SERVERS)}, *files, *clock],
+        parameters=[*files, {"node_names": names}, *clock],
         **common,
     )
     topics = {"source": _CHECKED, "target": base_topic(values)}
@@ -85,13 +105,12 @@ def servers(values: Values) -> list[Node]:
         respawn=True,
         **common,
     )
-    own = _users(values, _MANAGER_NODE)
     if "autostart" in own:
         return [*nodes, manager, relay]
     starter = Node(
         package=launching.PACKAGE,
         executable="nav2_starter",
-        parameters=[{"manager": _MANAGER_NODE, "servers": own.get("node_names", list(SERVERS))}],
+        parameters=[{"manager": _MANAGER_NODE, "servers": names}],
         **common,
     )
     return [*nodes, manager, relay, starter]
@@ -125,7 +144,37 @@ def parameter_sets(values: Values) -> list[dict[str, Any]]:
 
     shipped = fitted("", launching.read_yaml(launching.share("config", "nav2_params.yaml")))
     sets = [_rooted(shipped, root), _users_file(values), _goal_checker_by_default_name(values)]
-    return [nodes for nodes in sets if nodes]
+    return [nodes for nodes in (*sets, _keepout(values, sets[0], sets[1])) if nodes]
+
+
+def _keepout(values: Values, *earlier: dict[str, Any]) -> dict[str, Any]:
+    """The mask is a layer before the inflation. As one of the `filters` it would come after it, and
+    the planner, which takes the robot for a point, would graze the zone."""
+    if not values["keepout_mask"]:
+        return {}
+    root = _root(values)
+    mask, info = f"{root}/keepout_mask", f"{root}/keepout_info"
+    nodes: dict[str, Any] = {
+        "keepout_mask_server": {
+            "yaml_filename": launching.existing(values, "keepout_mask"),
+            "topic_name": mask,
+            "frame_id": _frames(values)["map"],
+        },
+        "keepout_info_server": {"filter_info_topic": info, "mask_topic": mask},
+    }
+    for costmap in ("local_costmap/local_costmap", "global_costmap/global_costmap"):
+        given = (launching.parameters_for(f"{root}/{costmap}", each) for each in earlier)
+        layers = [each["plugins"] for each in given if "plugins" in each][-1]
+        place = next((n for n, name in enumerate(layers) if "inflation" in name), len(layers))
+        nodes[costmap] = {
+            "plugins": [*layers[:place], "keepout_layer", *layers[place:]],
+            "keepout_layer": {
+                "plugin": "nav2_costmap_2d::KeepoutFilter",
+                "filter_info_topic": info,
+                "transform_tolerance": 0.5,
+            },
+        }
+    return {f"{root}/{name}": {"ros__parameters": each} for name, each in nodes.items()}
 
 
 def _tree_through_poses(values: Values) -> dict[str, Any]:

@@ -31,11 +31,12 @@ def stand_in_nav2(ros, tmp_path, monkeypatch):
     folder, index = Path(__file__).parent / "stand_ins/nav2", "share/ament_index/resource_index"
     programs = {**nav2_launching.SERVERS, "lifecycle_manager": "nav2_lifecycle_manager"}
     (packages := tmp_path / index / "packages").mkdir(parents=True)
+    programs |= dict.fromkeys(("map_server", "costmap_filter_info_server"), "nav2_map_server")
     for package in "nav2_navfn_planner", "nav2_regulated_pure_pursuit_controller":
         (packages / package).touch()
     for name, package in programs.items():
         (packages / package).touch()
-        (script := tmp_path / "lib" / package / name).parent.mkdir(parents=True)
+        (script := tmp_path / "lib" / package / name).parent.mkdir(parents=True, exist_ok=True)
         script.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{folder}/server.py" {name} "$@"\n')
         script.chmod(0o755)
     (trees := tmp_path / "share/nav2_bt_navigator/behavior_trees").mkdir(parents=True)
@@ -84,6 +85,36 @@ def test_the_users_nav2_parameters_come_last_and_as_written(ros, tmp_path):
         "/a/bt_navigator": {"ros__parameters": {"odom_topic": "/odom"}},
         "/**": {"ros__parameters": {"enable_stamped_cmd_vel": True}},
     }
+
+
+def test_a_keepout_mask_is_inflated_in_both_costmaps_whatever_their_layers(ros, tmp_path):
+    (mask := tmp_path / "mask.yaml").touch()
+    (file := tmp_path / "mine.yaml").write_text(
+        "local_costmap: {local_costmap: {ros__parameters: {plugins: [voxels]}}}"
+    )
+    given = {"namespace": "/a", "map_frame": "world", "nav2_params_file": str(file)}
+    last = parameter_sets(keepout_mask=str(mask), **given)[-1]
+    served, info, local, whole = (each["ros__parameters"] for each in last.values())
+    assert (served["yaml_filename"], served["frame_id"]) == (str(mask), "world")
+    assert served["topic_name"] == info["mask_topic"] == "/a/keepout_mask"
+    assert local["plugins"] == ["voxels", "keepout_layer"]
+    assert whole["plugins"][-2:] == ["keepout_layer", "inflation_layer"]
+    for costmap in local, whole:
+        assert costmap["keepout_layer"]["filter_info_topic"] == info["filter_info_topic"]
+    with pytest.raises(RuntimeError, match="keepout_mask: there is nothing at"):
+        parameter_sets(keepout_mask=str(tmp_path / "missing.yaml"))
+
+
+def test_the_masks_servers_start_with_it_and_are_managed(new_rig, stand_in_nav2, tmp_path):
+    (mask := tmp_path / "mask.yaml").touch()
+    rig = new_rig()
+    rig.launch("demo", "robot:=true", f"keepout_mask:={mask}")
+    rig.until(lambda: "Managed nodes are active" in rig.log())
+    rig.until(lambda: f"keepout_mask_server serves {mask}" in rig.log())
+    services = dict(rig.node.get_service_names_and_types())
+    for server in "keepout_mask_server", "keepout_info_server", "planner_server":
+        assert f"{rig.namespace}/{server}/get_state" in services
+    assert rig.stop() == 0 and "Traceback" not in rig.log()
 
 
 def test_no_plugin_is_named_whose_name_differs_between_distributions(ros):

@@ -38,7 +38,16 @@ def navigator(node):
     node.get_logger().info(f"through poses by {tree.read_text()}")
 
 
-PARTS = {"lifecycle_manager": manager, "collision_monitor": monitor, "bt_navigator": navigator}
+def map_server(node):
+    node.get_logger().info(f"{node.get_name()} serves {node.get_parameter('yaml_filename').value}")
+
+
+PARTS = {
+    "lifecycle_manager": manager,
+    "collision_monitor": monitor,
+    "bt_navigator": navigator,
+    "map_server": map_server,
+}
 if part := PARTS.get(sys.argv[1]):
     with ros_process() as stopping:
         node = Node(sys.argv[1], automatically_declare_parameters_from_overrides=True)

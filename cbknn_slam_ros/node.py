@@ -67,7 +67,7 @@ class Application:
         node.get_logger().info(store.open(settings.localization_only))
         slam.localization_only = settings.localization_only
         self._maps = MapOutput(node, settings, slam, pipeline, store, poses, clock)
-        grid = GridOutput(node, settings, slam, store, clock, problems)
+        grid = GridOutput(node, settings, slam, store, clock, problems, pipeline.scan.use)
         camera = CameraInput(node, settings, clock, problems, self._on_pair)
         receiver.sources += camera.color, camera.depth
         Tuning(node, slam, self._tracking)

@@ -65,7 +65,7 @@ class Pipeline:
         self._decoder = Decoder(settings, transforms)
         self._robot = robot
         self._imu = ImuInput(node, self._robot, problems)
-        self._scan = ScanOutput(node, settings, slam, problems)
+        self.scan = ScanOutput(node, settings, slam, problems)
         self._calibration = CalibrationWatch()
         self._started = False
         self._initial_pose: InitialPose | None = None
@@ -88,6 +88,7 @@ class Pipeline:
         """The map has been replaced, and nothing that is known of the old one holds."""
         self._started, self.last_located, self._initial_pose = False, None, None
         self._output.withdraw()
+        self.scan.start_again()
 
     def set_pose(self, pose: InitialPose) -> None:
         """TF has it at once, and the core with the next frame."""
@@ -96,6 +97,7 @@ class Pipeline:
         wheels = self._robot.latest_odometry() if self._robot.has_odometry else None
         self._initial_pose = replace(pose, T_odom_base=wheels[0] if wheels else None)
         self._output.set_pose(pose.T_map_base, wheels)
+        self.scan.start_again()
 
     def progress(self) -> tuple[int, int]:
         """Changes when the map is worth saving again, and never while the robot is parked."""
@@ -114,7 +116,7 @@ class Pipeline:
             if self.last is not None:
                 self._problems.report(f"the camera changed to {camera}; the map is kept")
         mount = self._robot.mount(frame_of(pair.color), frame.stamp)
-        self._scan.publish(frame.depth, pair.color.header.stamp, mount)
+        self.scan.publish(frame.depth, pair.color.header.stamp, mount)
         T_wheel = self._external_odometry(frame.stamp, early)
         frame = self._with_sensors(frame, mount, T_wheel)
         if not self._started and not self._start(frame, mount, early):
@@ -125,6 +127,7 @@ class Pipeline:
         founding = not self._started and self._map_is_empty()
         result = self._slam.process(frame)
         self._output.publish(result, pair.color.header.stamp, mount, T_wheel)
+        self.scan.publish_unseen(result, pair.color.header.stamp, mount)
         self._record(result, pair, frame, mount, founding)
         for fault in self._calibration.faults(frame, result, camera):
             self._problems.report(fault)

@@ -49,7 +49,7 @@ planner_server:
   ros__parameters:
     costmap_update_timeout: 3.0
     GridBased:
-      allow_unknown: true  # the floor next to the robot is below the camera's view
+      allow_unknown: true  # it sees as it goes; unseen_layer bars what it would not see in time
       tolerance: 0.1
 
 behavior_server:
@@ -106,7 +106,7 @@ local_costmap:
       height: 3
       resolution: 0.05
       update_frequency: 5.0
-      plugins: [static_layer, obstacle_layer, inflation_layer]
+      plugins: [static_layer, obstacle_layer, unseen_layer, inflation_layer]
       static_layer:  # what is beside and behind the robot
         plugin: nav2_costmap_2d::StaticLayer
         map_topic: /map
@@ -122,6 +122,16 @@ local_costmap:
           max_obstacle_height: 2.0
           raytrace_min_range: 0.6  # a low thing that is nearer has only sunk out of view
           expected_update_rate: 1.0  # seconds without a scan that stop the controller
+      unseen_layer:  # floor that is too near to be seen on the way there
+        plugin: nav2_costmap_2d::ObstacleLayer
+        observation_sources: unseen
+        unseen:
+          topic: /slam/unseen
+          data_type: LaserScan
+          clearing: true
+          inf_is_valid: true
+          max_obstacle_height: 2.0
+          obstacle_max_range: 3.0
       inflation_layer:
         plugin: nav2_costmap_2d::InflationLayer
         inflation_radius: 0.7
@@ -138,7 +148,7 @@ global_costmap:
       resolution: 0.05
       update_frequency: 1.0
       track_unknown_space: true
-      plugins: [static_layer, obstacle_layer, inflation_layer]
+      plugins: [static_layer, obstacle_layer, unseen_layer, inflation_layer]
       static_layer:
         plugin: nav2_costmap_2d::StaticLayer
         map_topic: /map
@@ -153,6 +163,16 @@ global_costmap:
           inf_is_valid: true
           max_obstacle_height: 2.0
           raytrace_min_range: 0.6
+      unseen_layer:
+        plugin: nav2_costmap_2d::ObstacleLayer
+        observation_sources: unseen
+        unseen:
+          topic: /slam/unseen
+          data_type: LaserScan
+          clearing: true
+          inf_is_valid: true
+          max_obstacle_height: 2.0
+          obstacle_max_range: 3.0
       inflation_layer:
         plugin: nav2_costmap_2d::InflationLayer
         inflation_radius: 0.7

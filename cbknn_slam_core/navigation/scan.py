@@ -30,6 +30,10 @@ class Scanner:
         self.T_base_scan = se3.compose(np.eye(3), np.r_[T_base_camera[:2, 3], SCAN_HEIGHT])
         self._floor, self._frames = FloorUnderBase(), 0
 
+    def floor(self, T_base_camera: np.ndarray) -> np.ndarray:
+        """The plane that the robot stands on, in the camera's frame."""
+        return self._floor.plane(T_base_camera)
+
     def ranges(
         self, depth: np.ndarray, camera: Camera, T_base_camera: np.ndarray, config: Config
     ) -> np.ndarray:
@@ -39,7 +43,7 @@ class Scanner:
         if self._frames % FLOOR_PERIOD == 0:
             self._floor.observe(depth, camera, T_base_camera)
         self._frames += 1
-        T_floor_camera = floor_frame(self._floor.plane(T_base_camera))
+        T_floor_camera = floor_frame(self.floor(T_base_camera))
         obstacles = Obstacles.of(depth, camera, T_floor_camera, config.grid)
         T_scan_floor = se3.inverse(self.T_base_scan) @ T_base_camera @ se3.inverse(T_floor_camera)
         T_scan_floor = T_scan_floor[:2].astype(np.float32)

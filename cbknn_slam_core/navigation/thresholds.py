@@ -64,3 +64,9 @@ SCAN_HEIGHT = 0.2
 """Metres over the base. Nav2's costmaps drop points under z = 0, and its voxels end at 0.8."""
 FLOOR_PERIOD = 5
 """Scans between two measurements of the floor under the base, which changes slowly if at all."""
+BLIND_MARGIN = 0.1
+"""Metres past the floor's first appearance in an image by which it is surely measured."""
+LARGEST_BLIND_RADIUS = 2.5
+"""Metres: the blind radius of a level camera about 1 m up."""
+LARGEST_SPECK = 0.1
+"""Metres. Unknown cells no wider than this are a hole in the depth or the rim of an obstacle."""

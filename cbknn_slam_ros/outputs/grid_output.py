@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from nav_msgs.msg import OccupancyGrid
 from rclpy.node import Node
@@ -32,7 +33,9 @@ class GridOutput:
         store: MapStore,
         clock: ImageClock,
         problems: Problems,
+        on_update: Callable[[Grid], None],
     ) -> None:
+        self._on_update = on_update
         self._settings, self._slam, self._store, self._problems = settings, slam, store, problems
         self._topic = LatchedTopic(node, OccupancyGrid, "map", settings.map_frame, clock)
         self._mapper, self._generation = OccupancyMapper(slam.config.grid.model_copy()), 0
@@ -69,6 +72,7 @@ class GridOutput:
         newest = snapshot.keyframes[ids[-1]].stamp if ids else None
         self._version += grid is not self._grid or newest != self._newest
         self._grid, self._newest, self._snapshot = grid, newest, snapshot
+        self._on_update(grid)
         if warn and (seconds := time.monotonic() - self._updated) > _LATE:
             self._problems.report(
                 f"the grid took {seconds:.1f} s to update: free some processor time, or raise "

@@ -69,7 +69,10 @@ def test_nav2_gets_the_nodes_frames_namespace_and_the_radius(ros, tmp_path):
     assert {value for key, value in found if "frame" in key} == {"chassis", "wheels", "world"}
     assert ("global_frame", "wheels") in leaves(nodes["/fleet/a/local_costmap"])
     assert ("global_frame", "world") in leaves(nodes["/fleet/a/global_costmap"])
-    assert {value for key, value in found if key == "topic"} == {"/fleet/a/slam/scan"}
+    assert {value for key, value in found if key == "topic"} == {
+        "/fleet/a/slam/scan",
+        "/fleet/a/slam/unseen",
+    }
     assert {value for key, value in found if key == "map_topic"} == {"/fleet/a/map"}
     assert {value for key, value in found if key == "robot_radius"} == {0.5}
     assert min(value for key, value in found if key == "inflation_radius") > 0.9

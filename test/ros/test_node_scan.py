@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from nav_msgs.msg import OccupancyGrid
 from ros_driver import OPTICAL, Driver, room
 from ros_rig import LATCHED, stamp_of
 from sensor_msgs.msg import LaserScan
@@ -62,3 +63,22 @@ def test_a_person_is_in_the_scan_also_while_tracking_is_lost(new_rig):
     rig.until(lambda: rig.call(*localise).success, lambda: driver.send(HERE))
     rig.until(lambda: "lost" in rig.fresh_status(lambda: driver.send(elsewhere)).message)
     assert nearest_ahead(elsewhere) == pytest.approx(1.0, abs=0.06)
+
+
+def test_floor_that_was_never_in_view_is_barred_beside_the_robot(new_rig):
+    rig = new_rig()
+    rig.mount("base_link", OPTICAL, MOUNT)
+    driver = Driver(rig.start(base_frame="base_link", schedule="lockstep", map_period=0.1))
+    scans, _ = rig.listen("slam/unseen", LaserScan), rig.listen("map", OccupancyGrid, LATCHED)
+    driver.hold(HERE)
+    rig.until(lambda: scans, lambda: driver.send(HERE))
+    assert np.isinf(scans[-1].ranges).all()
+
+    way = [pose((x, 0.1, 0.5), pitch=12) for x in np.linspace(-1.3, -0.6, 25)]
+    driver.travel(way)
+    arrived = driver.stamp
+    rig.until(lambda: stamp_of(scans[-1]) > arrived, lambda: driver.send(way[-1]))
+    ranges = np.array(scans[-1].ranges)
+    assert scans[-1].header.frame_id == "base_link_scan"
+    assert np.isinf(ranges[170:190]).all() and np.isinf(ranges[:20]).all()
+    assert 0.4 < ranges[80:120].min() < 1

@@ -43,6 +43,14 @@ _BEFORE_THE_MONITOR = ("controller_server", "behavior_server", "velocity_smoothe
 _UNSMOOTHED, _CHECKED = "cmd_vel_nav", "cmd_vel_checked"
 """The topics into the velocity smoother, and out of the collision monitor."""
 _FRAMES = {"map": "map_frame", "odom": "odom_frame", "base_link": "base_frame"}
+_TREE_CHANGES = {
+    # In 3 s between plans the controller gives up on somebody in the way, and the robot can pass a
+    # pose unnoticed.
+    r'hz="0\.333"': 'hz="1.0"',
+    # A robot that unseen floor has stopped must look all round, and again from farther back.
+    r'spin_dist="1\.57"': 'spin_dist="6.28" time_allowance="20"',
+    r'backup_dist="0\.30" backup_speed="[\d.]+"': 'backup_dist="0.60" backup_speed="0.15"',
+}
 
 
 def absence() -> str | None:
@@ -60,7 +68,7 @@ def servers(values: Values) -> list[Node]:
     """Nav2's servers and their manager, with our relay and our starter."""
     files = [
         _written(yaml.dump(parameters, Dumper=_Dumper, sort_keys=False), ".yaml")
-        for parameters in (_tree_through_poses(values), *parameter_sets(values))
+        for parameters in (_trees(values), *parameter_sets(values))
     ]
     clock = launching.clock(values)
     common: dict[str, Any] = {"namespace": values["namespace"], "output": "screen"}
@@ -177,13 +185,16 @@ def _keepout(values: Values, *earlier: dict[str, Any]) -> dict[str, Any]:
     return {f"{root}/{name}": {"ros__parameters": each} for name, each in nodes.items()}
 
 
-def _tree_through_poses(values: Values) -> dict[str, Any]:
-    """Nav2's own, but it plans each second, like the tree for one pose. In its own 3 s the
-    controller gives up on somebody in the way, and the robot can pass a pose unnoticed."""
-    name = "navigate_through_poses_w_replanning_and_recovery.xml"
-    stock = Path(launching.share("behavior_trees", name, package=SERVERS["bt_navigator"]))
-    tree = stock.read_text(encoding="utf-8").replace('hz="0.333"', 'hz="1.0"')
-    parameters = {"default_nav_through_poses_bt_xml": _written(tree, ".xml")}
+def _trees(values: Values) -> dict[str, Any]:
+    """Nav2's own, with the changes of `_TREE_CHANGES`."""
+    parameters = {}
+    for kind in ("to_pose", "through_poses"):
+        name = f"navigate_{kind}_w_replanning_and_recovery.xml"
+        stock = Path(launching.share("behavior_trees", name, package=SERVERS["bt_navigator"]))
+        tree = stock.read_text(encoding="utf-8")
+        for old, new in _TREE_CHANGES.items():
+            tree = re.sub(old, new, tree)
+        parameters[f"default_nav_{kind}_bt_xml"] = _written(tree, ".xml")
     return {f"{_root(values)}/bt_navigator": {"ros__parameters": parameters}}
 
 

@@ -40,8 +40,12 @@ def stand_in_nav2(ros, tmp_path, monkeypatch):
         script.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{folder}/server.py" {name} "$@"\n')
         script.chmod(0o755)
     (trees := tmp_path / "share/nav2_bt_navigator/behavior_trees").mkdir(parents=True)
-    tree = trees / "navigate_through_poses_w_replanning_and_recovery.xml"
-    tree.write_text('<RateController hz="0.333">')
+    (trees / "navigate_through_poses_w_replanning_and_recovery.xml").write_text(
+        '<RateController hz="0.333">'
+    )
+    (trees / "navigate_to_pose_w_replanning_and_recovery.xml").write_text(
+        '<Spin spin_dist="1.57"/><BackUp backup_dist="0.30" backup_speed="0.05"/>'
+    )
     monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path), os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(folder), os.pathsep)
 
@@ -171,6 +175,10 @@ def test_a_nav2_that_sends_twist_stamped_drives_the_demo_robot(new_rig, stand_in
     rig.until(lambda: "Managed nodes are active" in rig.log())
     rig.until(lambda: rig.poses and pose_of(rig.poses[-1])[0, 3] > 0.3)
     rig.until(lambda: 'through poses by <RateController hz="1.0">' in rig.log())
+    assert (
+        'to pose by <Spin spin_dist="6.28" time_allowance="20"/><BackUp backup_dist="0.60"'
+        in rig.log()
+    )
     assert rig.edges() == {("map", "odom"), ("odom", "base_link")}
     services = dict(rig.node.get_service_names_and_types())
     assert f"{rig.namespace}/waypoint_follower/get_state" in services

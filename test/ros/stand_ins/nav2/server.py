@@ -34,8 +34,9 @@ def monitor(node):
 
 
 def navigator(node):
-    tree = Path(node.get_parameter("default_nav_through_poses_bt_xml").value)
-    node.get_logger().info(f"through poses by {tree.read_text()}")
+    for kind in "to_pose", "through_poses":
+        tree = Path(node.get_parameter(f"default_nav_{kind}_bt_xml").value)
+        node.get_logger().info(f"{kind.replace('_', ' ')} by {tree.read_text()}")
 
 
 def map_server(node):

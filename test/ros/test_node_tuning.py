@@ -67,9 +67,9 @@ def test_the_grid_follows_its_parameters_without_a_new_frame(rig, driver):
     rig.until(lambda: grids and 100 in grids[-1].data, lambda: driver.travel([HERE]))
     assert refusal(rig, "grid.resolution", 0.1) is None
     rig.until(lambda: np.isclose(grids[-1].info.resolution, 0.1) and 100 in grids[-1].data)
-    free = grids[-1].data.count(0)
+    known = np.sum(np.array(grids[-1].data) >= 0)
     assert refusal(rig, "grid.max_range", 1) is None
-    rig.until(lambda: grids[-1].data.count(0) < free / 2)
+    rig.until(lambda: np.sum(np.array(grids[-1].data) >= 0) < known / 2)
     assert (value_of(rig, "grid.resolution"), value_of(rig, "grid.max_range")) == (0.1, 1)
 
 

@@ -11,10 +11,7 @@
 #include "free_space.h"
 #include "grid/bindings.h"
 #include "se3.h"
-
-namespace cbknn::surfaces {
-void bind(pybind11::module_& module);
-}
+#include "surfaces/bindings.h"
 
 namespace py = pybind11;
 using namespace cbknn;

@@ -1,4 +1,6 @@
 // The Python side of a frame's surfaces, and of the consensus that they take part in.
+#include "surfaces/bindings.h"
+
 #include <pybind11/stl.h>
 
 #include "arrays.h"

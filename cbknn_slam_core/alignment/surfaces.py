@@ -33,6 +33,8 @@ class SurfaceFits:
     """(N,) each surface's rows: as many as the directions that it fixes."""
     changed: np.ndarray
     """(N,) the surfaces whose depth fits the keyframe, but whose pattern does not."""
+    sharpness: float = 1.0
+    """From 0 to 1: how well the fits would show a slow mover."""
 
 
 class Surfaces:
@@ -55,6 +57,11 @@ class Surfaces:
     def extents(self) -> np.ndarray:
         """(N,) in metres, of the part that is in view."""
         return self._view.extents()
+
+    @property
+    def close(self) -> bool:
+        """Most of what has depth is about to come too near to be seen."""
+        return self._pyramid.typical_depth < 2 * thresholds.NEAR_RANGE
 
     def mask(self, chosen: np.ndarray) -> np.ndarray:
         """(H, W) the pixels of the chosen surfaces."""
@@ -90,10 +97,10 @@ class Surfaces:
         noise: Any,
         gain: float,
         shared_error: np.ndarray,
-    ) -> tuple[np.ndarray, ...]:
-        """The last four fields of `SurfaceFits`, about the first of the `starts`, which are guesses
-        of T_keyframe_camera. `shared_error` is the (6, 6) covariance that timing and calibration
-        add to every surface's fit."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The four arrays of `SurfaceFits`, about the first of the `starts`, which are guesses of
+        T_keyframe_camera. `shared_error` is the (6, 6) covariance that timing and calibration add
+        to every surface's fit."""
         return self._view.fit(
             keyframe._view,
             starts,

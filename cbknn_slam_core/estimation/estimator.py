@@ -57,7 +57,9 @@ class Estimator:
         self._rival: Hypothesis | None = None
         self._last_seen: np.ndarray | None = None
         """The last frame's sighting, if it was believed and fixed all six directions."""
-        self._blind_seconds, self._slipped = 0.0, False
+        self._blind_seconds = 0.0
+        self._slipped = self._close = False
+        """Since the camera last saw, the wheels have slipped; and what it saw was close."""
         self._recent: deque[tuple[float, np.ndarray]] = deque()
         """Stamps and poses of the latest frames that no wheels bore out."""
 
@@ -186,7 +188,10 @@ class Estimator:
             rise, unseen = seconds * belief.mean[UP], models.unseen_velocity(belief.mean)
             ridden = moved.ridden + (VERTICAL in dismissed) * rise @ unseen
             lifted = moved.lifted + rise @ belief.mean[VELOCITY][:3]
-        return Hypothesis(pose, belief, dismissed, ridden=ridden, lifted=lifted), level
+        slip = None
+        if ODOMETRY in dismissed:
+            slip = moved.slip if forecast.still_slipping else forecast.slip(belief.mean)
+        return Hypothesis(pose, belief, dismissed, ridden=ridden, lifted=lifted, slip=slip), level
 
     def _keep_rival(
         self, best: Explanation, others: list[Explanation], verdict: Verdict, frame: Frame
@@ -252,6 +257,7 @@ class Estimator:
         sighting = verdict.sighting if verdict.believes_sighting else None
         rolling, step, belief = ODOMETRY in best.sensors, best.forecast.step, self._best.belief
         self._slipped = ODOMETRY in self._best.dismissed or (self._slipped and sighting is None)
+        self._close = best.forecast.surfaces.close if sighting else self._close
         borne_out = rolling and ACROSS in best.sensors and not self._slipped
         if borne_out or (sighting and sighting.observability.complete):
             self._blind_seconds = 0.0
@@ -259,12 +265,12 @@ class Estimator:
         self._blind_seconds = min(self._blind_seconds + step.seconds, limits.VELOCITY_SECONDS)
         error = belief.covariance[VELOCITY, VELOCITY]
         if rolling:
-            share = limits.UNSEEN_SLIP[(sighting is None) + self._slipped]
+            share = limits.UNSEEN_SLIP[0 if sighting else 1 + (self._slipped or self._close)]
             slip = share * np.r_[belief.mean[VELOCITY][:3], 0, 0, 0]
             error = np.outer(slip, slip)
         elif self._slipped and step.wheels is not None:
             speed = float(np.linalg.norm(step.wheels[:3])) / step.seconds
-            error = error + diagonal(limits.UNSEEN_SLIP[1] * speed, 0)
+            error = error + diagonal(limits.UNSEEN_SLIP[2] / 2 * speed, 0)
         unseen = np.eye(6) - (sighting.observability.keep if sighting else 0)
         self._add_drift(self._blind_seconds * step.seconds * unseen @ error @ unseen.T)
 

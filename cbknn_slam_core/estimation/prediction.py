@@ -67,6 +67,8 @@ class Hypothesis:
     """Metres by which the accelerometer has risen while the surroundings seemed to stand still."""
     lifted: float = 0.0
     """Metres by which the camera has risen since the base left the ground."""
+    slip: np.ndarray | None = None
+    """As in `Forecast.slip`, when the wheels were last dismissed."""
 
     def given(self, rows: np.ndarray, values: np.ndarray, T_odom_camera: np.ndarray) -> Measurement:
         """As in `SurfaceFits`."""
@@ -91,12 +93,12 @@ class Explanation:
     """For learning the noise: the share of each sensor's readings that was beyond `USUAL`."""
 
     def scenery(self, fits: SurfaceFits, intruding: np.ndarray | bool = False) -> Scenery:
-        """A mover that could not be compared with the keyframe has not been seen to stop."""
+        """A mover has been seen to stop only as far as its fit could have shown it moving."""
         before, seconds = self.forecast.scenery, self.forecast.step.seconds
         if not len(fits.counts):
             return before.after(np.asarray(intruding), seconds)
-        unchecked = before.moving & (fits.counts == 0)
-        return before.after(self.moved | intruding, seconds * (~unchecked | intruding))
+        moved, checked = self.moved | intruding, fits.sharpness * (fits.counts > 0)
+        return before.after(moved, seconds * np.where(before.moving & ~moved, checked, 1))
 
     def believes_the_same(self, other: "Explanation") -> bool:
         same_sensors = {*self.sensors, CAMERA} == {*other.sensors, CAMERA}
@@ -107,7 +109,7 @@ class Forecast:
     """A hypothesis of the last frame, and what the sensors have read since."""
 
     def __init__(self, last: Hypothesis, sensors: Sensors, step: Step, surfaces: Surfaces) -> None:
-        self.last, self.step, self._surfaces, self._sensors = last, step, surfaces, sensors
+        self.last, self.step, self.surfaces, self._sensors = last, step, surfaces, sensors
         self.measurements = sensors.measurements(last.belief.mean, step)
         self.impossible = [
             name
@@ -119,9 +121,8 @@ class Forecast:
         travelling = abs(last.ridden + last.lifted) > limits.STOREY
         if travelling and models.is_accelerating_vertically(last.belief.mean, step):
             resting += [name for name in (VERTICAL, GROUND) if name in last.dismissed]
-        # Spinning wheels do not grip again just because the speed has become uncertain.
-        slipping = last.dismissed.get(ODOMETRY, np.inf) < limits.LONGEST_MISHAP
-        resting += [ODOMETRY] * (slipping and models.wheels_spin(last.belief.mean, step))
+        self.still_slipping = self._is_still_slipping()
+        resting += [ODOMETRY] * self.still_slipping
         self._names = [x for x in self.measurements if x not in (*self.impossible, *resting)]
         self._blocks = [self.measurements[name].whitened() for name in self._names]
         self._moved: dict[tuple[str, ...], Hypothesis] = {}
@@ -132,9 +133,14 @@ class Forecast:
     @cached_property
     def scenery(self) -> Scenery:
         if self.last.scenery is None:
-            return Scenery.of(self._surfaces)
+            return Scenery.of(self.surfaces)
         motion = se3.inverse(self.last.T_odom_camera) @ self.expected.T_odom_camera
-        return self.last.scenery.followed(self._surfaces, motion, self.step.seconds)
+        return self.last.scenery.followed(self.surfaces, motion, self.step.seconds)
+
+    def slip(self, mean: np.ndarray) -> np.ndarray:
+        """What the wheels read in a second beyond this state's motion."""
+        wheels = self.measurements[ODOMETRY]
+        return (wheels.value - wheels.jacobian @ mean) / self.step.seconds
 
     def moved(self, sensors: Collection[str]) -> Hypothesis:
         """The filter's propagation, by the velocity that these sensors have measured."""
@@ -169,6 +175,15 @@ class Forecast:
                 shares[SURFACES] = float(unusual[len(names) :][standing].mean())
             motion = se3.exp(mean[POSE]) @ se3.exp(self.step.seconds * mean[VELOCITY])
             yield Explanation(self, sensors, moved, last.T_odom_camera @ motion, cost, shares)
+
+    def _is_still_slipping(self) -> bool:
+        """The wheels' error is nearer to their last slip than to none. They do not grip again just
+        because the speed is too uncertain to contradict them."""
+        before, seconds = self.last.slip, self.last.dismissed.get(ODOMETRY, np.inf)
+        if before is None or seconds > limits.LONGEST_MISHAP or ODOMETRY not in self.measurements:
+            return False
+        now = self.slip(self.last.belief.mean)
+        return now.shape == before.shape and bool(2 * now @ before > before @ before)
 
     def _witnesses(
         self, names: list[str], sighting: Sighting | None, fits: SurfaceFits

@@ -27,9 +27,10 @@ SENSOR_DELAY = 0.01
 """Error of the stamps, which shows when the velocity changes."""
 PLANE_HEIGHT, PLANE_TILT = 0.005, math.radians(0.2)
 """Odometry that stays within these of its plane is a wheeled base's."""
-UNSEEN_SLIP = 0.06, 0.5, 0.7
+UNSEEN_SLIP = 0.06, 0.25, 0.8
 """Share of the wheels' speed that may be slip where no accelerometer checks it: along a direction
-that the scene leaves free; when the camera sees nothing; and when it has not since they slipped."""
+that the scene leaves free; when the camera sees nothing; and when it went blind as they slipped,
+or as something came close."""
 
 # The ground
 MOUNT_ANGLE = math.radians(2)
@@ -119,7 +120,7 @@ DRIFT_POSITION, DRIFT_ANGLE = 0.003, 0.0011
 """Over a metre's travel, growing with the root."""
 DRIFT_PER_METRE = 0.02
 """Turns a deviation into the travel that is taken to bring as much."""
-MAP_POSITION, MAP_ANGLE = 0.01, 0.007
-"""What calibration and the map add to every pose."""
+MAP_POSITION, MAP_ANGLE = 0.008, 0.007
+"""What the map adds to every pose, even at its origin."""
 MAP_FRAME = 0.008, math.radians(0.35)
 """Of the map as a whole: its scale as a share, and its direction."""

@@ -25,17 +25,23 @@ RIDE_NOISE = 0.1
 """Error of a lift's rise by the accelerometer, as a share of it."""
 NEW_MOVER_SHARE = 0.02
 """Of the image. If more moves than was expected, the frame is aligned again without it."""
-FREE_SPACE_SECONDS = 0.4
+INTRUDING_SHARE = 0.1
+"""Of a surface. If more of it stands in free space, all of it moves."""
+SLOW_MOVER = 0.1
+"""m/s. A fit that is too rough to show such a speed is weaker proof that a mover has stopped."""
+FREE_SPACE_SECONDS = 0.7
 """A slow mover shows only in the free space of a keyframe that is at least this old."""
-UNDONE_SHUTTER = 0.004, 0.4, 0.02
+UNDONE_SHUTTER = 0.004, 0.1, 0.02
 """Surfaces are fitted as they were taken. They err by the camera's velocity times these seconds
 and this share of the shutter's timing, and by this share of the motion from the keyframe."""
 HIDDEN_SHARE = 0.4
 """Of the image. While more of it moves, the pose is `degraded`: a narrow strip of the room tells a
 slide poorly from a turn."""
+MOST_HIDDEN = 0.8
+"""If more moves, only odometry can keep the pose: the strip that is left fits in many places."""
 HIDDEN_DRIFT, HIDDEN_SECONDS = 0.03, 10.0
-"""It stays so, for at most these seconds, until the map has taken back all but these metres of the
-deviation that the pose gained meanwhile."""
+"""A pose stays `degraded`, for at most these seconds, until the map has taken back all but these
+metres of the deviation that it gained while hidden."""
 
 # Keyframes; distance and angle are settings.
 KEYFRAME_OVERLAP = 0.5

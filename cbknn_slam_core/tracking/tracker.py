@@ -16,19 +16,21 @@ from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.config import TrackingConfig
 from cbknn_slam_core.estimation.kalman import diagonal
 from cbknn_slam_core.estimation.prediction import Prediction, Sighting, Verdict
-from cbknn_slam_core.estimation.thresholds import MOVING_SHARE
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.tracking.frames import DeskewedFrame, Motion, PreprocessedFrame, TrackedFrame
 from cbknn_slam_core.tracking.keyframe_policy import Role, has_moved_on
 from cbknn_slam_core.tracking.thresholds import (
     FREE_SPACE_SECONDS,
+    INTRUDING_SHARE,
     KEYFRAME_OVERLAP,
     MAX_GAP_SECONDS,
     MAX_MISSES,
+    MOST_HIDDEN,
     NEW_MOVER_SHARE,
     PRIOR_INFORMATION,
     REFRESH_SECONDS,
     SHORT_GAP_SECONDS,
+    SLOW_MOVER,
     UNDONE_SHUTTER,
 )
 
@@ -110,20 +112,22 @@ class Tracker:
             attempts = self._attempts(chain, current.without(self._backend, movers), last, prior)
             return max(attempts, key=lambda each: each.fit.stats[0].score)
 
-        def judged(attempt: Attempt) -> Verdict:
-            placed = self._is_placed(chain, current, attempt, prediction)
+        def judged(attempt: Attempt, without: np.ndarray | None) -> Verdict:
+            seen = prediction.dead_reckoned or without is None or without.mean() < MOST_HIDDEN
+            placed = seen and self._is_placed(chain, current, attempt, prediction)
             return prediction.judge(attempt.sighting if placed else None, fits)
 
         expected = prediction.movers
         best = attempt(expected, prediction.best.T_odom_camera)
-        if self._is_routine(best) and (verdict := prediction.skim(best.sighting)):
+        verdict = prediction.skim(best.sighting) if self._is_routine(best) else None
+        if verdict and _intruders(verdict, current, chain.as_taken) is None:
             return Alignment(current, best, verdict)
         fits = self._fit_surfaces(chain, current, last, best.fit, prediction)
-        verdict, movers = _with_intruders(judged(best), current, chain.as_taken)
+        verdict, movers = _with_intruders(judged(best, expected), current, chain.as_taken)
         new = 0 if movers is None else np.mean(movers if expected is None else movers & ~expected)
         if new > NEW_MOVER_SHARE or (new and not verdict.sighting_agrees):
             best = attempt(movers, verdict.explanations[0].T_odom_camera)
-            verdict, movers = _with_intruders(judged(best), current, chain.as_taken)
+            verdict, movers = _with_intruders(judged(best, movers), current, chain.as_taken)
         placed = best if verdict.sighting else None
         return Alignment(current.without(self._backend, movers), placed, verdict)
 
@@ -188,15 +192,16 @@ class Tracker:
         turn = math.hypot(*error[3:])
         # A turn that the shutter has distorted looks like a slide.
         slide = math.hypot(*error[:3], turn * current.pyramid.typical_depth)
+        elapsed = current.frame.stamp - keyframe.motion.stamp
         found = current.surfaces.fit(
             keyframe.current.surfaces,
             starts,
-            current.frame.stamp - keyframe.motion.stamp,
+            elapsed,
             self.aligner.noise(),
             fit.exposures[0][0] if fit.stats[0].confirmed else 1.0,
             diagonal(slide, turn),
         )
-        return SurfaceFits(pose, *found)
+        return SurfaceFits(pose, *found, min(SLOW_MOVER * elapsed / max(slide, 1e-6), 1) ** 2)
 
     def _is_placed(
         self, chain: _Chain, current: PreprocessedFrame, attempt: Attempt, prediction: Prediction
@@ -281,16 +286,22 @@ class Tracker:
         return Reference(pyramid, motion.T_odom_camera)
 
 
+def _intruders(
+    verdict: Verdict, current: PreprocessedFrame, keyframes: tuple[TrackedFrame, ...]
+) -> np.ndarray | None:
+    pose = verdict.explanations[0].T_odom_camera
+    earlier = {x.current.surfaces: x.motion.T_odom_camera for x in (keyframes[0], keyframes[-1])}
+    return current.surfaces.intruders({view: se3.inverse(T) @ pose for view, T in earlier.items()})
+
+
 def _with_intruders(
     verdict: Verdict, current: PreprocessedFrame, keyframes: tuple[TrackedFrame, ...]
 ) -> tuple[Verdict, np.ndarray | None]:
     """What has come into the keyframes' free space moves too. Also gives all pixels that move."""
-    surfaces, pose = current.surfaces, verdict.explanations[0].T_odom_camera
-    earlier = {x.current.surfaces: x.motion.T_odom_camera for x in (keyframes[0], keyframes[-1])}
-    intruders = surfaces.intruders({view: se3.inverse(T) @ pose for view, T in earlier.items()})
+    surfaces, intruders = current.surfaces, _intruders(verdict, current, keyframes)
     intruding = verdict.fits.changed & bool(verdict.sighting and verdict.sighting.confirmed)
     if intruders is not None:
-        intruding |= surfaces.shares(intruders) > MOVING_SHARE
+        intruding |= surfaces.shares(intruders) > INTRUDING_SHARE
     verdict = replace(verdict, intruding=intruding)
     if not (moving := verdict.scenery.moving).any():
         return verdict, intruders

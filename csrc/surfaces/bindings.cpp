@@ -46,7 +46,7 @@ Matrix6 bias_at(const Eigen::Vector3d& centre, double along, double across, doub
   return root * root.transpose();
 }
 
-// See Surfaces.fit. A surface of which the keyframe shows less than half has no rows.
+// See Surfaces.fit. A surface of which the keyframe shows less than a quarter has no rows.
 using Flags = Eigen::Array<bool, Eigen::Dynamic, 1>;
 std::tuple<MatrixX, VectorX, Eigen::VectorXi, Flags> fit(
     const View& self, const View& keyframe, const std::vector<Array>& guesses, float reach,

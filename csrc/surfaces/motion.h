@@ -26,7 +26,7 @@ struct Sums {
 
 class SurfaceAlignment {
  public:
-  static constexpr int kSamples = 128, kIterations = 6;
+  static constexpr int kSamples = 128, kLeast = 12, kIterations = 6;
   static constexpr float kDegreesOfFreedom = 5, kConvergedPixels = 0.1f;
   static constexpr float kGoodFit = 0.04f, kPoorFit = 0.3f;
 
@@ -51,7 +51,7 @@ class SurfaceAlignment {
   }
 
   // Whether so many samples can speak for the surface.
-  bool shows(int count) const { return 2 * size_t(count) >= samples_.size(); }
+  bool shows(int count) const { return count >= std::max<int>(samples_.size() / 4, kLeast); }
   // Its depth fits, but it has a pattern that does not: it has slid too far to be followed.
   bool looks_different(const Sums& sums) const {
     return shows(sums.textured) && sums.misfit > kPoorFit / 2 && sums.correlation < kPoorFit;

@@ -30,8 +30,10 @@ def test_brief_disagreements_do_not_add_up_to_a_slip():
 
 
 @pytest.mark.parametrize(("seconds", "blamed"), [(4.5, False), (8, True)])
-def test_odometry_is_faulty_only_if_it_is_wrong_for_longer_than_a_mishap(seconds, blamed):
+def test_odometry_that_misses_the_way_is_faulty_only_if_that_outlasts_being_carried(
+    seconds, blamed
+):
     sensors = Sensors(Config())
-    drive(sensors, seconds, overstated=3)
+    drive(sensors, seconds, overstated=0.1)
     assert sensors.monitors[ODOMETRY].broken == blamed
     assert any("give them in metres" in fault for fault in faults(sensors)) == blamed

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import surveys
 import trust_scenarios
 from robot_scenarios import run, without
 from scenarios import frames_of
@@ -138,6 +139,19 @@ def test_a_cut_to_a_near_wall_is_not_taken_for_a_box_that_was_in_view(box_frames
             slam.process(Frame(start + n / 10, wall.rgb, wall.depth)).state for n in range(40)
         ]
     assert State.TRACKING not in states and states[-1] == State.LOST
+
+
+@pytest.mark.parametrize("box_frames", [1, 10])
+def test_a_strip_of_floor_under_a_wall_that_seems_to_move_keeps_no_pose(box_frames):
+    here, box = path.pose((-1.3, 0.1, 0.5), pitch=12), Box((-0.3, -0.2, 0), (0, 0.2, 1.7))
+    views = [surveys.room().view(SMALL, here)] * 15
+    views += [surveys.room().with_boxes(box).view(SMALL, here)] * box_frames
+    wall = surveys.room().view(SMALL, path.pose((-1.7, -1.1, 0.5), yaw=180, pitch=12))
+    with Slam(SMALL, QUICK) as slam:
+        for n, view in enumerate([*views, *[wall] * 70]):
+            slam.localization_only = view is wall
+            state = slam.process(Frame(n / 30, view.rgb, view.depth)).state
+    assert state == State.LOST
 
 
 def test_what_has_stopped_for_good_enters_the_map():

@@ -21,11 +21,10 @@ _UNSEEN = np.full(6, np.nan)
 
 
 class SensorMonitor:
-    """For a sensor that gives twists in the camera frame, or the `parts` of them. It is judged only
-    on evidence that spans `least_span` seconds."""
+    """For a sensor that gives twists in the camera frame, or the `parts` of them."""
 
-    def __init__(self, name: str, parts: tuple[str, ...], least_span: float = 0.0) -> None:
-        self.name, self._parts, self._least_span = name, parts, least_span
+    def __init__(self, name: str, parts: tuple[str, ...]) -> None:
+        self.name, self._parts = name, parts
         self.broken, self._agreed = False, 0.0
         self.delay = limits.SENSOR_DELAY
         self.faults: dict[str, str] = {}
@@ -66,11 +65,17 @@ class SensorMonitor:
             if seconds[speed > _MOVING].sum() <= needed:
                 continue
             moving = speed > max(_MOVING, 0.3 * np.percentile(speed, 98))
-            if seconds[moving].sum() > needed and np.ptp(times[moving]) > self._least_span:
+            if seconds[moving].sum() > needed and not self._may_be_carried(rows[moving]):
                 believed = rows[moving, -1].mean() > 0.5
                 verdicts.append(self._is_sound(part, times, sensed, seen, moving, believed))
         if verdicts and (len(verdicts) == len(self._parts) or not all(verdicts)):
             self.broken = not all(verdicts)
+
+    def _may_be_carried(self, rows: np.ndarray) -> bool:
+        """The odometry has missed most of the way, and only for a short time."""
+        sensed, seen = (np.linalg.norm(rows[:, k : k + 3], axis=1).sum() for k in (2, 8))
+        brief = np.ptp(rows[:, 0]) < limits.LONGEST_MISHAP
+        return "distances" in self._parts and bool(brief and sensed < seen / 2)
 
     def _is_sound(
         self,

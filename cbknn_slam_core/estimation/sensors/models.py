@@ -138,12 +138,6 @@ def is_accelerating_vertically(mean: np.ndarray, step: Step) -> bool:
     return abs(own_acceleration(mean, step.acceleration) @ mean[UP]) > limits.LIFT_ACCELERATION
 
 
-def wheels_spin(mean: np.ndarray, step: Step) -> bool:
-    """They report over twice the speed that the camera had."""
-    travel = step.seconds * math.hypot(*mean[_LINEAR])
-    return step.wheels is not None and math.hypot(*step.wheels[:3]) > 2 * travel
-
-
 def knocked(belief: Belief, vertically: bool) -> Belief:
     """The accelerometer may have missed a knock, which leaves its velocity off by this much."""
     up, excess, covariance = belief.mean[UP], unseen_velocity(belief.mean), belief.covariance.copy()

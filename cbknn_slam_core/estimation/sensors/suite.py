@@ -32,7 +32,7 @@ _UNKNOWN_UP = 0.2
 class Sensors:
     def __init__(self, config: Config) -> None:
         self.monitors = {
-            ODOMETRY: SensorMonitor(ODOMETRY, ("distances", "turns"), limits.LONGEST_MISHAP),
+            ODOMETRY: SensorMonitor(ODOMETRY, ("distances", "turns")),
             GYRO: SensorMonitor(GYRO, ("turns",)),
         }
         self.noise = {name: NoiseScale() for name in (*COSTS, SURFACES)}

@@ -177,13 +177,14 @@ class Forecast:
             yield Explanation(self, sensors, moved, last.T_odom_camera @ motion, cost, shares)
 
     def _is_still_slipping(self) -> bool:
-        """The wheels' error is nearer to their last slip than to none. They do not grip again just
-        because the speed is too uncertain to contradict them."""
+        """The wheels' error is nearer to their last slip than to none, or is still changing. They
+        do not grip again just because the speed is too uncertain to contradict them."""
         before, seconds = self.last.slip, self.last.dismissed.get(ODOMETRY, np.inf)
         if before is None or seconds > limits.LONGEST_MISHAP or ODOMETRY not in self.measurements:
             return False
         now = self.slip(self.last.belief.mean)
-        return now.shape == before.shape and bool(2 * now @ before > before @ before)
+        size, change = before @ before, self._sensors.wheel_change(self.step)
+        return now.shape == before.shape and bool(2 * now @ before > size or 9 * change**2 > size)
 
     def _witnesses(
         self, names: list[str], sighting: Sighting | None, fits: SurfaceFits

@@ -92,6 +92,13 @@ def test_a_faulty_sensor_is_named_once_and_does_no_harm(name):
     assert len(faults) == bool(words) and all(words in fault for fault in faults)
 
 
+def test_a_late_gyro_does_not_outvote_wheels_and_wall_in_the_first_turn():
+    drive = Drive(sites.corridor_building(), sites.corridor_loop(), camera=SMALL)
+    frames = DAMAGES["gyro late"][0](list(frames_of(drive, range(300))))
+    truth = Trajectory(drive.ground_truth.stamps[:300], drive.ground_truth.poses[:300])
+    assert run(SMALL, frames, truth, QUICK).distances.max() < 0.1
+
+
 def test_planar_holds_the_height_without_odometry():
     drive, frames = in_the_room()
     skew = np.linspace(1, 1.04, TINY.height, dtype=np.float32)[:, None]

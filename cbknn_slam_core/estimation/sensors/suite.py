@@ -66,17 +66,26 @@ class Sensors:
 
     def proof(self, name: str, step: Step) -> float:
         """From 0 to 1: how far this reading can be relied on. An IMU may have wrong axes or units
-        until it has followed some motion, but a gyro that feels no turn is right in any."""
+        until it has followed some motion. That the robot does not turn is right in any axes, so a
+        gyro is believed in that unless the wheels say otherwise: it may be late."""
         if name == ODOMETRY:  # wheels are likely to spin after the robot has run into something
             return 1 / (1 + (self._knock / limits.NOT_GRAVITY) ** 2)
         proof = self._followed.get(name, math.inf) / limits.PROOF
         if name == GYRO and step.gyro is not None:
-            proof = max(proof, 1 - math.hypot(*step.gyro) / (limits.PROOF * step.seconds))
+            wheels = 0.0 if step.wheels is None else math.hypot(*step.wheels[3:])
+            turn = max(math.hypot(*step.gyro), wheels)
+            proof = max(proof, 1 - turn / (limits.PROOF * step.seconds))
         return min(proof, 1)
 
     def cost(self, name: str, step: Step) -> float:
         """Of dismissing this sensor."""
         return COSTS[name] * max(self.proof(name, step), limits.UNPROVEN)
+
+    def wheel_change(self, step: Step) -> float:
+        """Of their speed since the last step, in m/s."""
+        if step.wheels is None:
+            return 0.0
+        return math.dist(step.wheels[:3] / step.seconds, self._rates[ODOMETRY][:3])
 
     def assume_mount(self, T_world_camera: np.ndarray) -> None:
         """A level base at the camera itself, in a levelled world."""

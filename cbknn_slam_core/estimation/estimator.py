@@ -132,6 +132,8 @@ class Estimator:
         measured = (self._last_seen, step.wheels, step.acceleration)
         for last in filter(None, (self._best, self._rival)):
             belief = models.coasting(last.belief, seconds, any(x is not None for x in measured))
+            if last.slip is not None and step.acceleration is None:
+                belief = models.stuck(belief, step, last.slip)
             forecasts.append(Forecast(replace(last, belief=belief), self.sensors, step, surfaces))
         return Prediction(frame, forecasts)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from cbknn_slam_core.estimation.kalman import Belief, Measurement
+from cbknn_slam_core.estimation.sensors import models
 
 
 @pytest.mark.parametrize("rows", [0, 1, 6])
@@ -22,3 +23,12 @@ def test_an_update_adds_information(rows):
 def test_a_measurement_of_another_size_is_refused():
     with pytest.raises(ValueError, match="size"):
         Belief(np.zeros(3), np.eye(3)).given(Measurement(np.eye(2), np.zeros(2), np.eye(2)))
+
+
+@pytest.mark.parametrize(("slip", "bounded"), [(0.28, True), (0.08, False)])
+def test_a_robot_that_is_held_up_is_slower_than_its_wheels(slip, bounded):
+    belief = Belief(np.zeros(models.SIZE), np.diag(models.FIRST_DEVIATIONS**2))
+    belief.mean[6] = 0.5
+    step = models.Step(0.1, (np.eye(4), np.eye(4)), 0.03 * np.eye(6)[0], None, True)
+    speed = models.stuck(belief, step, np.array([slip, 0, 0])).mean[6]
+    assert speed < 0.1 if bounded else speed == 0.5

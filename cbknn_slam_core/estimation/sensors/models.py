@@ -138,6 +138,16 @@ def is_accelerating_vertically(mean: np.ndarray, step: Step) -> bool:
     return abs(own_acceleration(mean, step.acceleration) @ mean[UP]) > limits.LIFT_ACCELERATION
 
 
+def stuck(belief: Belief, step: Step, slip: np.ndarray) -> Belief:
+    """If most of the wheels' speed is `slip`, the robot is held up, and moves slower than they
+    turn. Nothing else would bound its speed along a blank wall."""
+    speed = 0.0 if step.wheels is None else math.hypot(*step.wheels[:3]) / step.seconds
+    if not 0 < speed / 2 < math.hypot(*slip[:2]):
+        return belief
+    rows = np.eye(SIZE)[_LINEAR]
+    return belief.given(Measurement(rows, np.zeros(3), (speed / 2) ** 2 * _IDENTITY))[0]
+
+
 def knocked(belief: Belief, vertically: bool) -> Belief:
     """The accelerometer may have missed a knock, which leaves its velocity off by this much."""
     up, excess, covariance = belief.mean[UP], unseen_velocity(belief.mean), belief.covariance.copy()

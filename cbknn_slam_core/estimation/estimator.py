@@ -30,6 +30,7 @@ from cbknn_slam_core.estimation.sensors.suite import (
     GYRO,
     INERTIAL,
     ODOMETRY,
+    SURFACES,
     VERTICAL,
     Sensors,
 )
@@ -167,7 +168,7 @@ class Estimator:
             if len(standing) and ODOMETRY in explanation.sensors:
                 standing &= ~forecast.scenery.moving  # a mover may agree by chance
             kept = np.repeat(standing, fits.counts)
-            weight = self.sensors.noise["surfaces"].value ** -0.5
+            weight = self.sensors.noise[SURFACES].value ** -0.5
             seen = moved.given(
                 weight * fits.rows[kept], weight * fits.values[kept], fits.T_odom_camera
             )

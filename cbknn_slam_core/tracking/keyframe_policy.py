@@ -25,6 +25,11 @@ def has_moved_on(T_keyframe_camera: np.ndarray, config: TrackingConfig) -> bool:
     )
 
 
+def is_due(T_keyframe_camera: np.ndarray, overlap: float, config: TrackingConfig) -> bool:
+    """Whether the camera has left its keyframe behind."""
+    return has_moved_on(T_keyframe_camera, config) or overlap < KEYFRAME_OVERLAP
+
+
 def choose_role(
     T_keyframe_camera: np.ndarray,
     overlap: float,
@@ -37,6 +42,6 @@ def choose_role(
     since a frame was last chosen. A keyframe is `outdated` if things have moved since."""
     if not has_depth:
         return Role.ORDINARY
-    if has_moved_on(T_keyframe_camera, config) or overlap < KEYFRAME_OVERLAP or outdated:
+    if is_due(T_keyframe_camera, overlap, config) or outdated:
         return Role.KEYFRAME
     return Role.REFRESH if idle_seconds > REFRESH_SECONDS else Role.ORDINARY

@@ -18,11 +18,10 @@ from cbknn_slam_core.estimation.kalman import diagonal
 from cbknn_slam_core.estimation.prediction import Prediction, Sighting, Verdict
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.tracking.frames import DeskewedFrame, Motion, PreprocessedFrame, TrackedFrame
-from cbknn_slam_core.tracking.keyframe_policy import Role, has_moved_on
+from cbknn_slam_core.tracking.keyframe_policy import Role, has_moved_on, is_due
 from cbknn_slam_core.tracking.thresholds import (
     FREE_SPACE_SECONDS,
     INTRUDING_SHARE,
-    KEYFRAME_OVERLAP,
     MAX_GAP_SECONDS,
     MAX_MISSES,
     MOST_HIDDEN,
@@ -45,7 +44,7 @@ class _Chain:
     keyframe: DeskewedFrame | None
     """None until a second frame shows how the first one moved."""
     as_taken: tuple[TrackedFrame, ...]
-    """The last few keyframes with nothing masked, the newest first."""
+    """The last few views whose surfaces later ones are compared with, the newest first."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +168,7 @@ class Tracker:
         """It follows an aligned frame, fits well, and will not be a keyframe."""
         fit = attempt.fit
         motion = se3.inverse(attempt.keyframe.T_odom_camera) @ fit.T_world_camera
-        due = has_moved_on(motion, self.aligner.config) or fit.stats[0].overlap < KEYFRAME_OVERLAP
+        due = is_due(motion, fit.stats[0].overlap, self.aligner.config)
         return self._misses == 1 and fit.stats[0].confirmed and not due
 
     def _fit_surfaces(

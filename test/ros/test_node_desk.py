@@ -12,10 +12,10 @@ from cbknn_slam_core.io.inputs import open_input
 from cbknn_slam_ros.player import CameraPublisher
 
 
-def test_the_bag_of_fr1_desk_is_mapped(new_rig, data_dir):
+def test_the_bag_of_fr1_desk_is_mapped(new_rig, data_dir, tmp_path):
     """At the node's own pace and under lockstep, so that the computer's speed does not matter."""
     rig = new_rig()
-    desk, bag = data_dir / "rgbd_dataset_freiburg1_desk", rig.folder / "desk"
+    desk, bag = data_dir / "rgbd_dataset_freiburg1_desk", tmp_path / "desk"
     assert main(["convert", str(desk), str(bag)]) == 0
     sequence = open_input(bag)
     rig.mount("camera_link", OPTICAL, T_LINK_OPTICAL)  # as the bag has it

@@ -169,6 +169,7 @@ class Placement:
             None if self._trust.contradicted else self.total_covariance(pose),
             lost,
             lambda keyframe: graph.covariance_between(anchor, keyframe),
+            list(context.local),
         )
 
     def _align(self, context: KeyframeContext, aligner: Aligner) -> Agreement:

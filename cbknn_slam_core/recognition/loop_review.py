@@ -16,7 +16,7 @@ from cbknn_slam_core.estimation.keyframe_graph import LINE_OF_SIGHT, LOCAL_TRAVE
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.recognition import thresholds
-from cbknn_slam_core.recognition.matching import Match, align_with, recognise
+from cbknn_slam_core.recognition.matching import Match, align_with, conflict, recognise
 from cbknn_slam_core.recognition.verifier import is_jump
 
 
@@ -119,7 +119,8 @@ class LoopReviewer:
 
     def _is_elsewhere(self, loop: Loop, visit: Visit, without: np.ndarray) -> bool:
         """Whether the view is recognised only far from its pose, and nearer to where it would be
-        without the loop. A joined segment had no place of its own, so any other place counts."""
+        without the loop. A joined segment had no place of its own, so any other place counts
+        that suits the rest of it about as well."""
         if loop.jump < thresholds.SAME_PLACE and loop.joined is None:
             return False
         snapshot = self._map.snapshot
@@ -131,5 +132,17 @@ class LoopReviewer:
         with_loop, without_loop = (
             se3.distance(T_measured_world @ pose) for pose in (visit.T_world_camera, without)
         )
-        nearer = loop.joined is not None or (with_loop > 2 * without_loop).any()
-        return bool(nearer and with_loop.min() > thresholds.SAME_PLACE)
+        if with_loop.min() <= thresholds.SAME_PLACE:
+            return False
+        if loop.joined is None:
+            return bool((with_loop > 2 * without_loop).any())
+        ours = list(self._map.local(visit.anchor))
+        if not ours:
+            return False
+        here = conflict(snapshot, ours, loop.old, np.eye(4))
+        corrections = se3.inverse(visit.T_world_camera @ T_measured_world)
+        there = (
+            conflict(snapshot, ours, x.keyframe, T)
+            for x, T in zip(matches, corrections, strict=True)
+        )
+        return min(there) < here + thresholds.MOVED_SHARE / 5

@@ -3,17 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from cbknn_slam_core.alignment.aligner import Aligner, AlignmentResult, Reference
 from cbknn_slam_core.alignment.features import Features, match_pose
-from cbknn_slam_core.alignment.pyramid import Pyramid
+from cbknn_slam_core.alignment.pyramid import Image, Pyramid
 from cbknn_slam_core.estimation.keyframe_graph import measured_edge
 from cbknn_slam_core.estimation.pose_graph import Edge
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.map.keyframe import OUTLINE_SIZE
 from cbknn_slam_core.map.snapshot import MapSnapshot
+from cbknn_slam_core.recognition import thresholds
 from cbknn_slam_core.recognition.database import similar
-from cbknn_slam_core.recognition.thresholds import GUESSES, LINK_OVERLAP, SAME_PLACE, SEARCH_RADIUS
+
+_MOST_VIEWS = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,21 +83,68 @@ def match_at(
 ) -> list[Match]:
     """With a keyframe that should show most of the image, if it was taken about there.
     That needs no features, so shape alone can confirm a good guess."""
-    for id, overlap in list(snapshot.covisible(ids, pose, image.points).items())[:GUESSES]:
-        if overlap < LINK_OVERLAP:
+    for id, overlap in list(snapshot.covisible(ids, pose, image.points).items())[
+        : thresholds.GUESSES
+    ]:
+        if overlap < thresholds.LINK_OVERLAP:
             break
         start = se3.inverse(snapshot.poses[id]) @ pose
         fit = align_with(aligner, image, snapshot.keyframes[id].pyramid(aligner.backend), start)
         stats = fit.stats[0]
-        close = se3.distance(se3.inverse(start) @ fit.T_world_camera) < SAME_PLACE
+        close = se3.distance(se3.inverse(start) @ fit.T_world_camera) < thresholds.SAME_PLACE
         by_shape = stats.confirmed and not stats.has_texture and close
         if (stats.recognised or by_shape) and fit.observability.complete:
             return [Match(id, fit)]
     return []
 
 
+def conflict(
+    snapshot: MapSnapshot, ours: Sequence[int], other: int, T_new_old: np.ndarray
+) -> float:
+    """Once the keyframes `ours` are moved like this, the share of their surfaces and of those
+    around the keyframe `other` that the opposite side sees through. A look-alike has a corner or
+    a piece of furniture in common, but seldom the whole room."""
+    others = [id for id in snapshot.ids(snapshot.segments[other]) if id not in ours]
+    theirs = nearby(snapshot, others, T_new_old @ snapshot.poses[ours[0]], thresholds.SCAN_RANGE)
+    sides = [
+        [(snapshot.keyframes[id].image, T @ snapshot.poses[id]) for id in ids[:_MOST_VIEWS]]
+        for ids, T in ((ours, T_new_old), (theirs, np.eye(4)))
+    ]
+    seen, passed = np.add(*(_seen(*pair, snapshot.levelled) for pair in (sides, sides[::-1])))
+    return passed / max(seen + passed, 1)
+
+
+def _seen(
+    views: list[tuple[Image, np.ndarray]], witnesses: list[tuple[Image, np.ndarray]], levelled: bool
+) -> tuple[int, int]:
+    """Of the views' voxels, how many the witnesses see too, and how many they only see through."""
+    clouds = [np.zeros((0, 3))]
+    for image, pose in views:
+        step = max(image.camera.width // OUTLINE_SIZE[0], 1)
+        v, u = (step * index for index in np.nonzero(image.depth[::step, ::step] > 0))
+        clouds.append(se3.transform(pose, image.camera.backproject(u, v, image.depth[v, u])))
+    points = np.concatenate(clouds)
+    if levelled and len(points):  # the floor fits anywhere
+        points = points[points[:, 2] > np.percentile(points[:, 2], 5) + thresholds.CONFLICT_VOXEL]
+    cells = np.floor(points / thresholds.CONFLICT_VOXEL) @ (1, 1 << 12, 1 << 24)
+    points = points[np.unique(cells, return_index=True)[1]]
+    seen, passed = np.zeros((2, len(points)), bool)
+    for image, pose in witnesses:
+        there = se3.transform(se3.inverse(pose), points)
+        u, v, inside = image.camera.project(there)
+        pixels, z = np.rint([v[inside], u[inside]]).astype(int), there[inside, 2]
+        window = np.ones((image.camera.width // OUTLINE_SIZE[0] | 1,) * 2, np.uint8)
+        margin = thresholds.CONFLICT_MARGIN[0] + thresholds.CONFLICT_MARGIN[1] * z
+        seen[inside] |= np.abs(image.depth[tuple(pixels)] - z) < margin
+        passed[inside] |= cv2.erode(image.depth, window)[tuple(pixels)] > z + margin
+    return int(seen.sum()), int((passed & ~seen).sum())
+
+
 def nearby(
-    snapshot: MapSnapshot, ids: list[int], pose: np.ndarray, radius: float = SEARCH_RADIUS
+    snapshot: MapSnapshot,
+    ids: list[int],
+    pose: np.ndarray,
+    radius: float = thresholds.SEARCH_RADIUS,
 ) -> list[int]:
     distances = np.linalg.norm(snapshot.poses[ids, :3, 3] - pose[:3, 3], axis=1)
     return [ids[i] for i in np.argsort(distances, kind="stable") if distances[i] < radius]

@@ -30,6 +30,11 @@ UNSEEN_SLIP, SLIP_SECONDS = 0.2, 2.5
 on a jump that only such a slip explains. Identical aisles lie farther apart."""
 OVERRULING_SECONDS = 30.0
 """The same for a jump that was refuted before, or that a lost camera cannot have made."""
+CONFLICT_VOXEL, CONFLICT_MARGIN = 0.15, (0.1, 0.04)
+"""Metres between the points by which two segments are compared, and by which a view must see past
+one: a constant, and a share of its depth. That allows for the drift within a segment."""
+MOVED_SHARE = 0.1
+"""Of a room's surfaces, the most that moved furniture is taken to contradict."""
 
 # Furniture
 FURNITURE_RADIUS = 1.4

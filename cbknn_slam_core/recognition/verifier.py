@@ -11,7 +11,7 @@ from cbknn_slam_core.estimation.thresholds import MAP_ANGLE, MAP_POSITION
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.map.snapshot import MapSnapshot
 from cbknn_slam_core.recognition import thresholds
-from cbknn_slam_core.recognition.matching import Match
+from cbknn_slam_core.recognition.matching import Match, conflict
 
 _LEAST_COVARIANCE = diagonal(*thresholds.LEAST_DEVIATION)
 
@@ -28,6 +28,8 @@ class PoseBelief:
     """Tracking broke, so that the covariance rests on a guess of the speed."""
     path_covariance: Callable[[int], np.ndarray | None] = lambda _: np.zeros((6, 6))
     """Of another keyframe relative to those. None if no edge leads there."""
+    surroundings: Sequence[int] = ()
+    """The keyframes nearby, the nearest first."""
 
     @property
     def is_sharp(self) -> bool:
@@ -109,6 +111,8 @@ class Verifier:
         refuted = (x.correction(snapshot.poses) @ believed for x in snapshot.loops if not x.on)
         if is_jump(believed, measured) and any(_same_place(x, measured) for x in refuted):
             return thresholds.OVERRULING_SECONDS
+        if _joins_another_room(snapshot, belief, match):
+            return thresholds.OVERRULING_SECONDS
         return self._confirming_seconds if allowed else thresholds.SLIP_SECONDS
 
 
@@ -116,6 +120,14 @@ def is_jump(T_believed: np.ndarray, T_measured: np.ndarray) -> bool:
     change = se3.inverse(T_believed) @ T_measured
     metres, radians = thresholds.JUMP
     return bool(se3.distance(change) > metres or se3.angle(change) > radians)
+
+
+def _joins_another_room(snapshot: MapSnapshot, belief: PoseBelief, match: Match) -> bool:
+    ours = belief.surroundings
+    if not ours or snapshot.segments[ours[0]] == snapshot.segments[match.keyframe]:
+        return False
+    correction = match.T_world_camera(snapshot) @ se3.inverse(belief.T_world_camera)
+    return conflict(snapshot, ours, match.keyframe, correction) > thresholds.MOVED_SHARE
 
 
 def _same_place(a: np.ndarray, b: np.ndarray) -> bool:

@@ -110,7 +110,7 @@ class Estimator:
         """After a motion that nothing measured. The sensors' errors stay known."""
         self.sensors.move_to(frame)
         belief = models.forgotten(self._best.belief, models.MOTION)
-        belief, self.level = self.sensors.oriented(belief, frame, grounded=True)
+        belief, self.level = self.sensors.oriented(belief, frame, 0.0, grounded=True)
         self._best, self._rival = Hypothesis(T_odom_camera, belief), None
         self._last_seen, self._blind_seconds = None, 0.0
         self._recent.clear()
@@ -133,8 +133,6 @@ class Estimator:
         measured = (self._last_seen, step.wheels, step.acceleration)
         for last in filter(None, (self._best, self._rival)):
             belief = models.coasting(last.belief, seconds, any(x is not None for x in measured))
-            if last.slip is not None and step.acceleration is None:
-                belief = models.stuck(belief, step, last.slip)
             forecasts.append(Forecast(replace(last, belief=belief), self.sensors, step, surfaces))
         return Prediction(frame, forecasts)
 
@@ -183,7 +181,7 @@ class Estimator:
         for name in INERTIAL:
             if dismissed.get(name) == 0:
                 belief = models.knocked(belief, vertically=name == VERTICAL)
-        belief, level = self.sensors.oriented(belief, frame, GROUND not in dismissed)
+        belief, level = self.sensors.oriented(belief, frame, seconds, GROUND not in dismissed)
         pose = se3.orthonormalized(moved.T_odom_camera @ se3.exp(belief.mean[POSE]))
         belief.mean[POSE] = 0
         ridden = lifted = 0.0
@@ -194,7 +192,8 @@ class Estimator:
         slip = None
         if ODOMETRY in dismissed:
             slip = moved.slip if forecast.still_slipping else forecast.slip(belief.mean)
-        return Hypothesis(pose, belief, dismissed, ridden=ridden, lifted=lifted, slip=slip), level
+        now = Hypothesis(pose, belief, dismissed, ridden=ridden, lifted=lifted, slip=slip)
+        return replace(now, suspicion=explanation.suspicion), level
 
     def _keep_rival(
         self, best: Explanation, others: list[Explanation], verdict: Verdict, frame: Frame

@@ -69,6 +69,8 @@ class Hypothesis:
     """Metres by which the camera has risen since the base left the ground."""
     slip: np.ndarray | None = None
     """As in `Forecast.slip`, when the wheels were last dismissed."""
+    suspicion: float = 0.0
+    """The cost that it has paid for dismissing good fits, while no surface was seen to move."""
 
     def given(self, rows: np.ndarray, values: np.ndarray, T_odom_camera: np.ndarray) -> Measurement:
         """As in `SurfaceFits`."""
@@ -91,6 +93,7 @@ class Explanation:
     cost: float
     unusual: Mapping[str, float]
     """For learning the noise: the share of each sensor's readings that was beyond `USUAL`."""
+    suspicion: float
 
     def scenery(self, fits: SurfaceFits, intruding: np.ndarray | bool = False) -> Scenery:
         """A mover has been seen to stop only as far as its fit could have shown it moving."""
@@ -123,6 +126,10 @@ class Forecast:
             resting += [name for name in (VERTICAL, GROUND) if name in last.dismissed]
         self.still_slipping = self._is_still_slipping()
         resting += [ODOMETRY] * self.still_slipping
+        if self.still_slipping and last.slip is not None and step.acceleration is None:
+            self.last = replace(last, belief=models.stuck(last.belief, step, last.slip))
+        # Held at one height, the base would seem to be on the ground again.
+        resting += [GROUND] * bool(ODOMETRY in last.dismissed and last.lifted > limits.ALOFT)
         self._names = [x for x in self.measurements if x not in (*self.impossible, *resting)]
         self._blocks = [self.measurements[name].whitened() for name in self._names]
         self._moved: dict[tuple[str, ...], Hypothesis] = {}
@@ -161,11 +168,12 @@ class Forecast:
             members, mean = agreement.members.tolist(), agreement.mean
             sensors = tuple(name for name, kept in zip(names, members, strict=False) if kept)
             moved, cost = ~agreement.members[len(names) :], last.cost + agreement.cost
-            if sighting and sighting.confirmed and CAMERA not in sensors and not moved.any():
-                # A good fit is wrong, and nothing has moved to make it so.
-                at_once = sighting.observability.complete and self.step.rolling
-                share = 1 if at_once else min(self.step.seconds / limits.BAD_FIT_SECONDS, 1)
-                cost += limits.JOLT_COST * share
+            suspicion = 0.0
+            if sighting and sighting.confirmed and CAMERA not in sensors:
+                # A mover's own fit may be too coarse to show that it goes on moving.
+                moved = moved | self.scenery.moving if len(moved) else moved
+                paid, suspicion = self._overruling(sighting, moved, witnesses.costs[len(names) :])
+                cost += paid
             if GYRO in names and GYRO not in (*sensors, *last.dismissed) and ACROSS in sensors:
                 # Without a gyro, a tilt explains any acceleration, so that is dismissed too.
                 cost += self._sensors.cost(ACROSS, self.step) * self._sensors.proof(GYRO, self.step)
@@ -174,7 +182,22 @@ class Forecast:
             if len(moved) and (standing := (fits.counts > 0) & ~self.scenery.moving).any():
                 shares[SURFACES] = float(unusual[len(names) :][standing].mean())
             motion = se3.exp(mean[POSE]) @ se3.exp(self.step.seconds * mean[VELOCITY])
-            yield Explanation(self, sensors, moved, last.T_odom_camera @ motion, cost, shares)
+            pose = last.T_odom_camera @ motion
+            yield Explanation(self, sensors, moved, pose, cost, shares, suspicion)
+
+    def _overruling(
+        self, sighting: Sighting, moved: np.ndarray, costs: np.ndarray
+    ) -> tuple[float, float]:
+        """The cost of dismissing a good fit, and the new suspicion. Only a mover makes such a fit
+        wrong, and a slow one takes time to show. What was paid until then counts towards it."""
+        before = self.last.suspicion
+        if moved.any():
+            credit = min(before, float(costs @ moved))
+            return -credit, before - credit
+        if sighting.observability.complete and self.step.rolling:
+            return limits.JOLT_COST, before
+        paid = limits.JOLT_COST * min(self.step.seconds / limits.BAD_FIT_SECONDS, 1)
+        return paid, before + paid
 
     def _is_still_slipping(self) -> bool:
         """The wheels' error is nearer to their last slip than to none, or is still changing. They

@@ -36,12 +36,14 @@ or as something came close."""
 MOUNT_ANGLE = math.radians(2)
 BOUNCE, ROCKING = 0.02, 0.15
 """A wheeled base's speed along its own z, and its rates of roll and pitch."""
-LEVEL_NOISE = math.radians(0.5)
-"""Tilt of a base on a level floor."""
+LEVEL_NOISE, TILT_TRAVEL = math.radians(0.5), 0.5
+"""Tilt of a base on a level floor, and the metres or radians of motion for which one lasts."""
 RAMP_TILT = math.radians(1.2)
 """A base that tilts more is on a ramp; gentler slopes are mapped as level."""
 FLOOR_HEIGHT = 0.004
 """Unevenness of a level floor."""
+ALOFT = 5 * FLOOR_HEIGHT
+"""A base that was lifted by more is off the ground, until its wheels agree with its motion."""
 LEAST_TILT = math.radians(0.25)
 """Successive estimates of up share their errors, so none is believed more than this."""
 MAX_TILT_CORRECTION = math.radians(10)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from random_days import events
 from random_days.building import Building, beyond
-from random_days.day import Day
+from random_days.day import Day, draw
 from random_days.machine import Machine
 from random_days.scoring import live_through
 from random_days.script import Script
@@ -95,6 +95,21 @@ def test_skid_steering_is_learnt_and_is_no_fault(seed):
     assert "odometry" in report.used and not report.faults
     assert 15 < report.errors["odometry_turn_scale_percent"] < 75
     assert outcome.distances.max() < 0.15
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(1004, id="a corner of yesterday's map has a look-alike"),
+        pytest.param(1007, id="a legged robot sways through its first turn"),
+        pytest.param(1060, id="a slow mover"),
+        pytest.param(1096, id="held still while carried"),
+    ],
+)
+def test_a_whole_day_is_not_misled(seed, tmp_path):
+    outcome = live_through(draw(seed), tmp_path, QUICK)
+    assert not outcome.misled.any() and outcome.covered.mean() > 0.95
+    assert outcome.tracking[outcome.quiet].mean() > 0.5
 
 
 def test_one_pitched_sample_of_odometry_leaves_the_base_on_the_ground():

@@ -72,6 +72,21 @@ def test_the_accelerometer_notices_a_slip_in_the_dark():
     assert with_imu.figures()["within_3_sigma"] == 1
 
 
+@pytest.mark.parametrize("seconds", [0.3, 1])
+def test_without_an_imu_the_wheels_count_again_once_they_grip(seconds):
+    robot = Robot(speed=0.3, slip=((2, 2 + seconds),))
+    drive = Drive(rooms.building(), [(0, 0), (1.6, 0)], robot, camera=SMALL)
+    frames = without("R_gyro_camera", "acceleration")(list(frames_of(drive)))
+    errors = run(SMALL, frames, drive.ground_truth, QUICK).slam.sensors().errors
+    assert errors["odometry_outvoted_s"] == pytest.approx(seconds, abs=0.25)
+
+
+def test_a_straight_way_teaches_nothing_about_the_scale_of_turns():
+    drive = Drive(rooms.building(), [(-2, 0), (2.5, 0)], FAST, camera=TINY)
+    errors = run(TINY, frames_of(drive), drive.ground_truth, QUICK).slam.sensors().errors
+    assert abs(errors["odometry_turn_scale_percent"]) < 5
+
+
 def test_the_sensors_errors_are_estimated():
     report = damaged("").slam.sensors()
     assert set(report.used) == {"camera", "odometry", "gyro", "gravity", "ground"}

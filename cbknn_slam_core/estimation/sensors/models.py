@@ -171,7 +171,10 @@ def odometry(mean: np.ndarray, step: Step, jitter: np.ndarray, noise: SensorConf
     angle = noise.wheel_noise**2 * distance + noise.wheel_turn_noise**2 * turn
     variances = np.array([position] * 3 + [angle] * 3) + jitter**2 + _LEAST_STEP**2
     rows = _IN_PLANE if step.wheeled else _ALL
-    return _base_motion(mean, step, raw + by_errors @ mean[WHEELS], by_errors, variances, rows)
+    corrected = raw + by_errors @ mean[WHEELS]
+    # On a straight way the turns are noise. No sensor follows it, so their scale would collapse.
+    by_errors[3:, 1] *= turn**2 > limits.DEVIATIONS[2] ** 2 * variances[5]
+    return _base_motion(mean, step, corrected, by_errors, variances, rows)
 
 
 def contact(mean: np.ndarray, step: Step) -> Measurement:
@@ -212,8 +215,11 @@ def inertia(mean: np.ndarray, step: Step) -> tuple[Measurement, Measurement]:
     )
 
 
-def level_floor(belief: Belief, T_base_camera: np.ndarray) -> Measurement | None:
-    """The base's z is up, unless it has tilted onto a ramp."""
+def level_floor(
+    belief: Belief, T_base_camera: np.ndarray, seconds: float, sway: float
+) -> Measurement | None:
+    """The base's z is up, unless it has tilted onto a ramp. `sway` is a factor on the variance,
+    for a base that rocks more than wheels do."""
     mean = belief.mean
     axes = corrected_mount(mean, T_base_camera)[:2, :3]
     jacobian = np.zeros((2, SIZE))
@@ -223,8 +229,11 @@ def level_floor(belief: Belief, T_base_camera: np.ndarray) -> Measurement | None
     beyond = np.maximum(np.abs(tilt) - 2 * deviations, 0)
     if max(beyond) > limits.RAMP_TILT:
         return None
+    # Once the tilt is known, only another stretch of floor says more of it.
+    travel = seconds * math.hypot(*mean[VELOCITY].tolist()) + _LEAST_STEP
+    repeats = np.where(deviations < limits.LEVEL_NOISE, max(limits.TILT_TRAVEL / travel, 1), 1)
     # The more it tilts, the likelier it is at the foot of a ramp.
-    noise = limits.LEVEL_NOISE**2 + (5 * beyond) ** 2
+    noise = repeats * sway * limits.LEVEL_NOISE**2 + (5 * beyond) ** 2
     return Measurement(jacobian, jacobian @ mean - tilt, np.diag(noise))
 
 

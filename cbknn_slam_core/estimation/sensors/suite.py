@@ -133,7 +133,9 @@ class Sensors:
             found[ACROSS], found[VERTICAL] = models.inertia(mean, step)
         return found
 
-    def oriented(self, belief: Belief, frame: Frame, grounded: bool) -> tuple[Belief, bool]:
+    def oriented(
+        self, belief: Belief, frame: Frame, seconds: float, grounded: bool
+    ) -> tuple[Belief, bool]:
         """With a first guess of up, and what a level floor says of it; and whether there is one."""
         mount = self.mount if frame.T_base_camera is None else frame.T_base_camera
         mount = mount if self.wheeled else None
@@ -143,7 +145,9 @@ class Sensors:
             up = np.array(felt if mount is None else mount[2, :3], dtype=float)
             belief.mean[UP] = up = up / np.linalg.norm(up)
             belief.covariance[UP, UP] = _UNKNOWN_UP**2 * (np.eye(3) - np.outer(up, up))
-        floor = models.level_floor(belief, mount) if mount is not None and grounded else None
+        floor = None
+        if mount is not None and grounded:
+            floor = models.level_floor(belief, mount, seconds, self.noise[GROUND].value)
         if floor is not None:
             belief = belief.given(floor)[0]
         belief.mean[UP] /= math.hypot(*belief.mean[UP].tolist()) or 1
@@ -280,6 +284,7 @@ class Sensors:
         if step.gyro is not None:
             change = step.gyro / step.seconds - self._rates[GYRO][3:]
             rocking = limits.ROCKING_NOISE * (change @ change - (up @ change) ** 2)
+            rocking /= self.noise[GROUND].value  # the usual sway of a gait is no knock
         scale = max(self.noise[name].value for name in INERTIAL)
         white = self._config.accelerometer_noise * math.sqrt(scale * step.seconds)
         late = limits.SENSOR_DELAY * math.dist(acceleration, inertial.GRAVITY * up)

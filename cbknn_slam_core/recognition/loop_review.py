@@ -136,13 +136,10 @@ class LoopReviewer:
             return False
         if loop.joined is None:
             return bool((with_loop > 2 * without_loop).any())
-        ours = list(self._map.local(visit.anchor))
+        ours = [id for id in self._map.local(visit.anchor) if id >= loop.joined[0]]
         if not ours:
-            return False
-        here = conflict(snapshot, ours, loop.old, np.eye(4))
-        corrections = se3.inverse(visit.T_world_camera @ T_measured_world)
-        there = (
-            conflict(snapshot, ours, x.keyframe, T)
-            for x, T in zip(matches, corrections, strict=True)
-        )
+            return True
+        others = [id for id in earlier if id < loop.joined[0]]
+        corrections = np.eye(4), *se3.inverse(visit.T_world_camera @ T_measured_world)
+        here, *there = (conflict(snapshot, ours, others, T) for T in corrections)
         return min(there) < here + thresholds.MOVED_SHARE / 5

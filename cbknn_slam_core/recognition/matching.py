@@ -99,18 +99,17 @@ def match_at(
 
 
 def conflict(
-    snapshot: MapSnapshot, ours: Sequence[int], other: int, T_new_old: np.ndarray
+    snapshot: MapSnapshot, ours: Sequence[int], others: list[int], T_new_old: np.ndarray
 ) -> float:
-    """Once the keyframes `ours` are moved like this, the share of their surfaces and of those
-    around the keyframe `other` that the opposite side sees through. A look-alike has a corner or
-    a piece of furniture in common, but seldom the whole room."""
-    others = [id for id in snapshot.ids(snapshot.segments[other]) if id not in ours]
+    """Once the keyframes `ours` are moved like this, the share of their surfaces and of the
+    `others` around them that the opposite side sees through. A look-alike has a corner or a piece
+    of furniture in common, but seldom the whole room."""
     theirs = nearby(snapshot, others, T_new_old @ snapshot.poses[ours[0]], thresholds.SCAN_RANGE)
     sides = [
         [(snapshot.keyframes[id].image, T @ snapshot.poses[id]) for id in ids[:_MOST_VIEWS]]
         for ids, T in ((ours, T_new_old), (theirs, np.eye(4)))
     ]
-    seen, passed = np.add(*(_seen(*pair, snapshot.levelled) for pair in (sides, sides[::-1])))
+    seen, passed = np.sum([_seen(a, b, snapshot.levelled) for a, b in (sides, sides[::-1])], 0)
     return passed / max(seen + passed, 1)
 
 

@@ -123,11 +123,11 @@ def is_jump(T_believed: np.ndarray, T_measured: np.ndarray) -> bool:
 
 
 def _joins_another_room(snapshot: MapSnapshot, belief: PoseBelief, match: Match) -> bool:
-    ours = belief.surroundings
-    if not ours or snapshot.segments[ours[0]] == snapshot.segments[match.keyframe]:
+    ours, segment = belief.surroundings, snapshot.segments[match.keyframe]
+    if not ours or snapshot.segments[ours[0]] == segment:
         return False
     correction = match.T_world_camera(snapshot) @ se3.inverse(belief.T_world_camera)
-    return conflict(snapshot, ours, match.keyframe, correction) > thresholds.MOVED_SHARE
+    return conflict(snapshot, ours, snapshot.ids(segment), correction) > thresholds.MOVED_SHARE
 
 
 def _same_place(a: np.ndarray, b: np.ndarray) -> bool:

@@ -41,8 +41,12 @@ def base_at(x, y=0.0, z=0.0, yaw=0.0, climb=0.0):
     return se3.compose(turn[:3, :3], np.array([x, y, z]))
 
 
+def image_of(scene, T_world_camera, seed=0):
+    return as_stereo_camera(scene.view(SMALL, T_world_camera), np.random.default_rng(seed))
+
+
 def depth_of(scene, T_world_camera, seed=0):
-    return as_stereo_camera(scene.view(SMALL, T_world_camera), np.random.default_rng(seed)).depth
+    return image_of(scene, T_world_camera, seed).depth
 
 
 def points_seen(scene, T_world_camera):
@@ -94,8 +98,10 @@ class Surveyed:
     def look(self, T_world_camera, scene=None, depth=None, kept=True, passed=()):
         self._looks += 1
         if depth is None:
-            depth = depth_of(scene or room(), T_world_camera, self._looks)
-        rgb, map = np.zeros((*depth.shape, 3), np.uint8), self.map
+            rgb, depth, _ = image_of(scene or room(), T_world_camera, self._looks)
+        else:
+            rgb = np.zeros((*depth.shape, 3), np.uint8)
+        map = self.map
         image = Image.of(SMALL, rgb, depth.astype(np.float32), CPU)
         if kept:
             id = map.graph.add_node(T_world_camera, 0)
@@ -116,10 +122,9 @@ class Surveyed:
             T_world_camera, scene, depth, False
         )
 
-    def drive(self, poses, scene=None, depth=lambda _: None):
-        """Every third view is kept."""
+    def drive(self, poses, scene=None, depth=lambda _: None, keep_every=3):
         for n, T in enumerate(poses):
-            self.look(T, scene, depth(T), kept=n % 3 == 0)
+            self.look(T, scene, depth(T), kept=n % keep_every == 0)
         return self
 
     def grid(self):

@@ -47,7 +47,7 @@ class Stamp:
         return cls(order, patch.columns, affine, box, marks.astype(np.int32))
 
 
-class _View:
+class View:
     """One depth image: the keyframe's own, or a glance."""
 
     def __init__(self, source: Keyframe | Glance, survey: Survey) -> None:
@@ -56,6 +56,11 @@ class _View:
         self.order, self.floor = own.order, own.floor
         self.T_keyframe_camera = getattr(source, "T_keyframe_camera", np.eye(4))
         self.stamp: Stamp | None = None
+        self.T_world_camera = np.eye(4)
+        self.plane = np.zeros(4)
+        """Its own floor, or else the map's."""
+        self.base: np.ndarray | None = None
+        """x and y of the robot's base in the world."""
         self._plane, self._slack = np.full(4, np.nan), 0.0
 
     def depth(self) -> tuple[np.ndarray, Camera]:
@@ -70,6 +75,7 @@ class _View:
         plane, tolerance = self.floor, LEVEL_TOLERANCE
         if plane is None:
             plane, tolerance = T_world_camera[2] - [0, 0, 0, level], HAND_HELD_TOLERANCE
+        self.T_world_camera, self.plane = T_world_camera, plane
         if not np.abs(plane - self._plane).sum() < self._slack:
             T_floor_camera = floor_frame(plane)
             self._plane, self._T_camera_floor = plane, se3.inverse(T_floor_camera)
@@ -84,7 +90,7 @@ class _View:
 class Evidence:
     def __init__(self, config: GridConfig) -> None:
         self._config = config
-        self._views: list[_View] = []
+        self.views: list[View] = []
         self.keyframe: Keyframe | None = None
         self.survey = Survey()
         self.drop: float | None = None
@@ -94,11 +100,11 @@ class Evidence:
 
     @property
     def hand_held(self) -> bool:
-        return any(view.floor is None for view in self._views)
+        return any(view.floor is None for view in self.views)
 
     @property
     def stamps(self) -> list[Stamp]:
-        return [view.stamp for view in self._views if view.stamp]
+        return [view.stamp for view in self.views if view.stamp]
 
     def boxes(self) -> Iterator[np.ndarray]:
         yield from (stamp.box for stamp in self.stamps)
@@ -112,23 +118,27 @@ class Evidence:
             )
 
     def take(self, keyframe: Keyframe, survey: Survey, T_world_keyframe: np.ndarray) -> None:
-        known = {view.source: view for view in self._views}
+        known = {view.source: view for view in self.views}
         if survey.order != self.survey.order:
             known.pop(keyframe, None)
         sources: list[Keyframe | Glance] = [keyframe, *survey.glances]
-        self._views = [known.get(source) or _View(source, survey) for source in sources]
+        self.views = [known.get(source) or View(source, survey) for source in sources]
         if survey.floor is not None:
             self.drop = float(survey.floor[3])
         elif keyframe is not self.keyframe:
-            self.drop = drop_to_lowest_level(*self._views[0].depth(), T_world_keyframe[2, :3])
+            self.drop = drop_to_lowest_level(*self.views[0].depth(), T_world_keyframe[2, :3])
         self.keyframe, self.survey = keyframe, survey
 
     def place(self, id: int, T_world_keyframe: np.ndarray, level: float) -> None:
         """`level` is the height of the map's floor, for the views that have none of their own."""
-        for view in self._views:
-            view.place(id, T_world_keyframe, level, self._config)
         steps = self.survey.trail
-        places = (se3.transform(T_world_keyframe, steps[key])[:, :2] for key in ("base", "camera"))
-        self.trail = np.column_stack(
-            [np.hstack([*places]) / self._config.resolution, steps["order"]]
+        bases, cameras = (
+            se3.transform(T_world_keyframe, steps[key])[:, :2] for key in ("base", "camera")
         )
+        self.trail = np.column_stack(
+            [np.hstack([bases, cameras]) / self._config.resolution, steps["order"]]
+        )
+        for view in self.views:
+            view.place(id, T_world_keyframe, level, self._config)
+            if len(steps) and view.floor is not None:
+                view.base = bases[np.abs(cameras - view.T_world_camera[:2, 3]).sum(1).argmin()]

@@ -12,6 +12,8 @@ from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.navigation import thresholds as limit
 from cbknn_slam_core.navigation.evidence import Evidence, Stamp
 from cbknn_slam_core.navigation.grid import FREE, OCCUPIED, UNKNOWN
+from cbknn_slam_core.navigation.mirrors.cells import line_of, without_reflections
+from cbknn_slam_core.navigation.mirrors.glass import Glass
 from cbknn_slam_core.navigation.thresholds import BODY_LAYERS, LARGEST_MOVER, ROBOT_RADIUS
 
 _FRACTION_BITS = 4
@@ -34,13 +36,18 @@ def window(box: np.ndarray, within: np.ndarray) -> tuple[slice, slice]:
 
 
 def fuse(
-    evidence: Sequence[Evidence], box: np.ndarray, area: np.ndarray, resolution: float
+    evidence: Sequence[Evidence],
+    mirrors: Sequence[Glass],
+    box: np.ndarray,
+    area: np.ndarray,
+    resolution: float,
 ) -> np.ndarray:
     """The cells of a box, right but for a rim of `spread` cells. `area` holds the box, and all of
     the evidence."""
     driven, covered = _trail([each.trail for each in evidence], area, ROBOT_RADIUS / resolution)
     tally = native.Tally(box.tolist(), native.GridScores(*_SCORES))
-    stamps = (stamp for each in evidence for stamp in each.stamps)
+    views = (view for each in evidence for view in each.views)
+    stamps = without_reflections(views, mirrors, resolution)
     for stamp in sorted(stamps, key=lambda stamp: stamp.order):
         marks = _remaining(stamp, driven[window(stamp.box, area)], resolution)
         tally.add(stamp.columns, stamp.affine, stamp.box.tolist(), marks)
@@ -48,6 +55,8 @@ def fuse(
     free = (states == _OPEN) | ((states == _UNSEEN) & (covered[window(box, area)] > 0))
     cells = np.where(free, np.int8(FREE), np.int8(UNKNOWN))
     cells[_obstacles(states, spread(resolution))] = OCCUPIED
+    for glass in mirrors:
+        cells[line_of(glass, box, resolution)] = OCCUPIED
     return cells
 
 

@@ -1,5 +1,7 @@
 """The grid of a map. Depth marks obstacles; later rays, and the robot's own body, clear them."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cbknn_slam_core.config import GridConfig
@@ -9,6 +11,8 @@ from cbknn_slam_core.navigation.evidence import Evidence
 from cbknn_slam_core.navigation.fusion import around, fuse, spread, widened, window
 from cbknn_slam_core.navigation.grid import UNKNOWN, Grid
 from cbknn_slam_core.navigation.hand_held import floor_height
+from cbknn_slam_core.navigation.mirrors.cells import box_of
+from cbknn_slam_core.navigation.mirrors.finder import MirrorFinder
 from cbknn_slam_core.navigation.thresholds import BLOCK, MARGIN, STALE_SHIFT
 
 _UNSURVEYED = Survey()
@@ -30,6 +34,7 @@ class OccupancyMapper:
         self._boxes = np.zeros((0, 4), int)
         self._drops = np.zeros(0)
         self._level = 0.0
+        self._finder = MirrorFinder(self.config.resolution)
         self._box, self._cells = _NO_BOX, np.zeros((0, 0), np.int8)
         self._grid: Grid | None = None
         self._grow(np.zeros(4, int))
@@ -44,7 +49,7 @@ class OccupancyMapper:
         gone = list(self._evidence.keys() - set(ids))
         for id in gone:
             del self._evidence[id]
-        self._boxes[gone], self._drops[gone] = _NO_BOX, np.nan
+        self._boxes[gone], self._drops[gone], self._poses[gone] = _NO_BOX, np.nan, np.nan
         self._take_changes(snapshot, ids)
         self._find_level(snapshot, ids)
         moved = self._moved(snapshot, ids)
@@ -53,8 +58,11 @@ class OccupancyMapper:
             self._boxes[id] = around(np.array(list(self._evidence[id].boxes())))
         self._poses[moved] = snapshot.poses[moved]
         if changed := gone + moved:
-            self._grow(around(self._boxes))
-            self._fuse(around(np.vstack([before[changed], self._boxes[changed]])))
+            boxes = np.vstack(
+                [before[changed], self._boxes[changed], *self._review_mirrors(changed)]
+            )
+            self._grow(around(np.vstack([self._boxes, boxes])))
+            self._fuse(around(boxes))
         origin, last = np.r_[self._box[:2] * self.config.resolution, self._level], self._grid
         if not (last and (last.origin == origin).all() and np.array_equal(last.cells, self._cells)):
             self._grid = last = Grid(self._cells.copy(), origin, self.config.resolution)
@@ -92,6 +100,15 @@ class OccupancyMapper:
         shifts = change[:, 3] + self.config.max_range * change[:, :3].max(axis=1)
         return np.array(ids, int)[~(shifts < STALE_SHIFT)].tolist()
 
+    def _review_mirrors(self, changed: list[int]) -> Iterator[np.ndarray]:
+        """The boxes in which cells may change, because a mirror has come, gone or grown."""
+        for glass in self._finder.update(self._evidence, self._poses, changed):
+            box = box_of(glass, self.config.resolution)
+            yield around(np.vstack([box, self._boxes[self._reaching(box)]]))
+
+    def _reaching(self, box: np.ndarray) -> np.ndarray:
+        return ((self._boxes[:, :2] < box[2:]) & (self._boxes[:, 2:] > box[:2])).all(1).ravel()
+
     def _grow(self, box: np.ndarray) -> None:
         """To whole blocks that hold the box, its margin, and every earlier grid."""
         margin = int(np.ceil(MARGIN / self.config.resolution))
@@ -107,8 +124,8 @@ class OccupancyMapper:
         """Work the cells in and near a box out again, from all the evidence that reaches them."""
         rim = spread(self.config.resolution)
         kept, box = widened(changed, rim), widened(changed, 2 * rim)
-        reaching = (self._boxes[:, :2] < box[2:]).all(1) & (self._boxes[:, 2:] > box[:2]).all(1)
+        reaching = self._reaching(box)
         evidence = [self._evidence[id] for id in np.flatnonzero(reaching).tolist()]
         area = around(np.vstack([box, self._boxes[reaching]]))
-        cells = fuse(evidence, box, area, self.config.resolution)
+        cells = fuse(evidence, self._finder.mirrors, box, area, self.config.resolution)
         self._cells[window(kept, self._box)] = cells[window(kept, box)]

@@ -2,6 +2,7 @@
 #include "grid/bindings.h"
 
 #include "grid/gaps.h"
+#include "grid/symmetry.h"
 #include "grid/tally.h"
 
 namespace cbknn::grid {
@@ -48,6 +49,16 @@ void bind(py::module_& module) {
       .def(py::init<const Tally::Box&, const Scores&>())
       .def("add", &Tally::add)
       .def("states", &Tally::states);
+  py::class_<MatchLimits>(module, "MatchLimits")
+      .def(py::init<int, float, std::array<float, 2>, std::array<float, 2>, std::array<float, 2>,
+                    float, float, float, float, float, float, float>());
+  py::class_<Picture, std::shared_ptr<Picture>>(module, "Picture")
+      .def(py::init<Floats, const Array<uint8_t>&, std::array<float, 4>, const MatchLimits&>());
+  py::class_<Symmetry>(module, "Symmetry")
+      .def(py::init<std::vector<std::shared_ptr<Picture>>, Floats, const MatchLimits&>())
+      .def("walls", &Symmetry::walls)
+      .def("scores", &Symmetry::scores)
+      .def("comparisons", &Symmetry::comparisons);
 }
 
 }  // namespace cbknn::grid

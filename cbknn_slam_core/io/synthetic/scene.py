@@ -54,17 +54,26 @@ class Scene:
             nearest = np.minimum(nearest, signed)
         return nearest
 
-    def view(self, camera: Camera, T_world_camera: np.ndarray, time: float = 0.0) -> Image:
-        """What a noiseless camera sees."""
+    def view(
+        self,
+        camera: Camera,
+        T_world_camera: np.ndarray,
+        time: float = 0.0,
+        past: np.ndarray | None = None,
+    ) -> Image:
+        """What a noiseless camera sees. Its pose may be a reflected one, as in a mirror. Then the
+        plane `past` (4,) leaves out each point whose product with it is negative."""
         step = math.ceil(_SUPERSAMPLED_FOCAL_LENGTH / max(camera.fx, camera.fy))
         fine = Camera(*(step * value for value in astuple(camera)))
-        rgb, depth, incidence = self._cast(fine, T_world_camera, time)
+        rgb, depth, incidence = self._cast(fine, T_world_camera, time, past)
         rgb = cv2.GaussianBlur(rgb, (0, 0), _LENS_BLUR * step)
         return Image(*(np.ascontiguousarray(x[::step, ::step]) for x in (rgb, depth, incidence)))
 
-    def _cast(self, camera: Camera, T_world_camera: np.ndarray, time: float) -> Image:
+    def _cast(
+        self, camera: Camera, T_world_camera: np.ndarray, time: float, past: np.ndarray | None
+    ) -> Image:
         bounds = self._bounds_at(time) - T_world_camera[:3, 3]
-        rays = _rays(camera, T_world_camera[:3, :3])
+        rays = pixel_rays(camera, T_world_camera[:3, :3])
         rgb = np.zeros((camera.height, camera.width, 3), np.uint8)
         depth = np.full(rgb.shape[:2], np.inf, np.float32)
         offset = np.zeros_like(depth)
@@ -74,6 +83,9 @@ class Scene:
                 continue
             z, x, y, hit = _intersect(bounds[index], face, rays[:, window[0], window[1]])
             hit &= z < depth[window]
+            if past is not None:
+                approach = np.tensordot(past[:3], rays[:, window[0], window[1]], 1)
+                hit &= np.where(hit, z, 0) * approach > -past @ T_world_camera[:, 3]
             if hit.any():
                 np.copyto(depth[window], z, where=hit)
                 np.copyto(offset[window], abs(bounds[index, face % 2, face // 2]), where=hit)
@@ -93,7 +105,7 @@ class Scene:
         return self.boxes[index].texture(face, self._bounds[shading])
 
 
-def _rays(camera: Camera, R_world_camera: np.ndarray) -> np.ndarray:
+def pixel_rays(camera: Camera, R_world_camera: np.ndarray) -> np.ndarray:
     """(3, H, W) world directions, scaled to a depth of one."""
     R = R_world_camera.astype(np.float32)[:, :, None, None]
     x = ((np.arange(camera.width) - camera.cx) / camera.fx).astype(np.float32)

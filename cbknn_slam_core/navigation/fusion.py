@@ -17,8 +17,9 @@ from cbknn_slam_core.navigation.mirrors.glass import Glass
 from cbknn_slam_core.navigation.thresholds import BODY_LAYERS, LARGEST_MOVER, ROBOT_RADIUS
 
 _FRACTION_BITS = 4
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
 _SCORES = limit.HIT, limit.MISS, limit.MOST_SCORE, limit.OCCUPIED_SCORE, limit.CLEAR_SCORE
-_UNSEEN, _OPEN, _DOUBTFUL, _GLIMPSED, _BLOCKED = range(5)
+_UNSEEN, _OPEN, _FADING, _DOUBTFUL, _GLIMPSED, _BLOCKED = range(6)
 """The states of csrc/grid/tally.h."""
 
 
@@ -53,8 +54,11 @@ def fuse(
         tally.add(stamp.columns, stamp.affine, stamp.box.tolist(), marks)
     states = tally.states()
     free = (states == _OPEN) | ((states == _UNSEEN) & (covered[window(box, area)] > 0))
+    obstacles = _obstacles(states, spread(resolution) - 1)
+    # One view's mark beside an obstacle counts as part of it, so one view must not free it.
+    free |= (states == _FADING) & (cv2.dilate(obstacles.view(np.uint8), _NEIGHBOURS) == 0)
     cells = np.where(free, np.int8(FREE), np.int8(UNKNOWN))
-    cells[_obstacles(states, spread(resolution))] = OCCUPIED
+    cells[obstacles] = OCCUPIED
     for glass in mirrors:
         cells[line_of(glass, box, resolution)] = OCCUPIED
     return cells
@@ -62,14 +66,14 @@ def fuse(
 
 def spread(resolution: float) -> int:
     """How many cells away a change of the evidence can show."""
-    return int(limit.SAME_THING / resolution)
+    return int(limit.SAME_THING / resolution) + 1
 
 
 def _obstacles(states: np.ndarray, steps: int) -> np.ndarray:
     """The blocked cells, and the parts of the same things that only one view showed."""
     found, possible = ((states >= least).view(np.uint8) for least in (_BLOCKED, _GLIMPSED))
     for _ in range(steps):
-        found = np.minimum(cv2.dilate(found, np.ones((3, 3), np.uint8)), possible)
+        found = np.minimum(cv2.dilate(found, _NEIGHBOURS), possible)
     return found > 0
 
 

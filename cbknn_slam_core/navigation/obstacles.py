@@ -24,6 +24,8 @@ _NEAREST = 0.5
 """Metres. Nearer depth is precise, and stays where it is."""
 _WINDOW = np.array([[0.15, 0.4, 0.8, 1, 0.8, 0.4, 0.15]], np.float32)
 """Over steps of one deviation of the noise."""
+_DENSE_RANGE = 1.0
+"""Metres within which any camera samples each cell of the floor."""
 _FAR_FLOOR = 20
 """Samples of the floor that show how far out it is measured."""
 
@@ -100,20 +102,34 @@ def _limits(config: GridConfig, least_incidence: float) -> Any:
 def _floor_heights(floor: np.ndarray) -> Any:
     """The height of the floor at each place: that of the nearest floor in view, or of the robot's.
     Beside a step it is the lower one, so that the side of a ramp is an obstacle."""
-    floor = np.vstack([floor, np.zeros(3)])
+    floor, weights = _spread(np.vstack([floor, np.zeros(3)]))
     cells = np.floor(floor[:, :2] / FLOOR_CELL).astype(int)
     x, y = np.ascontiguousarray(cells.T)
     corner = int(x.min()), int(y.min())
     x, y = x - corner[0], y - corner[1]
     width, height = x.max() + 1, y.max() + 1
-    counts, sums = (np.bincount(y * width + x, w, width * height) for w in (None, floor[:, 2]))
+    counts, sums = (
+        np.bincount(y * width + x, w, width * height) for w in (weights, weights * floor[:, 2])
+    )
     unseen = (counts == 0).reshape(height, width).view(np.uint8)
     nearest = cv2.distanceTransformWithLabels(
         unseen, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )[1]
     heights = (sums[counts > 0] / counts[counts > 0]).astype(np.float32)[nearest - 1]
-    lowest = cv2.erode(heights, np.ones((3, 3), np.uint8))
+    measured = np.where(unseen, np.float32(np.inf), heights)
+    lowest = np.minimum(heights, cv2.erode(measured, np.ones((3, 3), np.uint8)))
     return native.FloorHeights(lowest, unseen.view(bool), corner, FLOOR_CELL)
+
+
+def _spread(floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """With copies farther along each bearing, weighted so that they only fill gaps. Far samples
+    lie cells apart, and a gap on a ramp must not take the height of the floor beside it."""
+    ranges = np.hypot(floor[:, 0], floor[:, 1])
+    far = ranges > _DENSE_RANGE
+    outward = np.c_[floor[far, :2] / ranges[far, None], np.zeros(far.sum())]
+    steps = np.arange(FLOOR_CELL, limit.LONGEST_SPAN + FLOOR_CELL / 2, FLOOR_CELL)
+    points = np.vstack([floor, *(floor[far] + step * outward for step in steps)])
+    return points, np.where(np.arange(len(points)) < len(floor), 1, 1e-3)
 
 
 def _without_strays(edges: np.ndarray) -> np.ndarray:

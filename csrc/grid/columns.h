@@ -12,8 +12,8 @@ constexpr uint16_t kFloor = 1 << kLayers;
 struct Column {
   // Rays passed through the layer, or measured the floor.
   uint16_t clear;
-  // The floor was measured, but something nearer hid the layer. A layer with both bits was in view
-  // over measured floor, and returned no depth.
+  // The floor was measured, but something nearer hid the layer. A layer with both bits is silent:
+  // it was in view and returned no depth. That alone is noted without the floor too.
   uint16_t hidden;
 };
 
@@ -132,8 +132,8 @@ class ColumnSurvey {
       // So near, a surface that was measured once would be measured again.
       if (floor && found < kHidden && foot[2] < limits_.sure_range[1]) found = kPassed;
       const uint16_t bit = 1 << layer;
-      if (found == kPassed || (floor && found < kHidden)) column.clear |= bit;
-      if (floor && found != kPassed && (found < kHidden || found & kHidden)) column.hidden |= bit;
+      if (found < kHidden) column.clear |= bit;
+      if ((found != kPassed && found < kHidden) || (floor && found & kHidden)) column.hidden |= bit;
     }
   }
 

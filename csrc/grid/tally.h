@@ -13,7 +13,8 @@ struct Scores {
 class Tally {
  public:
   // Too few views mark a doubtful cell, which others saw free, or a glimpsed one, which none did.
-  enum State : int8_t { kUnseen, kOpen, kDoubtful, kGlimpsed, kBlocked };
+  // A fading cell is open, but some of a mark's score is left.
+  enum State : int8_t { kUnseen, kOpen, kFading, kDoubtful, kGlimpsed, kBlocked };
   // x and y of a first cell, and of the one past the last.
   using Box = std::array<int, 4>;
 
@@ -67,7 +68,7 @@ class Tally {
           contradicted &= layers[layer] <= rules_.clear || cell.clear >> layer & 1;
         *state++ = score >= rules_.occupied ? kBlocked
                    : score > rules_.clear   ? (contradicted ? kDoubtful : kGlimpsed)
-                   : open                   ? kOpen
+                   : open                   ? (score ? kFading : kOpen)
                                             : kUnseen;
       }
     return array;
@@ -105,7 +106,8 @@ class Tally {
     if (cell.hit && cell.scores < 0) cell.scores = int(scores_.size()), scores_.emplace_back();
     if (cell.scores >= 0 && (seen.clear | cell.near))
       rescore(scores_[cell.scores], cell, seen, whole_floor);
-    cell.clear |= seen.clear, cell.hidden |= seen.hidden;
+    const int told = seen.clear & kFloor ? ~0 : ~seen.hidden;  // silence alone tells nothing
+    cell.clear |= seen.clear & told, cell.hidden |= seen.hidden & told;
     cell.hit = cell.near = 0;
   }
 
@@ -115,13 +117,21 @@ class Tally {
     // reaches up to an obstacle, and speaks for nothing beside a mark.
     const int by_floor = floor ? (whole_floor * kFloor | 1) & ~seen.hidden & ~cell.near : 0;
     const int passed = (seen.clear & ~silent & ~kFloor) | by_floor;
+    // Rays through the foot of a thing graze the floor behind it, and may return nothing. It has
+    // gone with the two layers over it if it no longer returns depth itself.
+    int gone = passed & cell.vacated, foot = 0;
+    for (int layer = 0; layer < kLayers; ++layer)
+      if (scores[layer] > rules_.clear) gone |= passed & ~cell.hit & 1 << layer;
+    for (int layer = kLayers - 3; layer >= 0; --layer)
+      if (((gone | foot) >> (layer + 1) & 3) == 3) foot |= silent & ~cell.near & 1 << layer;
     for (int layer = 0, gone_below = 0; layer <= kLayers; ++layer) {
       const int bit = 1 << layer, score = scores[layer];
       // Things do not float: what stood on something that has gone has gone too, unless this view
       // shows it or is blocked. A view that returns nothing refutes only what no other bore out.
       const bool unseen = !((cell.near | (seen.hidden & ~silent)) & bit);
-      const bool faded = unseen && (gone_below > 1 || (silent & bit && score < rules_.occupied));
-      const bool miss = !(cell.hit & bit) && (passed & bit || faded);
+      const bool doubted = floor && silent & bit && score < rules_.occupied;
+      const bool faded = unseen && (gone_below > 1 || doubted);
+      const bool miss = !(cell.hit & bit) && ((passed | foot) & bit || faded);
       // Noise and drift may put a surface in the next cell, so a mark there bears this one out. Not
       // where there was free space: there it is as likely to be somebody who has walked on.
       const bool hit =

@@ -50,12 +50,16 @@ def test_a_ramp_is_free_from_wall_to_wall_and_a_box_at_its_top_is_not(mount, whe
     assert OCCUPIED in cells_at(grid, area(4.55, 4.7, 0, 0.01))
 
 
-@pytest.mark.parametrize("seed", [0, 10, 20, 30])
+@pytest.mark.parametrize("seed", [0, 10, 20, 30, 40, 110])
 def test_three_metres_ahead_a_ramp_is_free_before_it_is_driven(seed):
     mount = pose((0.2, 0, 0.6), pitch=15)
-    grid = Surveyed(mount, seed=seed).drive([base_at(-2) @ mount] * 3, room_with_a_ramp()).grid()
+    map, ramp = Surveyed(mount, seed=seed), area(-0.5, 1.4, -0.3, 0.25)
+    grid = map.drive([base_at(-2) @ mount] * 3, room_with_a_ramp()).grid()
+    assert OCCUPIED not in cells_at(grid, ramp)
     assert (cells_at(grid, area(-0.5, 1.025, -0.3, 0.25)) == FREE).all()
-    assert np.mean(cells_at(grid, area(-0.5, 1.4, -0.3, 0.25)) == FREE) > 0.97
+    assert np.mean(cells_at(grid, ramp) == FREE) > 0.99  # so flat a ray may return no depth
+    grid = map.drive([base_at(-2) @ mount] * 6, room_with_a_ramp()).grid()
+    assert (cells_at(grid, ramp) == FREE).all()
 
 
 def test_the_side_of_a_ramp_is_an_obstacle():

@@ -53,6 +53,15 @@ def test_the_edge_of_a_drop_is_occupied_and_in_the_scan(height, pitch, riser, co
     )
 
 
+@pytest.mark.parametrize("riser, count", [(0.1, 1), (0.17, 12), (1.0, 1)])
+@pytest.mark.parametrize("yaw", [25, 45])
+def test_the_lowest_camera_finds_a_drop_in_time_from_aside_too(riser, count, yaw):
+    mount, scene = mount_at(0.2, 0), stairs_down(riser, count, 3)
+    cos, sin = np.cos(np.radians(yaw)), np.sin(np.radians(yaw))
+    poses = [base_at(3 - d * cos, -d * sin, yaw=yaw) @ mount for d in np.linspace(1.5, 0.6, 10)]
+    assert bars_the_way(Surveyed(mount).drive(poses, scene).grid(), 3, 0.15)
+
+
 @on_any_mount
 def test_an_edge_stays_when_it_is_too_far_to_be_made_out(height, pitch):
     mount, scene = mount_at(height, pitch), stairs_down(0.1, 1)
@@ -116,6 +125,15 @@ def test_a_bed_is_not_free(height, pitch, legs):
     assert share(grid, FREE, 3.025, 5, -0.775, 0.8) <= 0.05
 
 
+@pytest.mark.parametrize("legs", [0.1, 0.35])
+def test_a_bed_is_not_free_to_a_low_camera_that_has_been_round_it(legs):
+    feet = (block(x, x + 0.06, y, y + 0.06, 0, legs) for x in (3, 4.94) for y in (-0.8, 0.74))
+    mount, scene = mount_at(0.3, 0), hall().with_boxes(block(3, 5, -0.8, 0.8, legs, 0.55), *feet)
+    poses = straight(1, 6, mount, 1.4) + spin(6, 0, mount) + straight(6, 1, mount, -1.4)
+    grid = Surveyed(mount).drive(straight(0, 2.3, mount) + poses[::2], scene).grid()
+    assert share(grid, FREE, 3.025, 5, -0.775, 0.8) <= 0.05
+
+
 @pytest.mark.parametrize("height, tall", [(0.8, 0.15), (1.1, 0.3), (1.2, 0.6)])
 def test_a_box_below_the_view_is_not_free(height, tall):
     mount, scene = mount_at(height, 0), hall().with_boxes(block(0.75, 1.25, 0.7, 1.1, 0, tall))
@@ -147,29 +165,36 @@ def test_a_furnished_room_and_its_doorway_become_free_enough_to_plan_through(hei
     assert share(grid.grid(), FREE, 0, 3, -0.275, 0.3) == 1
 
 
-@pytest.mark.parametrize("height, pitch", MOUNTS[1:])
+@on_any_mount
 def test_furniture_that_has_gone_is_cleared_by_one_pass_with_it_in_view(height, pitch):
     mount, place = mount_at(height, pitch), area(2.925, 5.1, 0.425, 1.5)
     sofa = block(3, 5, 0.5, 1.4, 0, 0.45), block(3, 5, 1.2, 1.4, 0, 0.85)
     map = Surveyed(mount).drive(straight(-1, 5, mount), hall().with_boxes(*sofa))
     before = np.sum(cells_at(map.grid(), place) == OCCUPIED)
     after = np.sum(cells_at(map.drive(straight(-1, 5, mount), hall()).grid(), place) == OCCUPIED)
-    assert before > 100 and after <= 0.1 * before
+    assert before > 100 and after <= 0.02 * before
 
 
-@pytest.mark.parametrize("height, pitch", MOUNTS[1:])
-@pytest.mark.parametrize("step", [0.1, 0.25])
-def test_somebody_who_crossed_ahead_unmasked_leaves_no_ghost(height, pitch, step):
-    """While the floor there is still in view. The lowest camera measures none so far aside."""
+@on_any_mount
+@pytest.mark.parametrize("step, aside", [(0.1, 0.8), (0.25, 0.8), (0.2, 1.5)])
+def test_somebody_who_crossed_ahead_unmasked_leaves_no_ghost(height, pitch, step, aside):
     mount = mount_at(height, pitch)
     map = Surveyed(mount)
     for n, T in enumerate(straight(-1, 5, mount)):
-        y = -0.8 + step * (n - 6)
-        walker = [block(3.5, 3.8, y - 0.22, y + 0.22, 0, 1.7)] * (abs(y) <= 0.8)
+        y = -aside + step * (n - 6)
+        walker = [block(3.5, 3.8, y - 0.22, y + 0.22, 0, 1.7)] * (abs(y) <= aside)
         map.look(T, hall().with_boxes(*walker), kept=n % 3 == 0)
     grid = map.grid()
-    ghosts = np.sum(cells_at(grid, area(3.325, 4, -1.2, 1.2)) == OCCUPIED)
+    ghosts = np.sum(cells_at(grid, area(3.325, 4, -1.8, 1.8)) == OCCUPIED)
     assert ghosts <= 0.02 * np.sum(grid.cells == OCCUPIED)
+
+
+@pytest.mark.parametrize("height", [0.2, 0.3])
+def test_a_low_box_stays_when_what_stood_on_it_has_gone(height):
+    mount, box = mount_at(height, 0), block(3, 3.4, -0.3, 0.3, 0, 0.13)
+    map = Surveyed(mount)
+    map.drive(straight(0, 0.5, mount), hall().with_boxes(box, block(3, 3.4, -0.3, 0.3, 0.13, 1)))
+    assert bars_the_way(map.drive(straight(0, 1, mount), hall().with_boxes(box)).grid(), 3, 0.25)
 
 
 @pytest.mark.parametrize("top", [0.6, 0.9])

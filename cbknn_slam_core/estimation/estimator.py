@@ -95,6 +95,12 @@ class Estimator:
             return None
         return models.corrected_mount(self._best.belief.mean, mount)
 
+    @property
+    def mount_yaw(self) -> float:
+        """Radians by which the mount has been corrected about the vertical."""
+        mean = self._best.belief.mean
+        return float(mean[models.MOUNT] @ mean[UP])
+
     def attitude(self) -> Attitude | None:
         belief, mount = self._best.belief, self.T_ground_camera
         if not belief.mean[UP].any():

@@ -234,7 +234,8 @@ class FrontEnd:
         if has_map_pose(self.phase):
             pose = self._link.T_world_odom(estimator) @ motion.T_odom_camera
         if pose is not None and len(self._snapshot.poses):
-            covariance += frame_covariance(se3.inverse(self._snapshot.poses[0]) @ pose)
+            T_origin_camera = se3.inverse(self._snapshot.poses[0]) @ pose
+            covariance += frame_covariance(T_origin_camera, estimator.mount_yaw)
         return Result(
             stamp,
             State.TRACKING if firm and placed and not estimator.doubtful else State.DEGRADED,

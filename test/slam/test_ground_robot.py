@@ -87,6 +87,19 @@ def test_a_straight_way_teaches_nothing_about_the_scale_of_turns():
     assert abs(errors["odometry_turn_scale_percent"]) < 5
 
 
+def test_the_covariance_covers_a_first_heading_from_a_mount_that_is_turned():
+    drive = Drive(rooms.building(), [(-2, 0), (2.5, 0)], FAST, camera=TINY)
+    turn = se3.exp(np.radians(3) * np.eye(6)[5])
+    error = se3.inverse(FAST.T_base_camera) @ turn @ FAST.T_base_camera
+    with Slam(TINY, QUICK) as slam:
+        for frame in frames_of(drive):
+            mount, odometry = frame.T_base_camera @ error, frame.T_odom_camera @ error
+            result = slam.process(replace(frame, T_base_camera=mount, T_odom_camera=odometry))
+    truth = se3.inverse(drive.T_world_start) @ drive.ground_truth.poses[-1]
+    sigma = np.sqrt(np.linalg.eigvalsh(result.covariance[:3, :3])[-1])
+    assert 0.15 < se3.distance(se3.inverse(truth) @ result.T_world_camera) < 2 * sigma
+
+
 def test_the_sensors_errors_are_estimated():
     report = damaged("").slam.sensors()
     assert set(report.used) == {"camera", "odometry", "gyro", "gravity", "ground"}

@@ -14,7 +14,8 @@ from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.map.compressed_pair import UNITS_PER_METRE, millimetres
 
 GLANCE_WIDTH = 160
-MAX_GLANCES = 2
+MAX_GLANCES, GLANCE_SPACING = 10, 0.15
+"""Metres. A hazard may show over a short stretch only, so each place keeps its latest view."""
 MAX_TRAIL = 256
 REACH = 30.0
 """Metres from its keyframe past which a survey holds nothing: the grid must span them."""
@@ -42,6 +43,12 @@ class Glance:
     @staticmethod
     def packed(depth: np.ndarray) -> np.ndarray:
         return np.where(depth < 0, np.uint16(_MASKED), millimetres(depth))
+
+    @cached_property
+    def viewpoint(self) -> bytes:
+        """The same for glances from about one place, in about one direction."""
+        direction, position = self.T_keyframe_camera[:3, 2:].T
+        return np.rint([2 * direction, position / GLANCE_SPACING]).astype(int).tobytes()
 
     @property
     def depth(self) -> np.ndarray:
@@ -72,7 +79,10 @@ class Survey:
     def with_glance(self, new: Glance) -> "Survey":
         if se3.distance(new.T_keyframe_camera) >= REACH:
             return self
-        return replace(self, glances=(*self.glances, new)[-MAX_GLANCES:])
+        glances = *self.glances, new
+        latest = {glance.viewpoint: glance for glance in glances}
+        kept = [x for x in glances if x in glances[-2:] or latest[x.viewpoint] is x]
+        return replace(self, glances=tuple(kept[-MAX_GLANCES:]))
 
     def with_step(self, base: np.ndarray, camera: np.ndarray, order: int) -> "Survey":
         if np.abs([base, camera]).max() >= REACH:

@@ -53,6 +53,15 @@ def test_the_edge_of_a_drop_is_occupied_and_in_the_scan(height, pitch, riser, co
     )
 
 
+@pytest.mark.parametrize("height", [0.2, 0.3])
+@pytest.mark.parametrize("backs_off", [False, True])
+def test_a_drop_stays_occupied_however_few_keyframes_are_kept(height, backs_off):
+    mount, scene = mount_at(height, 0), stairs_down(1.0, 1)
+    poses = list(straight(1.7, 2.7, mount))
+    poses += poses[::-1] * backs_off
+    assert bars_the_way(Surveyed(mount).drive(poses, scene, keep_every=99).grid(), 3, 0.2)
+
+
 @pytest.mark.parametrize("riser, count", [(0.1, 1), (0.17, 12), (1.0, 1)])
 @pytest.mark.parametrize("yaw", [25, 45])
 def test_the_lowest_camera_finds_a_drop_in_time_from_aside_too(riser, count, yaw):

@@ -43,13 +43,17 @@ _BEFORE_THE_MONITOR = ("controller_server", "behavior_server", "velocity_smoothe
 _UNSMOOTHED, _CHECKED = "cmd_vel_nav", "cmd_vel_checked"
 """The topics into the velocity smoother, and out of the collision monitor."""
 _FRAMES = {"map": "map_frame", "odom": "odom_frame", "base_link": "base_frame"}
+_BACK_UP_AND_LOOK = (
+    '<Sequence><ForceSuccess><BackUp backup_dist="0.60" backup_speed="0.15"/></ForceSuccess>'
+    '<Spin spin_dist="6.28" time_allowance="20"/></Sequence>'
+)
 _TREE_CHANGES = {
     # In 3 s between plans the controller gives up on somebody in the way, and the robot can pass a
     # pose unnoticed.
     r'hz="0\.333"': 'hz="1.0"',
-    # A robot that unseen floor has stopped must look all round, and again from farther back.
-    r'spin_dist="1\.57"': 'spin_dist="6.28" time_allowance="20"',
-    r'backup_dist="0\.30" backup_speed="[\d.]+"': 'backup_dist="0.60" backup_speed="0.15"',
+    # Unseen floor that stops the robot is too near to see. After backing up alone the robot would
+    # drive straight back, and turning alone shows it nothing new.
+    r"<(Spin|BackUp) [^>]*/>": _BACK_UP_AND_LOOK,
 }
 
 

@@ -132,6 +132,7 @@ local_costmap:
           inf_is_valid: true
           max_obstacle_height: 2.0
           obstacle_max_range: 3.0
+          expected_update_rate: 1.0  # it is silent while the robot has no pose in the map
       inflation_layer:
         plugin: nav2_costmap_2d::InflationLayer
         inflation_radius: 0.7

@@ -1,9 +1,11 @@
 """What navigation.launch.py tells Nav2, and the demo's robot. None of it needs Nav2."""
 
 import os
+import re
 import sys
 from collections import defaultdict
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -80,6 +82,12 @@ def test_nav2_gets_the_nodes_frames_namespace_and_the_radius(ros, tmp_path):
     assert {value for key, value in found if key == "map_topic"} == {"/fleet/a/map"}
     assert {value for key, value in found if key == "robot_radius"} == {0.5}
     assert min(value for key, value in found if key == "inflation_radius") > 0.9
+
+
+def test_the_controller_stops_when_any_of_its_scans_falls_silent(ros):
+    [nodes] = parameter_sets()
+    keys = [key for key, _ in leaves(nodes["/local_costmap"])]
+    assert keys.count("expected_update_rate") == keys.count("observation_sources") == 2
 
 
 def test_the_users_nav2_parameters_come_last_and_as_written(ros, tmp_path):
@@ -175,10 +183,16 @@ def test_a_nav2_that_sends_twist_stamped_drives_the_demo_robot(new_rig, stand_in
     rig.until(lambda: "Managed nodes are active" in rig.log())
     rig.until(lambda: rig.poses and pose_of(rig.poses[-1])[0, 3] > 0.3)
     rig.until(lambda: 'through poses by <RateController hz="1.0">' in rig.log())
-    assert (
-        'to pose by <Spin spin_dist="6.28" time_allowance="20"/><BackUp backup_dist="0.60"'
-        in rig.log()
-    )
+    recoveries = re.search("to pose by (<.*>)", rig.log())[1]
+    spin, back_up = ElementTree.fromstring(f"<RoundRobin>{recoveries}</RoundRobin>")
+    for recovery in spin, back_up:  # each looks round from a new place, even if it cannot get far
+        assert [each.tag for each in recovery.iter()] == [
+            "Sequence",
+            "ForceSuccess",
+            "BackUp",
+            "Spin",
+        ]
+        assert float(recovery.find("Spin").get("spin_dist")) > 6
     assert rig.edges() == {("map", "odom"), ("odom", "base_link")}
     services = dict(rig.node.get_service_names_and_types())
     assert f"{rig.namespace}/waypoint_follower/get_state" in services

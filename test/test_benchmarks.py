@@ -2,15 +2,19 @@
 
 import numpy as np
 import pytest
+from nav2_drive.hazards import HAZARDS, trial
 from nav2_drive.worlds import WithPerson, WithStereoShadows
 from orb_vocabulary import write_vocabulary
 
 from cbknn_slam_core.errors import InputError
 from cbknn_slam_core.frame import Frame
+from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.path import pose
+from cbknn_slam_core.io.synthetic.robot import base_poses
 from cbknn_slam_core.io.synthetic.scene import Scene
 from cbknn_slam_core.io.synthetic.sequence import CAMERA
+from cbknn_slam_core.navigation.grid import OCCUPIED
 from cbknn_slam_ros.demo.base import BoxWorld
 
 EYE = pose((0, 0, 1))
@@ -54,3 +58,34 @@ def test_a_stereo_shadow_lies_to_the_left_and_is_as_wide_as_the_step_in_disparit
     row = WithStereoShadows(world).view(CAMERA, EYE).depth[120]
     edge = np.flatnonzero(np.isclose(row, 1))[0]
     assert np.flatnonzero(row == 0).tolist() == list(range(edge - 8, edge))
+
+
+@pytest.mark.parametrize("hazard", HAZARDS)
+def test_each_hazard_lies_across_the_short_way_and_looks_its_part(hazard):
+    hall, course = trial(hazard, 0)
+    goal, start = np.array(course.goals)[:, :2]
+    assert hall.clearance((start + goal) / 2) == 0
+    assert min(hall.clearance(start), hall.clearance(goal)) > 0.7
+    depth = hall.view(CAMERA, pose((*hall.zone.mean(axis=0), 2.5), pitch=90)).depth[120, 160]
+    least, most = {"stairwell": (2.6, 3.3), "black_box": (0, 0), "unknown": (0.5, 1.5)}.get(
+        hazard, (2.49, 2.51)
+    )
+    assert least <= depth <= most
+
+
+def test_the_mask_covers_the_zone_in_a_map_that_is_turned():
+    hall, _ = trial("keepout", 1)
+    T_map_world = base_poses(np.array([2.0, -1.0, np.pi / 2]))
+    mask = hall.mask(T_map_world)
+    cells = mask.origin[:2] + mask.resolution * (np.argwhere(mask.cells == OCCUPIED)[:, ::-1] + 0.5)
+    corners = se3.transform(T_map_world, np.c_[hall.zone, [0, 0]])[:, :2]
+    assert np.allclose([cells.min(axis=0), cells.max(axis=0)], np.sort(corners, 0), atol=0.05)
+
+
+def test_floor_counts_as_seen_only_where_it_was_in_view():
+    world = trial("unknown", 0)[1].world
+    ahead, under_the_view, hidden = np.array([[-1.2, 0], [-2.6, 0], [1.5, 0]])
+    assert len(world.unseen_under(ahead))
+    world.view(CAMERA, pose((-3, 0, 0.3)))
+    assert not len(world.unseen_under(ahead))
+    assert len(world.unseen_under(under_the_view, 0.1)) and len(world.unseen_under(hidden, 0.1))

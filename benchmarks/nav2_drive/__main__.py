@@ -6,7 +6,6 @@ import json
 import subprocess
 import sys
 import time
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ import numpy as np
 import rclpy
 from nav_msgs.msg import OccupancyGrid
 from rclpy.node import Node
-from ros_harness import running
 
 from cbknn_slam_core.cli.parser import Parser
 from cbknn_slam_core.io.synthetic.sequence import FIRST_STAMP
@@ -23,10 +21,8 @@ from cbknn_slam_core.navigation.grid import Grid, picture
 from cbknn_slam_ros.messages import LATCHED
 from nav2_drive import worlds
 from nav2_drive.observer import grid_of
-from nav2_drive.trip import ACTIONS, Trip, in_radians
+from nav2_drive.trip import ACTIONS, ALLOWED, Trip, in_radians, ros2
 
-ALLOWED = 25.0
-"""Centimetres from the true place: the shipped goal tolerance, and 15 for the map."""
 ALLOWED_IN_PASSING = {"navigate_through_poses": 70.0 + 15.0}
 """Nav2's tree counts a pose as passed from 70 cm."""
 ALLOWED_DELAY = 2.0
@@ -35,17 +31,11 @@ _SAVE_PERIOD = 10.0
 _COLORS = {"mapping": (200, 110, 20), "localisation": (20, 130, 240)}
 
 
-def ros2(log: Path, *words: str) -> AbstractContextManager[subprocess.Popen]:
-    """`ros2 run` does not pass an interrupt on to its program."""
-    return running(["ros2", *words], log, with_children=True)
-
-
 def drive(mode: str, course: worlds.Course, arguments: argparse.Namespace) -> dict[str, Any]:
     out, localising = arguments.out, mode == "localisation"
     settings = {"/**": {"ros__parameters": {"save_period": _SAVE_PERIOD}}}
     (out / "slam.yaml").write_text(json.dumps(settings))
-    launch = ["launch", "cbknn_slam_ros", "navigation.launch.py", "use_sim_time:=true"]
-    launch += [f"map_path:={out / 'map.cbknn'}", f"params_file:={out / 'slam.yaml'}"]
+    launch = [f"map_path:={out / 'map.cbknn'}", f"params_file:={out / 'slam.yaml'}"]
     launch += [f"localization_only:={localising}", *arguments.launch]
     node, log, goals = (
         Node(f"nav2_drive_{mode}"),
@@ -63,10 +53,10 @@ def drive(mode: str, course: worlds.Course, arguments: argparse.Namespace) -> di
         wheels="odometry:=visual" not in launch,
         stamped=arguments.stamped,
     )
+    trip.observer.watch_the_gaussians()
     at_once = 1 if arguments.action == "navigate_to_pose" else 2
     legs = [goals[first : first + at_once] for first in range(0, len(goals), at_once)]
-    with ros2(log, *launch):
-        trip.until(lambda: "Managed nodes are active" in log.read_text(), f"Nav2; see {log}")
+    with trip.launched(log, launch):
         grid_first = bool(trip.observer.grids)
         visits, began, started = [], time.monotonic(), trip.base.time
         for number, leg in enumerate(legs, 1):
@@ -83,18 +73,7 @@ def drive(mode: str, course: worlds.Course, arguments: argparse.Namespace) -> di
         if not localising:
             report["map_saver_cli"] = save_with_nav2(trip, out / "saved")
     node.destroy_node()
-    grid = trip.observer.grids[-1]
-    where = [(trip.T_map_world @ (*goal[:2], 0, 1))[:2] for goal in goals]
-    person = np.reshape([] if trip.person is None else trip.person, (-1, 2))
-    np.savez(
-        out / mode,
-        path=trip.path,
-        goals=where,
-        person=person,
-        cells=grid.cells,
-        origin=grid.origin,
-        resolution=grid.resolution,
-    )
+    trip.save(out / mode, goals)
     return report
 
 

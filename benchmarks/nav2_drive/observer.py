@@ -26,8 +26,11 @@ class Observer(Listener):
         self._keyframes: list[int] = []
         node.create_subscription(OccupancyGrid, "map", self._on_grid, LATCHED)
         node.create_subscription(Path, "slam/path", self._on_path, LATCHED)
+
+    def watch_the_gaussians(self) -> None:
+        """The node makes the cloud and the render only for a subscriber."""
         for topic, kind in zip(self.heard, (PointCloud2, Image), strict=True):
-            node.create_subscription(kind, topic, self._counter(topic), 1, raw=True)
+            self.node.create_subscription(kind, topic, self._counter(topic), 1, raw=True)
 
     def grid_delays(self) -> list[float]:
         """For each keyframe: seconds from its image to the first grid that holds it, or to now."""

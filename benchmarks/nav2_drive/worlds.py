@@ -1,6 +1,6 @@
 """Where the robot drives: the synthetic building or a house of triangles, and a person in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -9,6 +9,7 @@ import numpy as np
 from cbknn_slam_core.geometry.camera import Camera
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.paint import terrazzo
+from cbknn_slam_core.io.synthetic.robot import Robot
 from cbknn_slam_core.io.synthetic.rooms import building
 from cbknn_slam_core.io.synthetic.scene import Image, Scene
 from cbknn_slam_core.io.synthetic.sequence import CAMERA
@@ -29,6 +30,7 @@ class Course:
     camera: Camera
     goals: list[Place]
     """The robot starts at the last."""
+    robot: Robot = field(default_factory=Robot)
 
 
 def synthetic_building() -> Course:

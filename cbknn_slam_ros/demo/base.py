@@ -50,8 +50,14 @@ class Motion(NamedTuple):
 
 
 class Base:
-    def __init__(self, world: World, place: tuple[float, ...] = (0, 0, 0), seed: int = 0) -> None:
-        self.world, self.robot = world, Robot()
+    def __init__(
+        self,
+        world: World,
+        place: tuple[float, ...] = (0, 0, 0),
+        seed: int = 0,
+        robot: Robot | None = None,
+    ) -> None:
+        self.world, self.robot = world, robot or Robot()
         self.place = np.array(place, float)
         """The true x, y and yaw."""
         self.velocity = np.zeros(2)

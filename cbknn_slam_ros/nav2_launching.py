@@ -54,6 +54,11 @@ _TREE_CHANGES = {
     # Unseen floor that stops the robot is too near to see. After backing up alone the robot would
     # drive straight back, and turning alone shows it nothing new.
     r"<(Spin|BackUp) [^>]*/>": _BACK_UP_AND_LOOK,
+    # A plan that is made while the grid grows lies a block away from the robot. The controller
+    # rejects it, and the stock tree ends the goal there. Wait for the next plan instead.
+    r"<WouldAControllerRecoveryHelp [^>]*/>(?=\s*<ClearEntireCostmap)": (
+        r'<Fallback>\g<0><Wait wait_duration="2.0"/></Fallback>'
+    ),
 }
 
 

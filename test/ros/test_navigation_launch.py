@@ -43,7 +43,8 @@ def stand_in_nav2(ros, tmp_path, monkeypatch):
         script.chmod(0o755)
     (trees := tmp_path / "share/nav2_bt_navigator/behavior_trees").mkdir(parents=True)
     (trees / "navigate_through_poses_w_replanning_and_recovery.xml").write_text(
-        '<RateController hz="0.333">'
+        '<RateController hz="0.333"><WouldAControllerRecoveryHelp a="1"/> <ClearEntireCostmap/>'
+        '<WouldAControllerRecoveryHelp a="2"/><Other/>'
     )
     (trees / "navigate_to_pose_w_replanning_and_recovery.xml").write_text(
         '<Spin spin_dist="1.57"/><BackUp backup_dist="0.30" backup_speed="0.05"/>'
@@ -183,6 +184,8 @@ def test_a_nav2_that_sends_twist_stamped_drives_the_demo_robot(new_rig, stand_in
     rig.until(lambda: "Managed nodes are active" in rig.log())
     rig.until(lambda: rig.poses and pose_of(rig.poses[-1])[0, 3] > 0.3)
     rig.until(lambda: 'through poses by <RateController hz="1.0">' in rig.log())
+    assert '<Fallback><WouldAControllerRecoveryHelp a="1"/><Wait ' in rig.log()
+    assert '<WouldAControllerRecoveryHelp a="2"/><Other/>' in rig.log()
     recoveries = re.search("to pose by (<.*>)", rig.log())[1]
     spin, back_up = ElementTree.fromstring(f"<RoundRobin>{recoveries}</RoundRobin>")
     for recovery in spin, back_up:  # each looks round from a new place, even if it cannot get far

@@ -280,6 +280,11 @@ class Estimator:
             speed = float(np.linalg.norm(step.wheels[:3])) / step.seconds
             error = error + diagonal(limits.UNSEEN_SLIP[2] / 2 * speed, 0)
         unseen = np.eye(6) - (sighting.observability.keep if sighting else 0)
+        if (up := belief.mean[UP]).any():
+            # Noise tilts the free directions, so gravity or the floor would seem to fix them.
+            vertical = np.outer(up, up)
+            unseen[3:] = vertical @ unseen[3:]
+            unseen[:3] -= (GROUND in best.sensors) * vertical @ unseen[:3]
         self._add_drift(self._blind_seconds * step.seconds * unseen @ error @ unseen.T)
 
     def _doubt_recent_motion(self, best: Explanation, stamp: float) -> None:

@@ -12,10 +12,11 @@ from small_runs import SMALL, config
 from cbknn_slam_core import InputError, Slam, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
-from cbknn_slam_core.io.synthetic import rooms, sites
+from cbknn_slam_core.io.synthetic import paint, rooms, sites
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.drive import Drive
 from cbknn_slam_core.io.synthetic.robot import Robot
+from cbknn_slam_core.io.synthetic.scene import Scene
 from cbknn_slam_core.mapping.mapper import Mapper
 
 TINY = SMALL.binned(2)
@@ -125,6 +126,15 @@ def test_a_late_gyro_does_not_outvote_wheels_and_wall_in_the_first_turn():
     frames = DAMAGES["gyro late"][0](list(frames_of(drive, range(300))))
     truth = Trajectory(drive.ground_truth.stamps[:300], drive.ground_truth.poses[:300])
     assert run(SMALL, frames, truth, QUICK).distances.max() < 0.1
+
+
+def test_the_floor_does_not_tell_where_along_a_blank_wall_the_robot_is():
+    floor = Box((-9, -9, -0.1), (9, 9, 0), paint.plain((180, 180, 180)))
+    wall = Box((3, -9, 0), (3.1, 9, 3), paint.plain((220, 220, 210)))
+    drive = Drive(Scene([floor, wall]), [(0, 0), (2.2, 0)], camera=SMALL)
+    frames, planar = CAMERA_ALONE(list(frames_of(drive))), QUICK.updated({"planar": True})
+    sigmas = run(SMALL, frames, drive.ground_truth, planar).sigmas
+    assert (sigmas > 0.98 * np.maximum.accumulate(sigmas)).all()
 
 
 def test_planar_holds_the_height_without_odometry():

@@ -84,6 +84,9 @@ class Survey:
         kept = [x for x in glances if x in glances[-2:] or latest[x.viewpoint] is x]
         return replace(self, glances=tuple(kept[-MAX_GLANCES:]))
 
+    def thinned(self) -> "Survey":
+        return replace(self, glances=self.glances[-2:]) if len(self.glances) > 2 else self
+
     def with_step(self, base: np.ndarray, camera: np.ndarray, order: int) -> "Survey":
         if np.abs([base, camera]).max() >= REACH:
             return self

@@ -15,11 +15,12 @@ from cbknn_slam_core.rendering.types import MEANS, OPACITY, QUATS, SCALES
 
 
 def fit_budget(map: Map, budget: float, in_use: Collection[int], limits: DepthConfig) -> None:
-    """Keyframes `in_use` are spared, so tracking never suffers."""
+    """Keyframes `in_use` are spared, so tracking never suffers. Their older glances go last."""
     while map.bytes > budget:
         map.thinned = True
         idle = [keyframe for id, keyframe in map.keyframes.items() if id not in in_use]
         if not idle:
+            map.surveys.update({id: each.thinned() for id, each in map.surveys.items()})
             return
         finest = min(idle, key=lambda keyframe: keyframe.thinning)
         if finest.thinning >= limit.MAX_THINNING:

@@ -141,11 +141,13 @@ def is_accelerating_vertically(mean: np.ndarray, step: Step) -> bool:
 def stuck(belief: Belief, step: Step, slip: np.ndarray) -> Belief:
     """If most of the wheels' speed is `slip`, the robot is held up, and moves slower than they
     turn. Nothing else would bound its speed along a blank wall."""
-    speed = 0.0 if step.wheels is None else math.hypot(*step.wheels[:3]) / step.seconds
-    if not 0 < speed / 2 < math.hypot(*slip[:2]):
+    if step.wheels is None or not step.rolling:
         return belief
-    rows = np.eye(SIZE)[_LINEAR]
-    return belief.given(Measurement(rows, np.zeros(3), (speed / 2) ** 2 * _IDENTITY))[0]
+    wheels, slip = step.wheels[:2] / step.seconds, slip[:2]
+    if 2 * slip @ wheels <= wheels @ wheels:
+        return belief
+    variance = max(wheels @ wheels, slip @ slip) / 4
+    return belief.given(Measurement(np.eye(SIZE)[_LINEAR], np.zeros(3), variance * _IDENTITY))[0]
 
 
 def knocked(belief: Belief, vertically: bool) -> Belief:

@@ -28,6 +28,14 @@ class Attitude:
     def suits(self, T_world_camera: np.ndarray) -> bool:
         return bool(T_world_camera[2, :3] @ self.up > math.cos(limits.MAX_TILT_CORRECTION))
 
+    def stands_at(self, height: float | None, pose: np.ndarray, covariance: np.ndarray) -> bool:
+        """Whether the foot can be so high. `covariance` is of a twist in the camera frame."""
+        if self.foot is None or height is None:
+            return False
+        [found], [slope] = heights(pose, self.foot)
+        variance = slope @ covariance @ slope + limits.FLOOR_HEIGHT**2
+        return bool((found - height) ** 2 < limits.DEVIATIONS[2] ** 2 * variance)
+
 
 def tilt_errors(poses: np.ndarray, ups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Residuals (..., 3) and Jacobians (..., 3, 6)."""

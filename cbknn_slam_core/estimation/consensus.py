@@ -36,6 +36,8 @@ class Witnesses:
     costs: np.ndarray
     dismissed: np.ndarray
     """(N,) those that were wrong a moment ago. They must agree closely to be believed again."""
+    suspects: np.ndarray
+    """(N,) those that there is other reason to doubt."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def agreements(belief: Belief, witnesses: Witnesses) -> list[Agreement]:
     found: dict[bytes, Agreement] = {}
     counts, costs = witnesses.counts, witnesses.costs
     count, usual, order = len(counts), USUAL[counts], np.argsort(-costs, kind="stable")
-    for gates in (WRONG[counts], SUSPECT[counts]):
+    for gates in (WRONG[counts], SUSPECT[counts] * ~witnesses.suspects):
         sets = native.agreeing_sets(
             belief.mean,
             belief.covariance,
@@ -75,7 +77,7 @@ def agreements(belief: Belief, witnesses: Witnesses) -> list[Agreement]:
         for each in map(Agreement, members, sets[:, :count], means, totals.tolist()):
             key = each.members.tobytes()
             found[key] = min(found.get(key, each), each, key=lambda x: x.cost)
-        if not (steps > SUSPECT[counts]).any():
+        if not (witnesses.suspects | (steps > SUSPECT[counts])).any():
             break
     return list(found.values())
 

@@ -4,6 +4,7 @@ It also estimates the sensors' own errors. While the witnesses allow two explana
 it runs a second filter for the rival one, and its covariance covers both.
 """
 
+import math
 from collections import deque
 from dataclasses import replace
 
@@ -62,7 +63,7 @@ class Estimator:
         self._slipped = self._close = False
         """Since the camera last saw, the wheels have slipped; and what it saw was close."""
         self._recent: deque[tuple[float, np.ndarray]] = deque()
-        """Stamps and poses of the latest frames that no wheels bore out."""
+        """Stamps and twists, in the odometry frame, of recent motion that no wheels bore out."""
 
     @property
     def T_odom_camera(self) -> np.ndarray:
@@ -100,6 +101,15 @@ class Estimator:
         """Radians by which the mount has been corrected about the vertical."""
         mean = self._best.belief.mean
         return float(mean[models.MOUNT] @ mean[UP])
+
+    @property
+    def tilt_covariance(self) -> np.ndarray:
+        """(3, 3) of a rotation of the map that would change the camera's height. On a level floor
+        none does. The map is no less level than a mount, even while up is found afresh."""
+        belief = self._best.belief
+        turn, covariance = se3.skew(belief.mean[UP]), belief.covariance[UP, UP]
+        excess = max(covariance.trace() / (2 * limits.MOUNT_ANGLE**2), 1)
+        return (not self.level) / excess * turn @ covariance @ turn.T
 
     def attitude(self) -> Attitude | None:
         belief, mount = self._best.belief, self.T_ground_camera
@@ -248,7 +258,11 @@ class Estimator:
         if before is not None and self._last_seen is not None and not self.doubtful:
             seen = se3.log(se3.inverse(before) @ self._last_seen)
         forecast, sensors, belief = best.forecast, self.sensors, self._best.belief
-        sensors.learn_noise(best.unusual, forecast.last.dismissed, forecast.step.seconds)
+        unusual = dict(best.unusual)
+        if GROUND in unusual:
+            # Movers keep to the floor. So a camera that shows a sway counts, even if outvoted.
+            unusual[GROUND] = max(each.unusual.get(GROUND, 0) for each in verdict.explanations)
+        sensors.learn_noise(unusual, forecast.last.dismissed, forecast.step.seconds)
         sensors.note(best.sensors, self._best.dismissed, forecast.impossible, forecast.step.seconds)
         for name in sensors.record(forecast.step, seen, belief.mean, best.sensors):
             # What was learnt with the help of a broken sensor is wrong too.
@@ -270,7 +284,10 @@ class Estimator:
         if borne_out or (sighting and sighting.observability.complete):
             self._blind_seconds = 0.0
             return
-        self._blind_seconds = min(self._blind_seconds + step.seconds, limits.VELOCITY_SECONDS)
+        # The motion model forgets a velocity's error. The accelerometer keeps it.
+        inertial = ACROSS in best.sensors and not rolling
+        longest = math.inf if inertial else limits.VELOCITY_SECONDS
+        self._blind_seconds = min(self._blind_seconds + step.seconds, longest)
         error = belief.covariance[VELOCITY, VELOCITY]
         if rolling:
             share = limits.UNSEEN_SLIP[0 if sighting else 1 + (self._slipped or self._close)]
@@ -290,19 +307,17 @@ class Estimator:
     def _doubt_recent_motion(self, best: Explanation, stamp: float) -> None:
         """A mover that has just been found out may have dragged the pose before. The more of the
         view it fills, the less could contradict it."""
-        recent, scenery = self._recent, self._best.scenery
-        if ODOMETRY in best.sensors:
-            recent.clear()
-        recent.append((stamp, self.T_odom_camera))
-        while recent[0][0] < stamp - limits.DRAG_SECONDS:
+        recent, scenery, step = self._recent, self._best.scenery, best.forecast.step
+        if ODOMETRY not in best.sensors:
+            otherwise = best.forecast.last.T_odom_camera
+            if ODOMETRY in self._best.dismissed:
+                otherwise = otherwise @ step.wheels_as_camera
+            recent.append((stamp, se3.log(self.T_odom_camera @ se3.inverse(otherwise))))
+        while recent and recent[0][0] < stamp - limits.DRAG_SECONDS:
             recent.popleft()
-        if (
-            len(recent) > 1
-            and scenery
-            and (share := scenery.exposed_share(best.forecast.step.seconds))
-        ):
-            motion = se3.log(se3.inverse(self.T_odom_camera) @ recent[0][1])
-            self._add_drift(_covering(2 * share**2 * motion))
+        if recent and scenery and (share := scenery.exposed_share(step.seconds)):
+            motion = np.sum([twist for _, twist in recent], axis=0)
+            self.drift = self.drift + _covering(2 * share**2 * motion)
 
     def _add_drift(self, covariance: np.ndarray) -> None:
         self.drift = self.drift + se3.moved_covariance(self.T_odom_camera, covariance)

@@ -29,7 +29,8 @@ _SHARP = 0.02
 _GUESSED = 0.06
 """Metres of further deviation. Such an edge crosses a blind stretch, where no other backs it."""
 _PARALLEL_EDGES = 4.0
-"""Any other edge's variance is divided by this along a path, because parallel edges back it."""
+"""Any other edge's variance is divided by this along a path, because parallel edges back it. An
+open loop's edges share one match, and do not."""
 _LEAST_COVARIANCE = diagonal(2e-4, 1e-4)
 _NARROW_VIEW = diagonal(0.01, 0.005)
 """Added to the edges of a mostly hidden view. In a strip of the room a slide looks like a turn, so
@@ -300,6 +301,7 @@ class KeyframeGraph:
         measured = se3.moved_covariance(pose, np.linalg.inv(edge.information))
         length = travel(edge.T_a_b)
         backed = edge.travel < length + _GUESSED / limits.DRIFT_PER_METRE
+        backed &= not self._is_open(edge)
         return measured / (_PARALLEL_EDGES if backed else 1) + systematic_drift(pose, length)
 
     @staticmethod

@@ -1,5 +1,6 @@
 """From one frame to the next: where the sensors put the camera, and how its view is explained."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -168,31 +169,47 @@ class Forecast:
             members, mean = agreement.members.tolist(), agreement.mean
             sensors = tuple(name for name, kept in zip(names, members, strict=False) if kept)
             moved, cost = ~agreement.members[len(names) :], last.cost + agreement.cost
-            suspicion = 0.0
+            suspicion = 0.0 if CAMERA in sensors else last.suspicion
             if sighting and sighting.confirmed and CAMERA not in sensors:
                 # A mover's own fit may be too coarse to show that it goes on moving.
                 moved = moved | self.scenery.moving if len(moved) else moved
                 paid, suspicion = self._overruling(sighting, moved, witnesses.costs[len(names) :])
                 cost += paid
-            if GYRO in names and GYRO not in (*sensors, *last.dismissed) and ACROSS in sensors:
-                # Without a gyro, a tilt explains any acceleration, so that is dismissed too.
-                cost += self._sensors.cost(ACROSS, self.step) * self._sensors.proof(GYRO, self.step)
+            cost += self._joint_cost(sensors)
             unusual = agreement.distances > USUAL[witnesses.counts]
             shares = {x: float(y) for x, y in zip(names, unusual, strict=False)}
+            if shares.get(GROUND):
+                # A gait has a thousand times the variance of wheels, and must be learnt in a step.
+                shares[GROUND] += math.log(agreement.distances[names.index(GROUND)] / USUAL[3])
             if len(moved) and (standing := (fits.counts > 0) & ~self.scenery.moving).any():
                 shares[SURFACES] = float(unusual[len(names) :][standing].mean())
             motion = se3.exp(mean[POSE]) @ se3.exp(self.step.seconds * mean[VELOCITY])
             pose = last.T_odom_camera @ motion
             yield Explanation(self, sensors, moved, pose, cost, shares, suspicion)
 
+    def _joint_cost(self, believed: tuple[str, ...]) -> float:
+        """What dismissing the other sensors costs beyond their own costs."""
+        sensors, step, cost = self._sensors, self.step, 0.0
+        wrong = {*self._names} - {*believed}
+        new = wrong - {*self.last.dismissed}
+        if GYRO in new and ACROSS in believed:
+            # Without a gyro, a tilt explains any acceleration, so that is dismissed too.
+            cost += sensors.cost(ACROSS, step) * sensors.proof(GYRO, step)
+        if {ODOMETRY, ACROSS} <= wrong and {ODOMETRY, ACROSS} & new:
+            # Only a knock makes both wrong in the same way. The scene can with one mover.
+            cost += limits.JOLT_COST * sensors.proof(ODOMETRY, step) * sensors.proof(ACROSS, step)
+        return cost
+
     def _overruling(
         self, sighting: Sighting, moved: np.ndarray, costs: np.ndarray
     ) -> tuple[float, float]:
         """The cost of dismissing a good fit, and the new suspicion. Only a mover makes such a fit
-        wrong, and a slow one takes time to show. What was paid until then counts towards it."""
+        wrong, and a slow one takes time to show. What was paid until then is given back as far as
+        the movers can account for the fit: by their own cost, or by their share of the surfaces."""
         before = self.last.suspicion
         if moved.any():
-            credit = min(before, float(costs @ moved))
+            sizes = self.surfaces.sizes
+            credit = min(before, float(max(costs @ moved, before * (sizes @ moved) / sizes.sum())))
             return -credit, before - credit
         if sighting.observability.complete and self.step.rolling:
             return limits.JOLT_COST, before
@@ -226,7 +243,10 @@ class Forecast:
             costs = np.concatenate([costs, self.scenery.costs(self.step.seconds)])
         jacobian = np.concatenate([np.zeros((0, SIZE)), *(rows for rows, _ in blocks)])
         values = np.concatenate([np.zeros(0), *(values for _, values in blocks)])
-        return Witnesses(jacobian, values, counts, costs, dismissed)
+        suspects = np.zeros(len(counts), bool)
+        # A knock makes the accelerometer too noisy to contradict wheels that spin from then on.
+        suspects[: len(names)] = [x == ODOMETRY and self._sensors.knocked for x in names]
+        return Witnesses(jacobian, values, counts, costs, dismissed, suspects)
 
     def _on_state(
         self, name: str, rows: np.ndarray, values: np.ndarray, T_odom_camera: np.ndarray

@@ -36,6 +36,8 @@ or as something came close."""
 MOUNT_ANGLE = math.radians(2)
 BOUNCE, ROCKING = 0.02, 0.15
 """A wheeled base's speed along its own z, and its rates of roll and pitch."""
+GAIT = 30.0
+"""A base that shows more times their variances walks, and keeps to no one height."""
 LEVEL_NOISE, TILT_TRAVEL = math.radians(0.5), 0.5
 """Tilt of a base on a level floor, and the metres or radians of motion for which one lasts."""
 RAMP_TILT = math.radians(1.2)

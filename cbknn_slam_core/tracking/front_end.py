@@ -46,6 +46,8 @@ class FrontEnd:
         self._gaps, self._last_seen, self._missed = 0, -np.inf, False
         self._unchecked = False
         """Since the camera last saw, there was a step that no IMU bore out."""
+        self._stamp = self._period = 0.0
+        """The last frame's, and the time to it from the one before, without any pause."""
         self._occlusion, self._last_firm = Occlusion(), -np.inf
         self.change_map(MapSnapshot(), levelled=False)
 
@@ -115,6 +117,8 @@ class FrontEnd:
 
     def predict(self, current: PreprocessedFrame) -> Prediction | None:
         """None if the last pose says nothing of this one."""
+        before, self._stamp = self._stamp, current.frame.stamp
+        self._period = min(abs(self._stamp - before), thresholds.SHORT_GAP_SECONDS)
         if self._link is None or self._motion is None:
             return None
         if (seconds := current.frame.stamp - self._motion.stamp) <= 0:
@@ -164,7 +168,7 @@ class FrontEnd:
         self._tracker.advance(tracked, attempt)
         if tracked.keyframe:
             self._estimator.start_keyframe()
-        self._last_seen, self._failures, self._missed, self._unchecked = stamp, 0, False, False
+        self._last_seen, self._failing, self._missed, self._unchecked = stamp, 0.0, False, False
         self.submit_keyframe(tracked)
         return tracked
 
@@ -235,7 +239,7 @@ class FrontEnd:
             pose = self._link.T_world_odom(estimator) @ motion.T_odom_camera
         if pose is not None and len(self._snapshot.poses):
             T_origin_camera = se3.inverse(self._snapshot.poses[0]) @ pose
-            covariance += frame_covariance(T_origin_camera, estimator.mount_yaw)
+            covariance += frame_covariance(T_origin_camera, estimator)
         return Result(
             stamp,
             State.TRACKING if firm and placed and not estimator.doubtful else State.DEGRADED,
@@ -264,19 +268,20 @@ class FrontEnd:
         self._tracker.stop()
         self.session: TrackingSession | None = None
         self._link = None
-        self._failures = 0
+        self._failing = 0.0
+        """Seconds of frames with depth that could not be placed."""
 
     def _dead_reckon(
         self, current: PreprocessedFrame, prediction: Prediction, verdict: Verdict
     ) -> TrackedFrame:
-        """If the camera sees, but not its references, it starts again from the wheels' pose."""
+        """If the camera sees, but twice not its references, it starts again from the wheels."""
         assert self._motion is not None
         self._estimator.fuse(prediction, verdict)
         stamp, pose = current.frame.stamp, self._estimator.T_odom_camera
         motion = Motion(stamp, pose, self._motion.velocity_to(stamp, pose))
         self._unchecked |= not self._estimator.felt
-        self._failures = self._failures + 1 if current.pyramid.has_depth else 0
-        if self._failures < thresholds.RESTART_PATIENCE:
+        before, self._failing = self._failing, self._period * current.pyramid.has_depth
+        if not (before and self._failing):
             tracked = TrackedFrame(current, motion, Role.ORDINARY, firm=False)
             if self._tracker.remember(tracked):
                 self._estimator.start_keyframe()
@@ -284,7 +289,7 @@ class FrontEnd:
         self._estimator.start_keyframe()
         if self._unchecked:
             self._doubt()
-        self._last_seen, self._failures, self._unchecked = stamp, 0, False
+        self._last_seen, self._failing, self._unchecked = stamp, 0.0, False
         return self._tracker.start(current, motion)
 
     def _search(
@@ -313,10 +318,10 @@ class FrontEnd:
 
     def _start_afresh(self, current: PreprocessedFrame, belief: PoseBelief) -> TrackedFrame | None:
         """The first frame founds the map. Later segments wait, in case relocalisation succeeds."""
-        self._failures += 1
+        self._failing += self._period
         if not self._mapped and not self.read_only:
             return self._found_map(current)
-        if self._failures < thresholds.SEGMENT_PATIENCE:
+        if self._failing < thresholds.MAX_GAP_SECONDS:
             return None
         return self._start_apart(current, None, belief)
 
@@ -389,7 +394,7 @@ class FrontEnd:
             find_level=self._find_level,
             verified=verified,
         )
-        self._link, self._failures = MapLink.of_session(self.session, self._snapshot), 0
+        self._link, self._failing = MapLink.of_session(self.session, self._snapshot), 0.0
         self._last_seen, self._missed = current.frame.stamp, False
         if verified:
             self._on(Event.PLACED_IN_MAP if segment == MAP_SEGMENT else Event.PLACED_IN_SEGMENT)

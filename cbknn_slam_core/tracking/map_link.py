@@ -85,13 +85,16 @@ class MapLink:
         return se3.moved_covariance(T_camera_world, in_world) + estimator.covariance + _MAP_ERROR
 
 
-def frame_covariance(T_origin_camera: np.ndarray, mount_yaw: float) -> np.ndarray:
+def frame_covariance(T_origin_camera: np.ndarray, estimator: Estimator) -> np.ndarray:
     """What the map's own frame adds, as a twist in the camera frame. No loop shows an error of the
-    depth's scale, or of the mount that set the first heading. Both grow with the distance from the
-    map's first keyframe. `mount_yaw` is the error that the mount has since been found to have."""
-    scale, angle = limits.MAP_FRAME[0], max(limits.MAP_FRAME[1], abs(mount_yaw))
+    depth's scale, or of the mount that set the first heading, or of the level. All grow with the
+    distance from the map's first keyframe."""
+    scale, angle = limits.MAP_FRAME[0], max(limits.MAP_FRAME[1], abs(estimator.mount_yaw))
     T_camera_origin = se3.inverse(T_origin_camera)
-    covariance = se3.moved_covariance(T_camera_origin, diagonal(0, angle))
+    turn = diagonal(0, angle)
+    turn[3:, 3:] += estimator.tilt_covariance
+    at_origin = se3.compose(np.eye(3), T_camera_origin[:3, 3])
+    covariance = se3.moved_covariance(at_origin, turn)
     stretch = scale * T_camera_origin[:3, 3]
     covariance[:3, :3] += np.outer(stretch, stretch)
     return covariance

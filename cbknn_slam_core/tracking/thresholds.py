@@ -6,13 +6,8 @@ import math
 SHORT_GAP_SECONDS = 0.35
 """Without odometry, a longer gap leaves directions that the images do not fix unknown."""
 MAX_GAP_SECONDS = 1.0
-"""After longer without a pose, the prediction is no reason to believe an alignment."""
-MAX_MISSES = 15
-"""Frames. After so many failures, and the gap above, the old references are not tried again."""
-SEGMENT_PATIENCE = 15
-"""Usable frames that fail to relocalise before a new segment starts."""
-RESTART_PATIENCE = 2
-"""Usable frames that fail to align before the camera starts again from the wheels' pose."""
+"""After longer without a pose, the prediction is no reason to believe an alignment. The old
+references are tried for so long, and so is relocalisation before a new segment starts."""
 BLIND_SECONDS = 0.3
 """After longer on odometry alone, the robot may have been carried off."""
 WEAK_OVERLAP = 0.25

@@ -23,7 +23,6 @@ from cbknn_slam_core.tracking.thresholds import (
     FREE_SPACE_SECONDS,
     INTRUDING_SHARE,
     MAX_GAP_SECONDS,
-    MAX_MISSES,
     MOST_HIDDEN,
     NEW_MOVER_SHARE,
     PRIOR_INFORMATION,
@@ -74,7 +73,8 @@ class Tracker:
         self._timing = np.zeros(3)
         self._map_view: Reference | None = None
         self._chain: _Chain | None = None
-        self._misses = 0
+        self._trying_since: float | None = None
+        """The stamp of the first frame after the last one that was aligned."""
 
     def set_timing(self, timing: np.ndarray) -> None:
         self._timing = timing
@@ -84,8 +84,7 @@ class Tracker:
 
     def start(self, current: PreprocessedFrame, motion: Motion) -> TrackedFrame:
         """Begin from this frame, forgetting every reference."""
-        self._chain = self._map_view = None
-        self._misses = 0
+        self.stop()
         if not current.pyramid.has_depth:
             return TrackedFrame(current, motion, Role.ORDINARY, firm=False)
         previous = self._as_previous(current, motion)
@@ -97,13 +96,14 @@ class Tracker:
         return tracked
 
     def stop(self) -> None:
-        self._chain = self._map_view = None
-        self._misses = 0
+        self._chain = self._map_view = self._trying_since = None
 
     def align(self, current: PreprocessedFrame, last: Motion, prediction: Prediction) -> Alignment:
         """With the last frame's movers left out, and again if this one shows more."""
-        chain, self._misses = self._chain, self._misses + 1
-        if chain is None or not self._worth_trying(chain, current, prediction):
+        chain, stamp, unbroken = self._chain, current.frame.stamp, self._trying_since is None
+        since = self._trying_since = stamp if self._trying_since is None else self._trying_since
+        guided = prediction.dead_reckoned and current.pyramid.has_depth
+        if chain is None or not (guided or stamp - since <= MAX_GAP_SECONDS):
             return Alignment(current, None, prediction.judge(None))
 
         def attempt(movers: np.ndarray | None, start: np.ndarray) -> Attempt:
@@ -118,7 +118,7 @@ class Tracker:
 
         expected = prediction.movers
         best = attempt(expected, prediction.best.T_odom_camera)
-        verdict = prediction.skim(best.sighting) if self._is_routine(best) else None
+        verdict = prediction.skim(best.sighting) if unbroken and self._is_routine(best) else None
         if verdict and _intruders(verdict, current, chain.as_taken) is None:
             return Alignment(current, best, verdict)
         fits = self._fit_surfaces(chain, current, last, best.fit, prediction)
@@ -136,7 +136,7 @@ class Tracker:
         if tracked.current.pyramid.has_depth:
             previous = self._as_previous(tracked.current, tracked.motion)
         self._chain = _Chain(tracked, previous, attempt.keyframe, self._chain.as_taken)
-        self._misses = 0
+        self._trying_since = None
         self.remember(tracked)
 
     def remember(self, tracked: TrackedFrame) -> bool:
@@ -157,19 +157,12 @@ class Tracker:
             return keyframe
         return self._deskew(tracked, following.motion.velocity if following else None)
 
-    def _worth_trying(
-        self, chain: _Chain, current: PreprocessedFrame, prediction: Prediction
-    ) -> bool:
-        if self._misses <= MAX_MISSES:
-            return True
-        return current.pyramid.has_depth if prediction.dead_reckoned else _is_recent(chain, current)
-
     def _is_routine(self, attempt: Attempt) -> bool:
-        """It follows an aligned frame, fits well, and will not be a keyframe."""
+        """It fits well, and will not be a keyframe."""
         fit = attempt.fit
         motion = se3.inverse(attempt.keyframe.T_odom_camera) @ fit.T_world_camera
         due = is_due(motion, fit.stats[0].overlap, self.aligner.config)
-        return self._misses == 1 and fit.stats[0].confirmed and not due
+        return fit.stats[0].confirmed and not due
 
     def _fit_surfaces(
         self,
@@ -215,8 +208,7 @@ class Tracker:
             return any(stats.tracked for stats in fit.stats)
         if prediction.dead_reckoned:
             return any(stats.confirmed for stats in fit.stats)
-        recent = _is_recent(chain, current)
-        sure = (x.recognised or (recent and x.confirmed) for x in fit.stats)
+        sure = (x.recognised or (gap <= MAX_GAP_SECONDS and x.confirmed) for x in fit.stats)
         return any(sure) and fit.observability.complete
 
     def _deskew(self, tracked: TrackedFrame, next_velocity: np.ndarray | None) -> DeskewedFrame:
@@ -306,7 +298,3 @@ def _with_intruders(
         return verdict, intruders
     movers = surfaces.mask(moving)
     return verdict, movers if intruders is None else movers | intruders
-
-
-def _is_recent(chain: _Chain, current: PreprocessedFrame) -> bool:
-    return current.frame.stamp - chain.last.motion.stamp <= MAX_GAP_SECONDS

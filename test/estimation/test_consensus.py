@@ -8,7 +8,7 @@ from cbknn_slam_core.estimation.consensus import NoiseScale, Witnesses, agreemen
 from cbknn_slam_core.estimation.kalman import Belief
 
 
-def ranked(values, costs, dismissed=()):
+def ranked(values, costs, dismissed=(), suspects=()):
     count = len(values)
     witnesses = Witnesses(
         np.ones((count, 1)),
@@ -16,6 +16,7 @@ def ranked(values, costs, dismissed=()):
         np.ones(count, int),
         np.array(costs, float),
         np.isin(np.arange(count), dismissed),
+        np.isin(np.arange(count), suspects),
     )
     found = agreements(Belief(np.zeros(1), np.full((1, 1), 1e6)), witnesses)
     return sorted(found, key=lambda each: each.cost)
@@ -50,3 +51,9 @@ def test_the_noise_is_learnt_at_any_rate(rate):
         scale.learn(reading**2 > scale.value * chi2.isf(0.1, 1), 1 / rate)
         learnt.append(scale.value)
     assert np.median(learnt) == pytest.approx(16, rel=0.2)
+
+
+def test_a_suspect_is_also_left_out_when_it_agrees():
+    assert len(ranked([0, 0.1], [12, 3])) == 1
+    best, rival = ranked([0, 0.1], [12, 3], suspects=[1])
+    assert best.members.all() and rival.members.tolist() == [True, False] and rival.cost == 3

@@ -32,3 +32,12 @@ def test_a_robot_that_is_held_up_is_slower_than_its_wheels(slip, bounded):
     step = models.Step(0.1, (np.eye(4), np.eye(4)), 0.03 * np.eye(6)[0], None, True)
     speed = models.stuck(belief, step, np.array([slip, 0, 0])).mean[6]
     assert speed < 0.1 if bounded else speed == 0.5
+
+
+@pytest.mark.parametrize("rolled", [0, 1e-15, 2e-4])
+def test_a_robot_that_is_carried_is_not_held_to_its_resting_wheels(rolled):
+    belief = Belief(np.zeros(models.SIZE), np.diag(models.FIRST_DEVIATIONS**2))
+    belief.mean[6] = 0.5
+    step = models.Step(0.1, (np.eye(4), np.eye(4)), rolled * np.eye(6)[0], None, True)
+    for slip in (-0.5, 0.5):
+        assert models.stuck(belief, step, np.array([slip, 0, 0])).covariance[6, 6] > 0.2**2

@@ -8,8 +8,8 @@ import numpy as np
 from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.estimation import thresholds as limits
 
-_WINDOW = 450
-"""Frames that are compared."""
+_WINDOW = 20.0
+"""Seconds that are compared."""
 _CHECK_SECONDS = 1.0
 _MOVING = 0.1
 """m/s or rad/s. Slower steps are mostly the camera's noise."""
@@ -28,7 +28,7 @@ class SensorMonitor:
         self.broken, self._agreed = False, 0.0
         self.delay = limits.SENSOR_DELAY
         self.faults: dict[str, str] = {}
-        self._rows: deque[np.ndarray] = deque(maxlen=_WINDOW)
+        self._rows: deque[np.ndarray] = deque()
         self._time = self._checked = 0.0
 
     @property
@@ -47,6 +47,8 @@ class SensorMonitor:
             self._agreed += seconds * (math.dist(sensed, seen) < 0.3 * size)
         rates = sensed / seconds, _UNSEEN if seen is None else seen / seconds
         self._rows.append(np.concatenate([(self._time, seconds), *rates, (believed,)]))
+        while self._rows[0][0] < self._time - _WINDOW:
+            self._rows.popleft()
         if self._time - self._checked > _CHECK_SECONDS:
             self._checked = self._time
             self._diagnose(np.array(self._rows))

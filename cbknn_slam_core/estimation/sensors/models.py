@@ -77,6 +77,12 @@ class Step:
     def rolling(self) -> bool:
         return self.wheels is not None and math.hypot(*self.wheels) > _LEAST_STEP
 
+    @property
+    def wheels_as_camera(self) -> np.ndarray:
+        """(4, 4) the camera's motion by the odometry as it was read."""
+        assert self.wheels is not None
+        return se3.inverse(self.mounts[0]) @ se3.exp(self.wheels) @ self.mounts[1]
+
 
 def forgotten(belief: Belief, part: slice) -> Belief:
     mean, covariance = belief.mean.copy(), belief.covariance.copy()

@@ -37,6 +37,7 @@ class Sensors:
         }
         self.noise = {name: NoiseScale() for name in (*COSTS, SURFACES)}
         self.noise[CAMERA] = NoiseScale(least=0.02)
+        self.noise[GROUND] = NoiseScale(most=limits.GAIT**2)
         self.noise[SURFACES] = NoiseScale(least=0.3)
         self._followed = {GYRO: 0.0, ACROSS: 0.0}
         self.used = {CAMERA: None}
@@ -63,6 +64,10 @@ class Sensors:
     def wheeled(self) -> bool:
         in_plane = self._plane is not None and self._in_plane > 0.5
         return self.mount is not None and (self._planar or in_plane)
+
+    @property
+    def knocked(self) -> bool:
+        return self._knock > limits.NOT_GRAVITY
 
     def proof(self, name: str, step: Step) -> float:
         """From 0 to 1: how far this reading can be relied on. An IMU may have wrong axes or units
@@ -151,7 +156,7 @@ class Sensors:
         if floor is not None:
             belief = belief.given(floor)[0]
         belief.mean[UP] /= math.hypot(*belief.mean[UP].tolist()) or 1
-        return belief, floor is not None
+        return belief, floor is not None and self.noise[GROUND].value < limits.GAIT
 
     def move_to(self, frame: Frame) -> None:
         self.mount, self._T_odom_base = self._read(frame)

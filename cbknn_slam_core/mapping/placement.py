@@ -15,12 +15,12 @@ from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT, OdomAnchor
 from cbknn_slam_core.mapping.keyframe_context import POOR, Agreement, KeyframeContext
 from cbknn_slam_core.mapping.trust import Basis, Trust
-from cbknn_slam_core.recognition.furniture import Doubt, Piece, deviation, doubt_from
+from cbknn_slam_core.recognition.furniture import Doubt, Piece, agree, deviation, doubt_from
 from cbknn_slam_core.recognition.matching import Match, nearby
 from cbknn_slam_core.recognition.relocalizer import nearest_keyframe
 from cbknn_slam_core.recognition.scan_matching import ScanMatcher
 from cbknn_slam_core.recognition.thresholds import SCAN_SURE, SCAN_TRAVEL, UNSEEN_SLIP
-from cbknn_slam_core.recognition.verifier import PoseBelief, is_jump
+from cbknn_slam_core.recognition.verifier import PoseBelief
 from cbknn_slam_core.tracking.handover import KeyframeJob, Standing, TrackingSession
 from cbknn_slam_core.tracking.thresholds import HIDDEN_SHARE
 
@@ -123,7 +123,7 @@ class Placement:
         was_on_furniture = self._trust.basis is Basis.FURNITURE
         context.move(match.keyframe, pose, map_changed=True)
         self._anchor_at(match.keyframe, context.job, match.covariance(snapshot))
-        if was_on_furniture and not is_jump(believed, pose):
+        if was_on_furniture and agree(believed, pose):
             self._trust.note(Agreement.FIXED, 0, 0)
             return self._settle_doubt(context, aligner)
         self._trust, self._doubt = Trust(), None
@@ -268,16 +268,18 @@ class Placement:
         self._ramps, self._unanchored_travel = job.estimate.ramps, 0.0
 
     def _attitude(self, job: KeyframeJob, pose: np.ndarray) -> Attitude | None:
-        """The job's, on the anchor's floor unless a ramp lies between."""
+        """The job's, on the anchor's floor unless a ramp lies between or the base has left it."""
         attitude, graph = job.estimate.attitude, self._map.graph
         if attitude is None or not (self._map.levelled and attitude.suits(pose)):
             return None
         theirs = None if self._anchor is None else graph.attitudes.get(self._anchor)
         founding = self.session.founds and self._ramps is None
         level = attitude.foot is not None and self._ramps in (None, job.estimate.ramps)
-        return (
-            replace(attitude, floor=theirs.floor) if theirs and level and not founding else attitude
-        )
+        if theirs is None or founding or not level:
+            return attitude
+        shared = replace(attitude, floor=theirs.floor)
+        spread = se3.moved_covariance(se3.inverse(pose), self._covariance)
+        return shared if shared.stands_at(self._floor_height(shared), pose, spread) else attitude
 
     def _floor_height(self, attitude: Attitude | None) -> float | None:
         graph = self._map.graph

@@ -39,9 +39,10 @@ MOVED_SHARE = 0.1
 # Furniture
 FURNITURE_RADIUS = 1.4
 """Metres. Surfaces within a ball of this radius may belong to one piece, and move together."""
-FURNITURE_SHIFT = 0.6, 0.1
-"""The deviation, in metres and radians, of where a piece stands from where it was mapped."""
-FURNITURE_SECONDS = 3600.0
+FURNITURE_SHIFT = 1.5, 0.1
+"""The deviation, in metres and radians, of where a piece stands from where it was mapped. It may
+also be a twin of the mapped one, so a pose that rests on it alone is too unsure for `tracking`."""
+FURNITURE_SECONDS = 6 * 3600.0
 """The time over which that variance builds up. A loaded map has all of it."""
 
 # After a loop

@@ -11,13 +11,16 @@ from random_days.building import Building, beyond
 from random_days.day import Day, draw
 from random_days.machine import Machine
 from random_days.scoring import live_through
-from random_days.script import Script
+from random_days.script import Script, eased
 from robot_scenarios import run
 from scenarios import frames_of
 from small_runs import SMALL, config
 
+from cbknn_slam_core import Frame
 from cbknn_slam_core.alignment.surfaces import Surfaces
 from cbknn_slam_core.geometry import se3
+from cbknn_slam_core.geometry.trajectory import Trajectory
+from cbknn_slam_core.io.synthetic import path, rooms
 from cbknn_slam_core.io.synthetic.scene import Scene
 
 QUICK = config(**{"mapping.steps": 1, "mapping.final_steps": 0})
@@ -104,12 +107,43 @@ def test_skid_steering_is_learnt_and_is_no_fault(seed):
         pytest.param(1007, id="a legged robot sways through its first turn"),
         pytest.param(1060, id="a slow mover"),
         pytest.param(1096, id="held still while carried"),
+        pytest.param(4021, id="carried, with no IMU"),
     ],
 )
 def test_a_whole_day_is_not_misled(seed, tmp_path):
     outcome = live_through(draw(seed), tmp_path, QUICK)
     assert not outcome.misled.any() and outcome.covered.mean() > 0.95
     assert outcome.tracking[outcome.quiet].mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("seed", "seconds"),
+    [
+        pytest.param(4027, 4, id="it wakes before the twin of a mapped piece"),
+        pytest.param(4081, 17, id="the faces of one mover outnumber the wheels and the IMU"),
+        pytest.param(4087, 15, id="a door that is all the camera sees begins to swing"),
+    ],
+)
+def test_a_scene_that_fools_the_camera_does_not_mislead(seed, seconds, tmp_path):
+    days = draw(seed)
+    truth, count = days[-1].ground_truth, seconds * days[-1].machine.rate
+    days[-1].ground_truth = Trajectory(truth.stamps[:count], truth.poses[:count])
+    outcome = live_through(days, tmp_path)
+    assert not outcome.misled.any() and len(outcome.covered) > 0.9 * count
+    assert outcome.covered[-1] or len(days) > 1
+
+
+def test_a_base_that_stands_up_does_not_tilt_the_map():
+    mount, times = path.pose((0.3, 0, 0.2), pitch=10), np.arange(40) / 10
+    bases = np.tile(np.eye(4), (len(times), 1, 1))
+    bases[:, 2, 3] = 0.25 * eased(times, 0.5, 3)
+    views = (rooms.demo_room().view(SMALL, base @ mount) for base in bases)
+    frames = [
+        Frame(time, view.rgb, view.depth, T_base_camera=mount, T_odom_camera=mount)
+        for time, view in zip(times, views, strict=True)
+    ]
+    outcome = run(SMALL, frames, Trajectory(times, bases @ mount), QUICK)
+    assert outcome.distances[-1] < 0.02
 
 
 def test_one_pitched_sample_of_odometry_leaves_the_base_on_the_ground():

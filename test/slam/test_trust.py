@@ -93,7 +93,8 @@ def test_a_robot_that_wakes_before_shelves_is_unsure_until_the_room_has_spoken(
     yesterday, shift, localises
 ):
     figures = trust_scenarios.moved_shelves(yesterday, shift, QUICK, SMALL, localises=localises)
-    assert figures["first_tracking"] and figures["first_sigma_cm"] > 30 and figures["misled"] == 0
+    assert not figures["first_tracking"] and figures["first_sigma_cm"] > 75
+    assert figures["share_tracking"] > 0.3 and figures["misled"] == 0
     assert figures["end_cm"] < 2 and figures["last_sigma_cm"] < 5
     assert figures["worst_keyframe_cm"] < 2
 

@@ -43,6 +43,19 @@ def stairs_down(riser, count, half_width=1.2):
     return hall(half_width, 3).with_boxes(*steps)
 
 
+def trench(width, deep=0.3, length=12):
+    """An open floor, with a trench that has its near side at x = 3 and its middle at y = 0."""
+    y = length / 2
+    floors = (-4, 3, -7, 7), (3 + width, 10, -7, 7), (3, 4, -7, -y), (3, 4, y, 7)
+    return Scene([*(block(*each, -3, 0) for each in floors), block(3, 4, -y, y, -3, -deep)])
+
+
+def toward(x, distances, yaw, mount):
+    """Camera poses on a straight way to (x, 0), with the base at these distances from it."""
+    cos, sin = np.cos(np.radians(yaw)), np.sin(np.radians(yaw))
+    return [base_at(x - d * cos, -d * sin, yaw=yaw) @ mount for d in distances]
+
+
 def mount_at(height, pitch):
     return pose((CAMERA_AHEAD, 0, height), pitch=pitch)
 

@@ -34,7 +34,7 @@ class Stamp:
     box: np.ndarray
     """x and y of its first cell, and of the one past its last."""
     marks: np.ndarray
-    """(N, 4): the x and y of a cell, its bits, and whether it was within the range."""
+    """(N, 4): the x and y of a cell, its bits, and its flags."""
 
     @classmethod
     def of(cls, order: tuple[int, int], patch: Patch, R: np.ndarray, t: np.ndarray) -> "Stamp":

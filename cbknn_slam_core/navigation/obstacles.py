@@ -20,6 +20,8 @@ from cbknn_slam_core.geometry.floor import (
 from cbknn_slam_core.navigation import thresholds as limit
 from cbknn_slam_core.navigation.thresholds import BEARING_STEP, FLOOR_CELL, LEAST_SUPPORT
 
+AT_BORDER, IN_TRENCH = 0, 2
+"""Kinds of edge, as in csrc/grid/gaps.h."""
 _NEAREST = 0.5
 """Metres. Nearer depth is precise, and stays where it is."""
 _WINDOW = np.array([[0.15, 0.4, 0.8, 1, 0.8, 0.4, 0.15]], np.float32)
@@ -38,8 +40,8 @@ class Obstacles:
     """Within the height band, with the height above the floor nearby, and a fourth row that is 1
     within the range."""
     edges: np.ndarray
-    """Where the floor ends, at a drop or at something that returns no depth. The third row is 0
-    where that is at the image's border, so that the thing itself may be nearer."""
+    """Where the floor ends, at a drop or at something that returns no depth. The third row is
+    AT_BORDER where the thing itself may be nearer, and IN_TRENCH all across a trench."""
     sight: Any
     """The image, for further questions: see csrc/grid/."""
 
@@ -96,6 +98,13 @@ def _limits(config: GridConfig, least_incidence: float) -> Any:
         limit.BORDER_SHARE,
         limit.LONGEST_SPAN,
         limit.LEAST_PIXELS,
+        native.TrenchLimits(
+            limit.TRENCH_WIDTHS,
+            limit.TRENCH_DIP,
+            limit.TRENCH_FALL,
+            limit.TRENCH_SCORE,
+            limit.RESOLVED_SPAN,
+        ),
     )
 
 

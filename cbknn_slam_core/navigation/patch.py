@@ -6,17 +6,20 @@ box therefore clears the layers above it, and not the box.
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from cbknn_slam_core.backend.kernels import native
 from cbknn_slam_core.config import GridConfig
 from cbknn_slam_core.geometry.camera import Camera
-from cbknn_slam_core.navigation.obstacles import Obstacles
-from cbknn_slam_core.navigation.thresholds import CONFIRMING_REACH
+from cbknn_slam_core.navigation.obstacles import AT_BORDER, IN_TRENCH, Obstacles
+from cbknn_slam_core.navigation.thresholds import CONFIRMING_REACH, LEAST_HOLE
 
 _BAND: int = native.GRID_LAYERS
 FLOOR_BIT = 1 << _BAND
 """Stands for the floor: it was measured or, in a mark, it ends there. The lower bits are layers."""
+_IN_RANGE, _IN_TRENCH = 1, 2
+"""The flags of a mark, as in csrc/grid/tally.h."""
 _BITS = (1 << np.arange(_BAND)).astype(np.uint16)
 
 
@@ -31,7 +34,7 @@ class Patch:
     marks: np.ndarray
     """(N, 2): where there are surfaces, and where the floor ends."""
     layers: np.ndarray
-    """(N, 2): their bits, and whether they were within the range."""
+    """(N, 2): their bits, and their flags."""
 
 
 def observe(
@@ -43,17 +46,25 @@ def observe(
 ) -> Patch:
     """In the floor's frame. `tolerance` is how far the real floor may be from that frame's."""
     obstacles = Obstacles.of(depth, camera, T_floor_camera, config, tolerance, CONFIRMING_REACH)
-    edges = obstacles.edges.compress(obstacles.edges[2] > 0, axis=1)
+    edges = obstacles.edges.compress(obstacles.edges[2] != AT_BORDER, axis=1)
     reach = np.hstack([obstacles.sight.returns(1)[:2], obstacles.standing[:2], edges[:2]])
     corner = np.floor(reach.min(axis=1, initial=0) / config.resolution).astype(int) - 1
     size = np.floor(reach.max(axis=1, initial=0) / config.resolution).astype(int) - corner + 2
     marks, layers = _marks(obstacles.standing, corner, size[0], config)
+    flags = _IN_RANGE | _IN_TRENCH * (edges[2] == IN_TRENCH)
     return Patch(
         corner,
-        obstacles.sight.columns(corner.tolist(), size.tolist()),
+        obstacles.sight.columns(_holes(depth), corner.tolist(), size.tolist()),
         np.vstack([marks, edges[:2].T / config.resolution]),
-        np.vstack([layers, np.full((edges.shape[1], 2), (FLOOR_BIT, 1), np.uint16)]),
+        np.vstack([layers, np.c_[np.full_like(flags, FLOOR_BIT), flags].astype(np.uint16)]),
     )
+
+
+def _holes(depth: np.ndarray) -> np.ndarray:
+    """The pixels without depth, less the specks."""
+    empty = depth == 0
+    labels = cv2.connectedComponents(empty.view(np.uint8))[1]
+    return empty & (np.bincount(labels.ravel()) >= LEAST_HOLE)[labels]
 
 
 def _marks(

@@ -16,6 +16,22 @@ DROP_SHARE = 0.75
 """Of `grid.min_height`: a step down by more is a drop. The rest is room for noise."""
 LEAST_PIXELS = 3
 """Across a gap in the floor. A smaller one is a speck."""
+LEAST_HOLE = 20
+"""Connected pixels without depth that may be a dark trench. Fewer are the sensor's own fault."""
+TRENCH_WIDTHS = (0.045, 0.45)
+"""Metres. Wheels roll over a narrower gap, such as the one at a lift's door. A wider one
+shows enough of itself to be a drop."""
+TRENCH_DIP = 0.015
+"""Metres of a trench's far wall that must be in view. Joints and worn places are shallower."""
+TRENCH_FALL = 0.2
+"""The slope of a ray. To flatter ones a shallow hollow looks like a trench, so they must reach the
+depth of a drop."""
+TRENCH_SCORE = 10.0
+"""Deviations of noise past the first two by which that wall is under the floor, summed over the
+bearings that cross it."""
+RESOLVED_SPAN = 0.08
+"""Metres between pixels on the floor, plus two deviations of their noise, up to which a view would
+show a narrow trench. Only such a view clears one."""
 LEAST_INCIDENCE = 0.25
 """The sine of a ray's angle with the floor. Flatter rays may return nothing or a reflection,
 above all past the crest of a ramp."""

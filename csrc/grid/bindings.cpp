@@ -17,13 +17,15 @@ inline Array<float> rows_of(const std::vector<Point>& points) {
   return array;
 }
 
-inline Array<uint16_t> columns_of(const Sight& sight, std::array<int, 2> corner,
-                                  std::array<int, 2> size) {
+inline Array<uint16_t> columns_of(const Sight& sight, const Array<bool>& holes,
+                                  std::array<int, 2> corner, std::array<int, 2> size) {
+  if (size_t(holes.size()) != sight.kinds.size())
+    throw std::invalid_argument("expected a flag for each pixel");
   Array<uint16_t> array({size[1], size[0], 2});
   Column* columns = reinterpret_cast<Column*>(array.mutable_data());
   {
     py::gil_scoped_release released;
-    ColumnSurvey(sight, columns, corner, size);
+    ColumnSurvey(sight, holes.data(), columns, corner, size);
   }
   return array;
 }
@@ -32,9 +34,11 @@ void bind(py::module_& module) {
   ground::bind(module);
   using Floats = const Array<float>&;
   module.attr("GRID_LAYERS") = kLayers;
+  py::class_<TrenchLimits>(module, "TrenchLimits")
+      .def(py::init<std::array<float, 2>, float, float, float, float>());
   py::class_<Limits>(module, "GridLimits")
       .def(py::init<float, float, float, float, float, float, float, float, float, float,
-                    std::array<float, 2>, float, float, float, int>());
+                    std::array<float, 2>, float, float, float, int, TrenchLimits>());
   py::class_<Heights>(module, "FloorHeights")
       .def(py::init<Floats, const Array<bool>&, std::array<int, 2>, float>());
   py::class_<Sight>(module, "Sight")

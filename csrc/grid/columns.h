@@ -14,20 +14,29 @@ struct Column {
   uint16_t clear;
   // The floor was measured, but something nearer hid the layer. A layer with both bits is silent:
   // it was in view and returned no depth. That alone is noted without the floor too.
+  // The floor's bit alone says that it returned no depth from near enough to show a narrow trench.
+  // With both bits it was measured, but from too far for that.
   uint16_t hidden;
 };
 
 class ColumnSurvey {
  public:
-  // Cell (0, 0) starts at the frame's origin, and `corner` is the first of `columns`.
-  ColumnSurvey(const Sight& sight, Column* columns, std::array<int, 2> corner,
+  // Cell (0, 0) starts at the frame's origin, and `corner` is the first of `columns`. `holes` are
+  // the pixels that lie in a patch without depth.
+  ColumnSurvey(const Sight& sight, const bool* holes, Column* columns, std::array<int, 2> corner,
                std::array<int, 2> size)
-      : sight_(sight), limits_(sight.limits), columns_(columns), corner_(corner), size_(size) {
+      : sight_(sight),
+        limits_(sight.limits),
+        columns_(columns),
+        corner_(corner),
+        size_(size),
+        focal_length_(sight.focal_length()) {
     std::fill_n(columns, size[0] * size[1], Column{});
     cover_floor();
+    uncover(holes);
     thickness_ = (limits_.max_height - limits_.min_height) / kLayers;
     rise_ = sight.projected({0, 0, thickness_}, 0);
-    layer_pixels_ = thickness_ * sight.focal_length();
+    layer_pixels_ = thickness_ * focal_length_;
     for (int row = 0; row < size[1]; ++row)
       for (int column = 0; column < size[0]; ++column)
         look_up(*columns++, (corner[0] + column + 0.5f) * limits_.resolution,
@@ -48,8 +57,11 @@ class ColumnSurvey {
 
   Quad quad(int pixel) const {
     const auto pixels = corners(pixel);
-    for (int each : pixels)
-      if (sight_.kinds[each] != kGround) return {};
+    bool ground = true;
+    for (int each : pixels) {
+      if (sight_.kinds[each] != kGround && sight_.kinds[each] != kDropped) return {};
+      ground &= sight_.kinds[each] == kGround;
+    }
     const Point &a = sight_.points[pixels[0]], &b = sight_.points[pixels[1]];
     const Point &c = sight_.points[pixels[2]], &d = sight_.points[pixels[3]];
     const auto span = [](const Point& p, const Point& q) {
@@ -62,7 +74,9 @@ class ColumnSurvey {
     const float noise = limits_.inverse_noise * z * std::fabs(sight_.view.P[11] - low);
     // Noise must not let the foot of a wall pass for floor.
     const bool level = excess <= noise && 2 * (high - low) <= length;
-    return {across, down, level && length <= limits_.longest_span && z <= limits_.max_range,
+    ground &= sight_.height(d) > -limits_.least_drop;
+    return {across, down,
+            ground && level && length <= limits_.longest_span && z <= limits_.max_range,
             excess > 2 * noise};
   }
 
@@ -86,18 +100,47 @@ class ColumnSurvey {
     const Point &a = sight_.points[pixels[0]], &b = sight_.points[pixels[1]];
     const Point &c = sight_.points[pixels[2]], &d = sight_.points[pixels[3]];
     const float per_metre = 1 / limits_.resolution;
+    const bool coarse = !resolves(d, sight_.view.depth[pixels[3]]);
     const int nu = 1 + int(2 * across * per_metre), nv = 1 + int(2 * down * per_metre);
     for (int j = 0; j < nv; ++j)
       for (int i = 0; i < nu; ++i) {
         const float s = (i + 0.5f) / nu, t = (j + 0.5f) / nv;
-        const auto cell = [&](int k) {
+        const auto between = [&](int k) {
           const float first = a[k] + s * (b[k] - a[k]), second = c[k] + s * (d[k] - c[k]);
-          return (first + t * (second - first)) * per_metre - corner_[k];
+          return first + t * (second - first);
         };
-        const float x = cell(0), y = cell(1);
-        if (x >= 0 && y >= 0 && x < size_[0] && y < size_[1])
-          columns_[int(y) * size_[0] + int(x)].clear = kFloor;
+        set(between(0), between(1), {kFloor, uint16_t(coarse * kFloor)});
       }
+  }
+
+  // A trench that returns no depth may be so narrow that each of its cells holds some floor too.
+  void uncover(const bool* holes) {
+    const int width = sight_.view.width;
+    const float eye = sight_.view.P[11];
+    for (int i = 0; i < int(sight_.kinds.size()); ++i) {
+      if (!holes[i]) continue;
+      const auto [x, y, height] = sight_.view.point(i % width, i / width, 1);
+      const float fall = eye - height;
+      if (fall < limits_.least_incidence * std::sqrt(x * x + y * y + fall * fall)) continue;
+      const float floor = sight_.floor.at(x * eye / fall, y * eye / fall), z = (eye - floor) / fall;
+      const bool expected = sight_.kinds[i] != kIgnored && z > limits_.sure_range[0];
+      const bool missing = expected && resolves({x * z, y * z, floor}, z);
+      set(x * z, y * z, {0, uint16_t(missing * kFloor)});
+    }
+  }
+
+  // Whether a narrow trench would show at this place on the floor, which is at this depth.
+  bool resolves(const Point& p, float z) const {
+    const float range = std::sqrt(p[0] * p[0] + p[1] * p[1]), down = sight_.view.P[11] - p[2];
+    const float pixel = z * z / (down * focal_length_), noise = limits_.inverse_noise * z * range;
+    return down >= limits_.trench.least_fall * range &&
+           pixel + 2 * noise <= limits_.trench.resolved_span;
+  }
+
+  void set(float x, float y, const Column& column) {
+    x = x / limits_.resolution - corner_[0], y = y / limits_.resolution - corner_[1];
+    if (x >= 0 && y >= 0 && x < size_[0] && y < size_[1])
+      columns_[int(y) * size_[0] + int(x)] = column;
   }
 
   bool in_shadow(const Point& q) const {
@@ -124,7 +167,7 @@ class ColumnSurvey {
     const float below = -limits_.min_height / thickness_;
     if (column.clear && in_shadow({foot[0] + below * rise_[0], foot[1] + below * rise_[1],
                                    foot[2] + below * rise_[2]}))
-      column.clear = 0;
+      column = {};
     const bool floor = column.clear;
     for (int layer = 0, bottom = look(0), top; layer < kLayers; ++layer, bottom = top) {
       int found = bottom | (top = look(layer + 1));
@@ -141,6 +184,7 @@ class ColumnSurvey {
   const Limits& limits_;
   Column* columns_;
   std::array<int, 2> corner_, size_;
+  const float focal_length_;
   Point rise_;
   float thickness_, layer_pixels_;
 };

@@ -1,10 +1,10 @@
-// Where the floor ends in one depth image: at a drop, or at something that returns no depth.
+// Where the floor ends in one depth image: at a drop, a trench, or something that returns no depth.
 //
 // Each bearing is followed outward from under the camera. A gap is a run of pixels that should show
 // the floor, and show nothing or something under it.
 #pragma once
 
-#include "grid/sight.h"
+#include "grid/trenches.h"
 
 namespace cbknn::grid {
 
@@ -16,8 +16,8 @@ class GapFinder {
         limits_(sight.limits),
         eye_(sight.view.P[11]),
         // A camera that measures nothing farther away may have reached the end of its range.
-        reach_(
-            std::min(std::max(0.9f * sight.farthest, limits_.sure_range[1]), limits_.max_range)) {
+        reach_(std::min(std::max(0.9f * sight.farthest, limits_.sure_range[1]), limits_.max_range)),
+        trenches_(sight) {
     if (!sight.farthest) return;  // a blind camera shows nothing
     const int width = sight.view.width, height = sight.view.height;
     const float shadow = limits_.baseline * sight.focal_length();
@@ -26,17 +26,20 @@ class GapFinder {
     const float step = std::max(1 / sight.focal_length(), 1e-3f);
     for (float angle = kPi / 2; angle > step; angle -= step)
       dips_.push_back({std::cos(angle), std::sin(angle), 1 / std::tan(angle + step)});
-    for (float bearing = -kPi; bearing < kPi; bearing += limits_.bearing_step) follow(bearing);
+    for (float bearing = -kPi; bearing < kPi; bearing += limits_.bearing_step)
+      follow(bearing), trenches_.end_stretch(bearing);
     for (const auto& [pixel, point] : reflections_)
       sight.kinds[pixel] = kGround, sight.points[pixel] = point;
-    for (int pixel : beyond_) sight.kinds[pixel] = kSunken;
+    for (int pixel : beyond_) sight.kinds[pixel] = kDropped;
+    for (const auto& crossing : trenches_.crossings()) mark(crossing);
     // A shaft whose walls go on above the floor looks just like a reflection. It is taken for one
     // only if the floor is seen to reflect elsewhere.
     if (polished_ < limits_.least_pixels) edges.insert(edges.end(), shafts_.begin(), shafts_.end());
   }
 
-  // x and y where a gap begins, and 1 if the floor is known to be missing there. Otherwise the gap
-  // begins at the image's border, and what makes it may be nearer.
+  // At the image's border, what makes a gap may be nearer. A trench is marked from side to side.
+  enum Edge { kAtBorder, kEdge, kTrench };
+  // x and y where a gap begins, and its Edge.
   std::vector<Point> edges;
 
  private:
@@ -52,8 +55,8 @@ class GapFinder {
     float last_sunken = 0;
     // Where the present run of holes began, and the tallest thing that any run could hide.
     float hole_begins = 0, tallest = 0;
-    std::vector<int> sunken;
-    std::vector<std::pair<int, Point>> mirrored;
+    // Pixels, and where their rays meet the floor's level.
+    std::vector<std::pair<int, Point>> sunken, mirrored;
   };
 
   // Along one row or column: specks, a stereo camera's shadows, and the border of its field.
@@ -65,8 +68,10 @@ class GapFinder {
       float longest = limits_.border_share * count;
       if (begin > 0 && end < count)
         longest = limits_.least_pixels + shadow * std::fabs(1 / depth(begin - 1) - 1 / depth(end));
-      if (end - begin <= longest)
-        for (int n = begin; n < end; ++n) sight_.kinds[first + n * stride] = kIgnored;
+      const bool speck = begin > 0 && end < count && end - begin <= limits_.least_pixels;
+      for (int n = begin; n < end && end - begin <= longest; ++n)
+        if (Kind& kind = sight_.kinds[first + n * stride]; kind != kIgnored)
+          kind = speck ? kSpeck : kIgnored;
     }
   }
 
@@ -98,7 +103,14 @@ class GapFinder {
       const float measured = sight_.view.depth[pixel], height = sight_.points[pixel][2];
       if (!gap.last_sunken) lowest = top - limits_.max_slope * (eye_ - level) * dip.run_before;
       const bool low = kind == kGround || kind == kSunken;
-      const bool sunken = low && height < lowest - limits_.least_drop;
+      // Past a drop, noise must not let the lower floor pass for this one.
+      const float least_drop = limits_.least_drop / (gap.real >= limits_.least_pixels ? 2 : 1);
+      const bool sunken = low && height < lowest - least_drop;
+      // A trench's rim seems to stand, where its bottom has passed for floor.
+      if (low || (kind == kStanding && height < limits_.min_height))
+        trenches_.add(pixel);
+      else if (kind == kStanding || measured < 0)
+        trenches_.end_stretch(bearing);
       if (kind == kStanding || measured < 0) {
         if (gap.pixels) close(gap, false);
         after_floor = false, behind_something = true;
@@ -107,7 +119,7 @@ class GapFinder {
         if (gap.pixels) close(gap, sight_.hides(pixel, gap.last_sunken));
         after_floor = true, behind_something = false, level = height;
         top = std::max(top, level + limits_.max_slope * (eye_ - level) * dip.along / dip.down);
-      } else if (kind != kIgnored && !behind_something && level < eye_) {
+      } else if (kind != kIgnored && kind != kSpeck && !behind_something && level < eye_) {
         const float length = (eye_ - level) / dip.down, z = length * ray[2];
         const Point place{x * dip.along * length, y * dip.along * length, level};
         if (!gap.pixels && z > limits_.max_range) return;
@@ -115,7 +127,7 @@ class GapFinder {
         const bool steep = dip.down > limits_.least_incidence;
         if (sunken) {
           gap.steep += steep, gap.last_sunken = measured, gap.hole_begins = 0;
-          gap.sunken.push_back(pixel);
+          gap.sunken.emplace_back(pixel, place);
           look_in_the_mirror(gap, pixel, place);
         } else {
           const bool expected = steep && z < reach_ && (after_floor || z > limits_.sure_range[0]);
@@ -146,8 +158,11 @@ class GapFinder {
   void close(Gap& gap, bool floor_resumes) {
     const int least = limits_.least_pixels;
     const bool drop = gap.real >= least && 4 * gap.real > int(gap.mirrored.size());
-    const Point edge{gap.start[0], gap.start[1], float(drop || gap.after_floor)};
-    if (drop) beyond_.insert(beyond_.end(), gap.sunken.begin(), gap.sunken.end());
+    const Point edge{gap.start[0], gap.start[1],
+                     float(drop || gap.after_floor ? kEdge : kAtBorder)};
+    if (drop || !floor_resumes)
+      for (const auto& [pixel, place] : gap.sunken) beyond_.push_back(pixel);
+    if (drop) mark_if_narrow(gap);
     if (drop || (gap.holes >= least && gap.tallest >= limits_.least_drop)) {
       edges.push_back(edge);
     } else if (floor_resumes && !gap.real) {
@@ -159,9 +174,35 @@ class GapFinder {
     gap = Gap();
   }
 
+  // A bearing may run along a trench, and never cross it.
+  void mark_if_narrow(const Gap& gap) {
+    const Point* last = nullptr;
+    for (const auto& [pixel, place] : gap.sunken) {
+      if (last && std::hypot(place[0] - (*last)[0], place[1] - (*last)[1]) < limits_.resolution / 2)
+        continue;
+      last = &place;
+      if (sight_.projected(place)[2] > limits_.max_range) continue;
+      const float width = trenches_.width_at(place);
+      if (width >= limits_.trench.widths[0] && width <= limits_.trench.widths[1])
+        edges.push_back({place[0], place[1], kTrench});
+    }
+  }
+
+  void mark(const TrenchFinder::Crossing& crossing) {
+    const float x = std::cos(crossing.bearing), y = std::sin(crossing.bearing);
+    const float length = crossing.end - crossing.begin;
+    const int steps = 1 + int(std::min(2 * length / limits_.resolution, 1e3f));
+    for (int n = 0; n <= steps; ++n) {
+      const float range = crossing.begin + length * n / steps;
+      edges.push_back({x * range, y * range, kTrench});
+    }
+    for (int pixel : crossing.pixels) sight_.kinds[pixel] = kDropped;
+  }
+
   Sight& sight_;
   const Limits& limits_;
   const float eye_, reach_;
+  TrenchFinder trenches_;
   std::vector<Dip> dips_;
   std::vector<Point> shafts_;
   std::vector<std::pair<int, Point>> reflections_;

@@ -9,6 +9,11 @@ namespace py = pybind11;
 using ground::Array;
 using ground::Point;
 
+struct TrenchLimits {
+  std::array<float, 2> widths;
+  float least_dip, least_fall, least_score, resolved_span;
+};
+
 // The grid's settings, and the limits that navigation/thresholds.py explains.
 struct Limits {
   float resolution, min_height, max_height, max_range;
@@ -16,6 +21,7 @@ struct Limits {
   std::array<float, 2> sure_range;
   float baseline, border_share, longest_span;
   int least_pixels;
+  TrenchLimits trench;
 };
 
 // The floor's height at each place. The camera is over the origin.
@@ -58,8 +64,10 @@ class Heights {
   int rows_, columns_;
 };
 
-// A pixel is ground within `min_height` of the floor, and standing or sunken beyond that.
-enum Kind : uint8_t { kIgnored, kHole, kGround, kStanding, kSunken };
+// A pixel is ground within `min_height` of the floor, and standing or sunken beyond that. One
+// that lies past the floor's end is dropped, whatever its height. A hole is a speck if it is short
+// in its row or its column.
+enum Kind : uint8_t { kIgnored, kHole, kSpeck, kGround, kStanding, kSunken, kDropped };
 
 class Sight {
   const Array<float> depth_;  // which `view` points into

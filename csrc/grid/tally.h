@@ -15,6 +15,8 @@ class Tally {
   // Too few views mark a doubtful cell, which others saw free, or a glimpsed one, which none did.
   // A fading cell is open, but some of a mark's score is left.
   enum State : int8_t { kUnseen, kOpen, kFading, kDoubtful, kGlimpsed, kBlocked };
+  // A mark that was not within the range can only bear out another.
+  enum Flags { kInRange = 1, kInTrench = 2 };
   // x and y of a first cell, and of the one past the last.
   using Box = std::array<int, 4>;
 
@@ -26,8 +28,7 @@ class Tally {
         cells_(size_t(std::max(width_, 0)) * std::max(height_, 0)) {}
 
   // One view, newer than the last. `affine` takes a cell's x and y to a place in `columns`, which
-  // holds all that it shows of `box`. `marks` are rows of x, y, layer bits, and whether
-  // the mark was within the range. One that was not can only bear out another.
+  // holds all that it shows of `box`. `marks` are rows of x, y, layer bits, and Flags.
   void add(const Array<uint16_t>& columns, const std::array<double, 6>& affine, const Box& box,
            const Array<int>& marks) {
     if (columns.ndim() != 3 || columns.shape(2) != 2 || marks.size() % 4)
@@ -40,7 +41,7 @@ class Tally {
       for (int y = std::max(mark[1] - 1, part[1]); y < std::min(mark[1] + 2, part[3]); ++y)
         for (int x = std::max(mark[0] - 1, part[0]); x < std::min(mark[0] + 2, part[2]); ++x) {
           at(x, y).near |= with_adjacent_layers(mark[2]);
-          if (x == mark[0] && y == mark[1]) at(x, y).hit |= mark[2], at(x, y).in_range |= mark[3];
+          if (x == mark[0] && y == mark[1]) at(x, y).hit |= mark[2], at(x, y).flags |= mark[3];
         }
     for (int y = part[1]; y < part[3]; ++y)
       for (int x = part[0]; x < part[2]; ++x) {
@@ -50,7 +51,7 @@ class Tally {
         const Column* column = inside ? seen + int(v) * across + int(u) : nullptr;
         Cell& cell = at(x, y);
         const bool whole = column && cell.scores >= 0 && floor_all_round(column, across);
-        update(cell, column ? *column : Column{}, whole);
+        update(cell, column ? *column : Column{}, whole && resolves(*column, cell));
       }
   }
 
@@ -61,8 +62,9 @@ class Tally {
       for (int x = box_[0]; x < box_[2]; ++x) {
         const Cell& cell = at(x, y);
         const Layers layers = cell.scores < 0 ? Layers{} : scores_[cell.scores];
-        const int score = cell.in_range ? *std::max_element(layers.begin(), layers.end()) : 0;
-        const bool open = cell.clear & kFloor && !(cell.hidden & ~cell.clear);
+        const int score =
+            cell.flags & kInRange ? *std::max_element(layers.begin(), layers.end()) : 0;
+        const bool open = cell.clear & kFloor && !(cell.hidden & ~cell.clear) && cell.missing < 2;
         bool contradicted = open;
         for (int layer = 0; score > rules_.clear && layer < kLayers; ++layer)
           contradicted &= layers[layer] <= rules_.clear || cell.clear >> layer & 1;
@@ -83,7 +85,9 @@ class Tally {
     uint16_t vacated = 0;
     // Of the present view: its marks in this cell, and in or beside it.
     uint16_t hit = 0, near = 0;
-    bool in_range = false;
+    uint8_t flags = 0;
+    // Near views whose floor returned no depth, since one measured it. Two outweigh far ones.
+    int8_t missing = 0;
     int scores = -1;
   };
 
@@ -100,6 +104,11 @@ class Tally {
     return all;
   }
 
+  // From afar, the floor seems to go on over a trench.
+  static bool resolves(const Column& column, const Cell& cell) {
+    return !(cell.flags & kInTrench && column.hidden & kFloor);
+  }
+
   Cell& at(int x, int y) { return cells_[size_t(y - box_[1]) * width_ + x - box_[0]]; }
 
   void update(Cell& cell, const Column& seen, bool whole_floor) {
@@ -108,14 +117,17 @@ class Tally {
       rescore(scores_[cell.scores], cell, seen, whole_floor);
     const int told = seen.clear & kFloor ? ~0 : ~seen.hidden;  // silence alone tells nothing
     cell.clear |= seen.clear & told, cell.hidden |= seen.hidden & told;
+    if (const int floor = seen.clear & kFloor; floor != (seen.hidden & kFloor))
+      cell.missing = floor ? 0 : std::min(cell.missing + 1, 2);
     cell.hit = cell.near = 0;
   }
 
   void rescore(Layers& scores, Cell& cell, const Column& seen, bool whole_floor) const {
-    const int silent = seen.clear & seen.hidden, floor = seen.clear & kFloor;
+    const int hidden = seen.hidden & ~kFloor, silent = seen.clear & hidden;
+    const int floor = seen.clear & kFloor;
     // No ray passes far through the lowest layer, so measured floor speaks for it too. The floor
     // reaches up to an obstacle, and speaks for nothing beside a mark.
-    const int by_floor = floor ? (whole_floor * kFloor | 1) & ~seen.hidden & ~cell.near : 0;
+    const int by_floor = floor ? (whole_floor * kFloor | 1) & ~hidden & ~cell.near : 0;
     const int passed = (seen.clear & ~silent & ~kFloor) | by_floor;
     // Rays through the foot of a thing graze the floor behind it, and may return nothing. It has
     // gone with the two layers over it if it no longer returns depth itself.
@@ -128,7 +140,7 @@ class Tally {
       const int bit = 1 << layer, score = scores[layer];
       // Things do not float: what stood on something that has gone has gone too, unless this view
       // shows it or is blocked. A view that returns nothing refutes only what no other bore out.
-      const bool unseen = !((cell.near | (seen.hidden & ~silent)) & bit);
+      const bool unseen = !((cell.near | (hidden & ~silent) | kFloor) & bit);
       const bool doubted = floor && silent & bit && score < rules_.occupied;
       const bool faded = unseen && (gone_below > 1 || doubted);
       const bool miss = !(cell.hit & bit) && ((passed | foot) & bit || faded);

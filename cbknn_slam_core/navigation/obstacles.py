@@ -82,12 +82,14 @@ def _least_incidence(floor: np.ndarray, eye: float) -> float:
 
 
 def _limits(config: GridConfig, least_incidence: float) -> Any:
+    least_drop = limit.DROP_SHARE * config.min_height
+    least_dip = max(limit.TRENCH_DIP, least_drop / 4)
     return native.GridLimits(
         config.resolution,
         config.min_height,
         config.max_height,
         config.max_range,
-        limit.DROP_SHARE * config.min_height,
+        least_drop,
         INVERSE_DEPTH_NOISE,
         limit.CLEARING_MARGIN,
         BEARING_STEP,
@@ -100,7 +102,7 @@ def _limits(config: GridConfig, least_incidence: float) -> Any:
         limit.LEAST_PIXELS,
         native.TrenchLimits(
             limit.TRENCH_WIDTHS,
-            limit.TRENCH_DIP,
+            least_dip,
             limit.TRENCH_FALL,
             limit.TRENCH_SCORE,
             limit.RESOLVED_SPAN,

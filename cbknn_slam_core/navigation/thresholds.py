@@ -22,12 +22,13 @@ TRENCH_WIDTHS = (0.045, 0.45)
 """Metres. Wheels roll over a narrower gap, such as the one at a lift's door. A wider one
 shows enough of itself to be a drop."""
 TRENCH_DIP = 0.015
-"""Metres of a trench's far wall that must be in view. Joints and worn places are shallower."""
+"""Metres of a trench's far wall that must be in view, or a quarter of a drop if that is more.
+Joints and worn places are shallower."""
 TRENCH_FALL = 0.2
 """The slope of a ray. To flatter ones a shallow hollow looks like a trench, so they must reach the
 depth of a drop."""
-TRENCH_SCORE = 10.0
-"""Deviations of noise past the first two by which that wall is under the floor, summed over the
+TRENCH_SCORE = 12.0
+"""Deviations of noise past the first 1.75 by which that wall is under the floor, summed over the
 bearings that cross it."""
 RESOLVED_SPAN = 0.08
 """Metres between pixels on the floor, plus two deviations of their noise, up to which a view would

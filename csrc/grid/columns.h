@@ -100,7 +100,8 @@ class ColumnSurvey {
     const Point &a = sight_.points[pixels[0]], &b = sight_.points[pixels[1]];
     const Point &c = sight_.points[pixels[2]], &d = sight_.points[pixels[3]];
     const float per_metre = 1 / limits_.resolution;
-    const bool coarse = !resolves(d, sight_.view.depth[pixels[3]]);
+    // The flattest rays that may find a trench often miss it.
+    const bool coarse = !resolves(d, sight_.view.depth[pixels[3]], 1.5f);
     const int nu = 1 + int(2 * across * per_metre), nv = 1 + int(2 * down * per_metre);
     for (int j = 0; j < nv; ++j)
       for (int i = 0; i < nu; ++i) {
@@ -124,16 +125,16 @@ class ColumnSurvey {
       if (fall < limits_.least_incidence * std::sqrt(x * x + y * y + fall * fall)) continue;
       const float floor = sight_.floor.at(x * eye / fall, y * eye / fall), z = (eye - floor) / fall;
       const bool expected = sight_.kinds[i] != kIgnored && z > limits_.sure_range[0];
-      const bool missing = expected && resolves({x * z, y * z, floor}, z);
+      const bool missing = expected && resolves({x * z, y * z, floor}, z, 1);
       set(x * z, y * z, {0, uint16_t(missing * kFloor)});
     }
   }
 
   // Whether a narrow trench would show at this place on the floor, which is at this depth.
-  bool resolves(const Point& p, float z) const {
+  bool resolves(const Point& p, float z, float fall_margin) const {
     const float range = std::sqrt(p[0] * p[0] + p[1] * p[1]), down = sight_.view.P[11] - p[2];
     const float pixel = z * z / (down * focal_length_), noise = limits_.inverse_noise * z * range;
-    return down >= limits_.trench.least_fall * range &&
+    return down >= fall_margin * limits_.trench.least_fall * range &&
            pixel + 2 * noise <= limits_.trench.resolved_span;
   }
 

@@ -86,7 +86,7 @@ class Tally {
     // Of the present view: its marks in this cell, and in or beside it.
     uint16_t hit = 0, near = 0;
     uint8_t flags = 0;
-    // Near views whose floor returned no depth, since one measured it. Two outweigh far ones.
+    // Near views whose floor returned no depth, less those that measured it. Two outweigh far ones.
     int8_t missing = 0;
     int scores = -1;
   };
@@ -118,7 +118,7 @@ class Tally {
     const int told = seen.clear & kFloor ? ~0 : ~seen.hidden;  // silence alone tells nothing
     cell.clear |= seen.clear & told, cell.hidden |= seen.hidden & told;
     if (const int floor = seen.clear & kFloor; floor != (seen.hidden & kFloor))
-      cell.missing = floor ? 0 : std::min(cell.missing + 1, 2);
+      cell.missing = std::clamp(cell.missing + (floor ? -1 : 1), 0, 3);
     cell.hit = cell.near = 0;
   }
 

@@ -45,7 +45,7 @@ class TrenchFinder {
   explicit TrenchFinder(const Sight& sight)
       : sight_(sight), limits_(sight.limits.trench), eye_(sight.view.P[11]) {}
 
-  // The next pixel outward that is at or under the floor.
+  // The next pixel outward, unless it shows an obstacle.
   void add(int pixel) {
     if (!samples_.empty() && samples_.back().pixel == pixel) return;
     const auto [x, y, height] = sight_.points[pixel];
@@ -112,9 +112,9 @@ class TrenchFinder {
   static constexpr int kRim = 3;
   static constexpr float kFitted = 0.3f;
   // Deviations under the floor at which a sample is low, and the most that one bearing scores.
-  static constexpr float kLow = 2, kMostScore = 3;
+  static constexpr float kLow = 1.75f, kMostScore = 3;
   // A trench goes on past this many bearings that miss it.
-  static constexpr int kMissed = 2;
+  static constexpr int kMissed = 4;
 
   struct Sample {
     int pixel;
@@ -123,7 +123,7 @@ class TrenchFinder {
   };
   struct Trench {
     std::vector<Crossing> crossings;
-    float score = 0, area = 0;
+    float score = 0;
   };
 
   float height_noise(int n) const { return samples_[n].noise * (eye_ - samples_[n].height); }
@@ -149,10 +149,12 @@ class TrenchFinder {
     const float wall = samples_[foot].range;
     if (deepest < least_drop && eye_ - floor.at(wall) < limits_.least_fall * wall) return 0;
     if (has_original(samples_[foot].pixel, dip(foot))) return 0;
-    const float begin = (samples_[first - 1].range + entry(first, floor)) / 2;
+    const float begin = (entry(first - 1, floor) + entry(first, floor)) / 2;
     const float noise = 3 * samples_[rim].noise * wall;
     const float pixel = entry(rim, floor) - entry(rim - 1, floor);
-    if (samples_[rim].range - wall > (wall - begin) / 4 + std::min(pixel, wall - begin) + noise)
+    // Far noise must not excuse a stretch of shallow bottom.
+    const float slack = deepest < least_drop ? std::min(noise, limits_.widths[0]) : noise;
+    if (samples_[rim].range - wall > (wall - begin) / 4 + std::min(pixel, wall - begin) + slack)
       return 0;
     // Past a reflection the depth jumps back.
     if (farthest - samples_[rim].range > (samples_[rim].range - begin) / 4 + noise) return 0;
@@ -165,7 +167,7 @@ class TrenchFinder {
     for (int n = behind; n < behind + kRim; ++n) step += dip(n) / kRim;
     if (std::fabs(step) > std::min(deepest, least_drop) / 2) return 0;
 
-    Crossing crossing{bearing, begin, std::max(wall, entry(rim - 1, floor)), {}};
+    Crossing crossing{bearing, begin, wall, {}};
     // A long crossing is one at a slant, or one of a pit.
     if (const float middle = (begin + wall) / 2; wall - begin > limits_.widths[1])
       if (width_at({middle * std::cos(bearing), middle * std::sin(bearing), floor.at(middle)}) >
@@ -206,21 +208,26 @@ class TrenchFinder {
              last.begin < next.end;
     });
     if (trench == trenches_.rend()) trenches_.emplace_back(), trench = trenches_.rbegin();
-    const float angle =
-        trench->crossings.empty() ? step : next.bearing - trench->crossings.back().bearing;
-    trench->area += angle * (next.end * next.end - next.begin * next.begin) / 2;
+    std::vector<Crossing>& crossings = trench->crossings;
+    while (!crossings.empty() && next.bearing - crossings.back().bearing > 1.5f * step) {
+      const Crossing& last = crossings.back();
+      crossings.push_back(
+          {last.bearing + step, (last.begin + next.begin) / 2, (last.end + next.end) / 2, {}});
+    }
+    crossings.push_back(next);
     trench->score += score;
-    trench->crossings.push_back(next);
   }
 
   // Its area over its length. A bearing that crosses a mere slit at a slant finds it wide.
   float mean_width(const Trench& trench) const {
-    float begin = INFINITY, end = 0;
-    for (const Crossing& each : trench.crossings)
+    const float step = sight_.limits.bearing_step;
+    float begin = INFINITY, end = 0, area = 0;
+    for (const Crossing& each : trench.crossings) {
       begin = std::min(begin, each.begin), end = std::max(end, each.end);
-    const float angle = trench.crossings.back().bearing - trench.crossings.front().bearing;
-    const float across = (angle + sight_.limits.bearing_step) * std::sqrt(begin * end);
-    return trench.area / std::hypot(end - begin, across);
+      area += step * (each.end * each.end - each.begin * each.begin) / 2;
+    }
+    const float across = trench.crossings.size() * step * std::sqrt(begin * end);
+    return area / std::hypot(end - begin, across);
   }
 
   const Sight& sight_;

@@ -13,9 +13,11 @@ from hazards import (
     spin,
     stairs_down,
     straight,
+    toward,
+    trench,
     without_depth,
 )
-from surveys import SMALL, Surveyed, area, base_at, cells_at, depth_of, room
+from surveys import SMALL, Surveyed, area, base_at, cells_at, depth_of, points_seen, room
 
 from cbknn_slam_core.navigation.grid import FREE, OCCUPIED
 
@@ -66,8 +68,7 @@ def test_a_drop_stays_occupied_however_few_keyframes_are_kept(height, backs_off)
 @pytest.mark.parametrize("yaw", [25, 45])
 def test_the_lowest_camera_finds_a_drop_in_time_from_aside_too(riser, count, yaw):
     mount, scene = mount_at(0.2, 0), stairs_down(riser, count, 3)
-    cos, sin = np.cos(np.radians(yaw)), np.sin(np.radians(yaw))
-    poses = [base_at(3 - d * cos, -d * sin, yaw=yaw) @ mount for d in np.linspace(1.5, 0.6, 10)]
+    poses = toward(3, np.linspace(1.5, 0.6, 10), yaw, mount)
     assert bars_the_way(Surveyed(mount).drive(poses, scene).grid(), 3, 0.15)
 
 
@@ -77,6 +78,73 @@ def test_an_edge_stays_when_it_is_too_far_to_be_made_out(height, pitch):
     end = last_sight_of(3, height, pitch)
     there = straight(-1.5, end, mount)
     assert bars_the_way(Surveyed(mount).drive(there + there[::-1], scene).grid(), 3, 0.2)
+
+
+@pytest.mark.parametrize("height, pitch", [(0.6, 15), (0.8, 0), (1.2, 35)])
+def test_the_floor_beyond_a_single_step_down_is_not_free(height, pitch):
+    mount = mount_at(height, pitch)
+    poses = straight(-1, last_sight_of(3, height, pitch), mount)
+    grid = Surveyed(mount).drive(poses, stairs_down(0.13, 1)).grid()
+    assert share(grid, FREE, 3.075, 5, -1, 1) <= 0.02
+
+
+def approach(height, pitch, yaw=0):
+    """Until the floor at (3, 0) passes under the view."""
+    last = 3 - last_sight_of(3, height, pitch) - 0.1
+    return toward(3, np.arange(last, last + 1.5, 0.1)[::-1], yaw, mount_at(height, pitch))
+
+
+@on_any_mount
+@pytest.mark.parametrize("width, deep, yaw", [(0.08, 0.1, 0), (0.12, 1.0, 30), (0.3, 0.15, 65)])
+def test_a_trench_is_occupied_and_in_the_scan(height, pitch, width, deep, yaw):
+    mount, scene = mount_at(height, pitch), trench(width, deep)
+    grid = Surveyed(mount).drive(approach(height, pitch, yaw), scene).grid()
+    assert bars_the_way(grid, 3, 0.15)
+    assert share(grid, FREE, 3.025, 3 + width - 0.01, -0.175, 0.2) == 0
+    assert (
+        share(grid, OCCUPIED, 1, 2.9, -1, 1) == share(grid, OCCUPIED, 3.225 + width, 5, -1, 1) == 0
+    )
+    end = last_sight_of(3, height, pitch) - 0.1
+    ranges = scan_from(end, mount, lambda T: depth_of(scene, T))
+    assert np.median(ranges) == pytest.approx(3 - end, abs=0.05)
+
+
+@on_any_mount
+@pytest.mark.parametrize("aside", [0, 0.3])
+def test_a_trench_along_the_way_is_not_free(height, pitch, aside):
+    mount, end = mount_at(height, pitch), last_sight_of(-1.5, height, pitch) + 0.3
+    poses = [base_at(3.06 - aside, y, yaw=90) @ mount for y in np.arange(end - 1.5, end, 0.1)]
+    grid = Surveyed(mount).drive(poses, trench(0.12, 0.2, length=3)).grid()
+    assert share(grid, FREE, 3.025, 3.1, -1.475, -1.2) == 0
+    assert OCCUPIED in cells_at(grid, area(3.025, 3.1, -1.525, -1.2))
+
+
+@pytest.mark.parametrize("height, pitch", [(0.3, 0), (1.2, 35)])
+def test_a_trench_stays_from_afar_and_is_cleared_from_near_once_it_is_covered(height, pitch):
+    mount, there = mount_at(height, pitch), approach(height, pitch)
+    away = there[::-1] + straight(0.8, -0.6, mount)
+    map = Surveyed(mount).drive(there + away, trench(0.08))
+    assert bars_the_way(map.grid(), 3, 0.2)
+    assert share(map.drive(there, hall()).grid(), FREE, 2.825, 3.3, -0.175, 0.2) == 1
+
+
+@pytest.mark.parametrize("height, pitch", [(0.3, 0), (1.2, 35)])
+def test_a_trench_that_returns_no_depth_is_not_free(height, pitch):
+    scene = trench(0.08)
+    dark = seeded(
+        lambda T, seed: depth_of(scene, T, seed) * (points_seen(scene, T)[..., 2] > -1e-3)
+    )
+    grid = Surveyed(mount_at(height, pitch)).drive(approach(height, pitch), depth=dark).grid()
+    assert share(grid, FREE, 3.04, 3.05, -0.175, 0.2) == 0
+
+
+@on_any_mount
+@pytest.mark.parametrize("width, deep", [(0.02, 0.3), (0.1, 0.008), (0.5, 0.025)])
+def test_a_slit_a_joint_or_a_shallow_hollow_is_no_trench(height, pitch, width, deep):
+    poses = approach(height, pitch, 20)[::2]
+    grid = Surveyed(mount_at(height, pitch)).drive(poses, trench(width, deep)).grid()
+    assert OCCUPIED not in grid.cells
+    assert share(grid, FREE, 2.975, 3.03, -0.175, 0.2) >= 0.9
 
 
 @on_any_mount

@@ -26,16 +26,27 @@ _BEAMS = np.column_stack([np.cos(_BEARINGS), np.sin(_BEARINGS)])
 def blind_radius(camera: Camera, T_base_camera: np.ndarray, floor: np.ndarray) -> float:
     """Metres from the base within which the floor, a plane, is under the view, or too near."""
     T_floor_camera = floor_frame(floor)
-    sides = np.array(
-        [[camera.cx, camera.cx, 0, camera.width], [0, camera.height, camera.cy, camera.cy], [1] * 4]
-    )
-    x, y, z = min((lifting(camera, T_floor_camera)[:, :3] @ sides).T, key=lambda ray: ray[2])
+    x, y, z = min(_side_rays(camera, T_floor_camera), key=lambda ray: ray[2])
     if z >= 0:
         return LARGEST_BLIND_RADIUS
     nearest = np.r_[x, y, 0] * floor[3] / -z
     place = se3.transform(T_base_camera @ se3.inverse(T_floor_camera), nearest[None])[0, :2]
     in_range = np.hypot(*T_base_camera[:2, 3]) + SURE_RANGE[0]
     return float(min(max(np.hypot(*place), in_range) + BLIND_MARGIN, LARGEST_BLIND_RADIUS))
+
+
+def highest_in_view(camera: Camera, floor: np.ndarray, max_range: float) -> float:
+    """Metres over the floor, a plane, above which nothing within the range is ever in the image."""
+    rise = _side_rays(camera, floor_frame(floor))[:, 2].max()
+    return float(floor[3] + max(rise, 0) * max_range)
+
+
+def _side_rays(camera: Camera, T_floor_camera: np.ndarray) -> np.ndarray:
+    """(4, 3): through the middle of each side of the image, with a depth of one."""
+    sides = np.array(
+        [[camera.cx, camera.cx, 0, camera.width], [0, camera.height, camera.cy, camera.cy], [1] * 4]
+    )
+    return (lifting(camera, T_floor_camera)[:, :3] @ sides).T
 
 
 def unseen_ranges(

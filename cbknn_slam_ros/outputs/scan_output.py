@@ -13,7 +13,7 @@ from cbknn_slam_core import Result, Slam
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.navigation.grid import Grid
 from cbknn_slam_core.navigation.scan import ANGLE_STEP, Scanner
-from cbknn_slam_core.navigation.unseen import blind_radius, unseen_ranges
+from cbknn_slam_core.navigation.unseen import blind_radius, highest_in_view, unseen_ranges
 from cbknn_slam_ros.control.settings import NodeSettings
 from cbknn_slam_ros.inputs.robot import Mount
 from cbknn_slam_ros.messages import LATCHED, transform_message
@@ -22,6 +22,11 @@ from cbknn_slam_ros.runtime.problems import Problems
 _NO_MOUNT = (
     "no slam/scan, because the camera's height over the floor is unknown: set base_frame to the "
     "robot's base, and publish the camera's mount on it"
+)
+_OVERHANGS = (
+    "the camera sees nothing higher than {:.2f} m within grid.max_range, but grid.max_height is "
+    "{:.2f} m, so the grid and the scan miss overhangs in between: tilt the camera up, or set "
+    "grid.max_height to the robot's height if that is lower"
 )
 _UNSEEN_PERIOD = 0.1
 _UNSEEN_RANGE = 10.0
@@ -63,6 +68,10 @@ class ScanOutput:
         config = self._slam.config
         ranges = self._scanner.ranges(depth, self._slam.camera, mount.T_base_camera, config)
         self._publisher.publish(self._message(ranges, stamp, config.grid.max_range))
+        floor = self._scanner.floor(mount.T_base_camera)
+        highest = highest_in_view(self._slam.camera, floor, config.grid.max_range)
+        if highest < config.grid.max_height:
+            self._problems.report_once(_OVERHANGS.format(highest, config.grid.max_height))
 
     def publish_unseen(self, result: Result, stamp: Time, mount: Mount) -> None:
         if result.T_world_camera is None:

@@ -4,13 +4,13 @@ from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
-from hazards import hall, mount_at, straight
-from surveys import SMALL, Surveyed, base_at, points_seen
+from hazards import block, hall, mount_at, straight
+from surveys import SMALL, Surveyed, area, base_at, cells_at, points_seen
 
 from cbknn_slam_core import Camera
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.navigation.grid import FREE, OCCUPIED, UNKNOWN, Grid
-from cbknn_slam_core.navigation.unseen import blind_radius, unseen_ranges
+from cbknn_slam_core.navigation.unseen import blind_radius, highest_in_view, unseen_ranges
 
 AHEAD, LEFT, RIGHT = 180, 270, 90
 ELSEWHERE = np.array([50.0, 0])
@@ -47,6 +47,19 @@ def test_the_blind_radius_reaches_the_first_floor_in_view_however_the_camera_lie
 
 def test_the_blind_radius_covers_what_may_be_too_near_to_measure():
     assert radius_of(mount_at(0.2, 30)) == pytest.approx(0.85)
+
+
+@pytest.mark.parametrize("height, pitch", [(0.5, 20), (1.2, 35)])
+def test_an_overhang_is_marked_up_to_the_highest_place_in_view(height, pitch):
+    mount = mount_at(height, pitch)
+    highest = highest_in_view(SMALL, mount[2], 4)
+
+    def marked(underside):
+        scene = hall().with_boxes(block(4, 4.8, -0.5, 0.5, underside, underside + 0.2))
+        grid = Surveyed(mount).drive(straight(-0.4, 3.6, mount), scene).grid()
+        return OCCUPIED in cells_at(grid, area(3.8, 4.9, -0.3, 0.3))
+
+    assert marked(highest - 0.15) and not marked(highest + 0.1)
 
 
 @pytest.mark.parametrize("resolution", [0.02, 0.05, 0.2])

@@ -63,6 +63,8 @@ def test_a_person_is_in_the_scan_also_while_tracking_is_lost(new_rig):
     rig.until(lambda: rig.call(*localise).success, lambda: driver.send(HERE))
     rig.until(lambda: "lost" in rig.fresh_status(lambda: driver.send(elsewhere)).message)
     assert nearest_ahead(elsewhere) == pytest.approx(1.0, abs=0.06)
+    [warning] = [line for line in rig.log().splitlines() if "miss overhangs" in line]
+    assert "grid.max_height is 1.50 m" in warning and "tilt the camera up" in warning
 
 
 def test_floor_that_was_never_in_view_is_barred_beside_the_robot(new_rig):

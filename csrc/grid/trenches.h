@@ -150,6 +150,7 @@ class TrenchFinder {
     if (deepest < least_drop && eye_ - floor.at(wall) < limits_.least_fall * wall) return 0;
     if (has_original(samples_[foot].pixel, dip(foot))) return 0;
     const float begin = (entry(first - 1, floor) + entry(first, floor)) / 2;
+    if (!(begin > 0 && begin < wall)) return 0;
     const float noise = 3 * samples_[rim].noise * wall;
     const float pixel = entry(rim, floor) - entry(rim - 1, floor);
     // Far noise must not excuse a stretch of shallow bottom.

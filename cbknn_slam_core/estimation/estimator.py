@@ -156,6 +156,7 @@ class Estimator:
         """Move to the frame."""
         best, *others = verdict.explanations
         frame, last = prediction.frame, best.forecast.last
+        regained = ODOMETRY in self._best.dismissed and ODOMETRY in best.sensors
         self._best, self.level = self._updated(best, verdict, frame, verdict.believes_sighting)
         self._best = replace(self._best, scenery=verdict.scenery, cost=0.0, T_disputed=np.eye(4))
         self.ramps += self.sensors.wheeled and not self.level
@@ -166,7 +167,7 @@ class Estimator:
         self._rival = self._keep_rival(best, others, verdict, frame)
         self._record(best, verdict)
         self._add_blind_drift(best, verdict)
-        self._doubt_recent_motion(best, frame.stamp)
+        self._doubt_recent_motion(best, frame.stamp, regained)
         self.sensors.move_to(frame)
 
     def _updated(
@@ -214,16 +215,16 @@ class Estimator:
     def _keep_rival(
         self, best: Explanation, others: list[Explanation], verdict: Verdict, frame: Frame
     ) -> Hypothesis | None:
-        """The explanation that ends farthest from the best. One that believes the same witnesses
-        can no longer be told from the best here, so the map is left to settle the difference."""
+        """The cheapest of those that end farthest from the best. One that believes the same
+        witnesses can no longer be told from it here, so the map is left to settle the gap."""
         T_best_odom = se3.inverse(best.forecast.last.T_disputed)
         rival: Explanation | None = None
-        farthest, unsettled = limits.LEAST_RIVALRY, np.zeros(6)
+        farthest, unsettled = 0.0, np.zeros(6)
         for other in others:
             pose = T_best_odom @ other.forecast.last.T_disputed @ other.T_odom_camera
             gap = se3.log(se3.inverse(best.T_odom_camera) @ pose)
             if not other.believes_the_same(best):
-                if (distance := float(np.linalg.norm(gap))) > farthest:
+                if (distance := float(np.linalg.norm(gap))) > farthest + limits.LEAST_RIVALRY:
                     rival, farthest = other, distance
             elif other.forecast is not best.forecast:
                 unsettled = max(unsettled, gap, key=np.linalg.norm)
@@ -261,7 +262,9 @@ class Estimator:
         unusual = dict(best.unusual)
         if GROUND in unusual:
             # Movers keep to the floor. So a camera that shows a sway counts, even if outvoted.
-            unusual[GROUND] = max(each.unusual.get(GROUND, 0) for each in verdict.explanations)
+            ours = (x for x in verdict.explanations if x.forecast is forecast)
+            by_camera = (x.unusual[GROUND] for x in ours if CAMERA in x.sensors)
+            unusual[GROUND] = max([unusual[GROUND], *by_camera])
         sensors.learn_noise(unusual, forecast.last.dismissed, forecast.step.seconds)
         sensors.note(best.sensors, self._best.dismissed, forecast.impossible, forecast.step.seconds)
         for name in sensors.record(forecast.step, seen, belief.mean, best.sensors):
@@ -304,9 +307,10 @@ class Estimator:
             unseen[:3] -= (GROUND in best.sensors) * vertical @ unseen[:3]
         self._add_drift(self._blind_seconds * step.seconds * unseen @ error @ unseen.T)
 
-    def _doubt_recent_motion(self, best: Explanation, stamp: float) -> None:
+    def _doubt_recent_motion(self, best: Explanation, stamp: float, regained: bool) -> None:
         """A mover that has just been found out may have dragged the pose before. The more of the
-        view it fills, the less could contradict it."""
+        view it fills, the less could contradict it. So may any mover that is in view when the
+        wheels have `regained` belief."""
         recent, scenery, step = self._recent, self._best.scenery, best.forecast.step
         if ODOMETRY not in best.sensors:
             otherwise = best.forecast.last.T_odom_camera
@@ -315,7 +319,8 @@ class Estimator:
             recent.append((stamp, se3.log(self.T_odom_camera @ se3.inverse(otherwise))))
         while recent and recent[0][0] < stamp - limits.DRAG_SECONDS:
             recent.popleft()
-        if recent and scenery and (share := scenery.exposed_share(step.seconds)):
+        within = math.inf if regained else step.seconds
+        if recent and scenery and (share := scenery.exposed_share(within)):
             motion = np.sum([twist for _, twist in recent], axis=0)
             self.drift = self.drift + _covering(2 * share**2 * motion)
 

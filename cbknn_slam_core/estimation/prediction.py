@@ -122,8 +122,10 @@ class Forecast:
         ]
         # Just after the accelerometer is dismissed, a knock cannot yet be told from a lift.
         resting = [x for x in INERTIAL if last.dismissed.get(x, np.inf) < limits.KNOCK_SECONDS]
+        # A lift that gathers speed or brakes has not arrived, however slow it is.
+        standing = step.wheels is not None and not step.rolling
         travelling = abs(last.ridden + last.lifted) > limits.STOREY
-        if travelling and models.is_accelerating_vertically(last.belief.mean, step):
+        if (standing or travelling) and models.is_accelerating_vertically(last.belief.mean, step):
             resting += [name for name in (VERTICAL, GROUND) if name in last.dismissed]
         self.still_slipping = self._is_still_slipping()
         resting += [ODOMETRY] * self.still_slipping
@@ -173,7 +175,8 @@ class Forecast:
             if sighting and sighting.confirmed and CAMERA not in sensors:
                 # A mover's own fit may be too coarse to show that it goes on moving.
                 moved = moved | self.scenery.moving if len(moved) else moved
-                paid, suspicion = self._overruling(sighting, moved, witnesses.costs[len(names) :])
+                costs = witnesses.costs[len(names) :] * ((fits.counts > 0) | moved)
+                paid, suspicion = self._overruling(sighting, moved, costs)
                 cost += paid
             cost += self._joint_cost(sensors)
             unusual = agreement.distances > USUAL[witnesses.counts]
@@ -214,6 +217,8 @@ class Forecast:
         if sighting.observability.complete and self.step.rolling:
             return limits.JOLT_COST, before
         paid = limits.JOLT_COST * min(self.step.seconds / limits.BAD_FIT_SECONDS, 1)
+        if costs.any():  # at worst, every surface has begun to move
+            paid = min(paid, max(float(costs.sum()) - before, 0))
         return paid, before + paid
 
     def _is_still_slipping(self) -> bool:

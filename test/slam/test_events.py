@@ -90,6 +90,11 @@ def test_another_storey_is_not_taken_for_the_first(seed, tmp_path):
     assert outcome.tracking[:30].mean() > 0.5
 
 
+def test_a_gentle_lift_is_not_taken_for_a_knock(tmp_path):
+    outcome = live_through(draw(6013), tmp_path, QUICK)
+    assert not outcome.misled.any() and not outcome.tracking[-10:].any()
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_skid_steering_is_learnt_and_is_no_fault(seed):
     day = day_with(nothing, seed, "skid-steer")
@@ -122,6 +127,7 @@ def test_a_whole_day_is_not_misled(seed, tmp_path):
         pytest.param(4027, 4, id="it wakes before the twin of a mapped piece"),
         pytest.param(4081, 17, id="the faces of one mover outnumber the wheels and the IMU"),
         pytest.param(4087, 15, id="a door that is all the camera sees begins to swing"),
+        pytest.param(6036, 31, id="such a door moves too slowly to show in its own fit"),
     ],
 )
 def test_a_scene_that_fools_the_camera_does_not_mislead(seed, seconds, tmp_path):

@@ -52,7 +52,7 @@ class Scenery:
         return self._share(movable)
 
     def exposed_share(self, seconds: float) -> float:
-        """Of the image: the surfaces that this step has shown beyond doubt to be movers."""
+        """Of the image: the surfaces that the last seconds have shown beyond doubt to move."""
         beyond = self.moved_for - limits.SETTLING_SECONDS / 2
         return self._share((self.still_for == 0) & (beyond >= 0) & (beyond < seconds))
 

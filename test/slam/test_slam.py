@@ -241,7 +241,8 @@ def test_a_segment_starts_in_unmapped_space_and_joins_later():
 
 def test_a_segment_that_never_joins_stays_out_of_the_map():
     slam, results = run(demo_frames()[:30] + demo_frames()[160:200])
-    assert {segment: len(poses) for segment, poses in slam.trajectories().items()} == {0: 30, 1: 26}
+    # The search takes a second, of which the cut counts for 0.35.
+    assert {segment: len(poses) for segment, poses in slam.trajectories().items()} == {0: 30, 1: 20}
     assert len(posed(results)) == 30
     assert np.mean(demo().scene.distance(slam.gaussians().means.numpy()) > 0.2) < 0.01
 

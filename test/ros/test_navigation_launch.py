@@ -196,6 +196,7 @@ def test_a_nav2_that_sends_twist_stamped_drives_the_demo_robot(new_rig, stand_in
             "Spin",
         ]
         assert float(recovery.find("Spin").get("spin_dist")) > 6
+    rig.until(lambda: len(rig.edges()) > 1)  # /tf may be discovered after the poses
     assert rig.edges() == {("map", "odom"), ("odom", "base_link")}
     services = dict(rig.node.get_service_names_and_types())
     assert f"{rig.namespace}/waypoint_follower/get_state" in services

@@ -314,8 +314,8 @@ class Estimator:
         recent, scenery, step = self._recent, self._best.scenery, best.forecast.step
         if ODOMETRY not in best.sensors:
             otherwise = best.forecast.last.T_odom_camera
-            if ODOMETRY in self._best.dismissed:
-                otherwise = otherwise @ step.wheels_as_camera
+            if ODOMETRY in self._best.dismissed and step.wheels is not None:
+                otherwise = otherwise @ step.camera_motion(step.wheels)
             recent.append((stamp, se3.log(self.T_odom_camera @ se3.inverse(otherwise))))
         while recent and recent[0][0] < stamp - limits.DRAG_SECONDS:
             recent.popleft()

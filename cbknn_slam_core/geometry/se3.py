@@ -64,3 +64,9 @@ def checked(T: np.ndarray, many: bool = False) -> np.ndarray:
     if skewed > 1e-3:
         raise InputError("a pose's upper left 3x3 must be a rotation")
     return poses
+
+
+def within(a: np.ndarray, b: np.ndarray, metres: float, radians: float) -> bool:
+    """Whether two poses are less than both apart."""
+    change = inverse(a) @ b
+    return bool(distance(change) < metres and angle(change) < radians)

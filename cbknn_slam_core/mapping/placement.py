@@ -15,11 +15,16 @@ from cbknn_slam_core.map.map import Map
 from cbknn_slam_core.map.snapshot import MAP_SEGMENT, OdomAnchor
 from cbknn_slam_core.mapping.keyframe_context import POOR, Agreement, KeyframeContext
 from cbknn_slam_core.mapping.trust import Basis, Trust
-from cbknn_slam_core.recognition.furniture import Doubt, Piece, agree, deviation, doubt_from
+from cbknn_slam_core.recognition.furniture import Doubt, Piece, deviation, doubt_from
 from cbknn_slam_core.recognition.matching import Match, nearby
 from cbknn_slam_core.recognition.relocalizer import nearest_keyframe
 from cbknn_slam_core.recognition.scan_matching import ScanMatcher
-from cbknn_slam_core.recognition.thresholds import SCAN_SURE, SCAN_TRAVEL, UNSEEN_SLIP
+from cbknn_slam_core.recognition.thresholds import (
+    LEAST_DEVIATION,
+    SCAN_SURE,
+    SCAN_TRAVEL,
+    UNSEEN_SLIP,
+)
 from cbknn_slam_core.recognition.verifier import PoseBelief
 from cbknn_slam_core.tracking.handover import KeyframeJob, Standing, TrackingSession
 from cbknn_slam_core.tracking.thresholds import HIDDEN_SHARE
@@ -123,7 +128,7 @@ class Placement:
         was_on_furniture = self._trust.basis is Basis.FURNITURE
         context.move(match.keyframe, pose, map_changed=True)
         self._anchor_at(match.keyframe, context.job, match.covariance(snapshot))
-        if was_on_furniture and agree(believed, pose):
+        if was_on_furniture and se3.within(believed, pose, *LEAST_DEVIATION):
             self._trust.note(Agreement.FIXED, 0, 0)
             return self._settle_doubt(context, aligner)
         self._trust, self._doubt = Trust(), None

@@ -83,7 +83,7 @@ class Piece:
     ) -> bool:
         """Whether the rest of one of these keyframes fixes the same pose in all six directions,
         and not the `rival` pose."""
-        metres = thresholds.LEAST_DEVIATION[0]
+        metres, radians = thresholds.LEAST_DEVIATION
         if rival is not None:
             apart = float(se3.distance(se3.inverse(pose) @ rival))
             metres = min(metres, max(apart / 3, MAP_POSITION))
@@ -96,7 +96,7 @@ class Piece:
                 backend, snapshot, snapshot.keyframes[id].image, snapshot.poses[id]
             )
             fit = align_with(aligner, image, rest.as_reference(backend), start)
-            same = agree(start, fit.T_world_camera, metres)
+            same = se3.within(start, fit.T_world_camera, metres, radians)
             if same and fit.stats[0].confirmed and fit.observability.complete:
                 return True
         return False
@@ -119,12 +119,6 @@ class Doubt:
 
     def in_world(self, poses: np.ndarray) -> np.ndarray:
         return se3.moved_covariance(poses[self.piece.keyframe], self.covariance)
-
-
-def agree(a: np.ndarray, b: np.ndarray, metres: float = thresholds.LEAST_DEVIATION[0]) -> bool:
-    """Whether two poses are so near that the pieces which gave them have not moved apart."""
-    change = se3.inverse(a) @ b
-    return bool(se3.distance(change) < metres and se3.angle(change) < thresholds.LEAST_DEVIATION[1])
 
 
 def may_have_moved(snapshot: MapSnapshot, id: int, stamp: float, has_odometry: bool) -> bool:

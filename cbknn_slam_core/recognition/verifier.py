@@ -117,9 +117,7 @@ class Verifier:
 
 
 def is_jump(T_believed: np.ndarray, T_measured: np.ndarray) -> bool:
-    change = se3.inverse(T_believed) @ T_measured
-    metres, radians = thresholds.JUMP
-    return bool(se3.distance(change) > metres or se3.angle(change) > radians)
+    return not se3.within(T_believed, T_measured, *thresholds.JUMP)
 
 
 def _joins_another_room(snapshot: MapSnapshot, belief: PoseBelief, match: Match) -> bool:
@@ -131,8 +129,7 @@ def _joins_another_room(snapshot: MapSnapshot, belief: PoseBelief, match: Match)
 
 
 def _same_place(a: np.ndarray, b: np.ndarray) -> bool:
-    change, limit = se3.inverse(a) @ b, thresholds.SAME_PLACE
-    return bool(se3.distance(change) < limit and se3.angle(change) < limit)
+    return se3.within(a, b, thresholds.SAME_PLACE, thresholds.SAME_PLACE)
 
 
 def _unambiguous(snapshot: MapSnapshot, matches: Sequence[Match]) -> Match | None:

@@ -77,11 +77,9 @@ class Step:
     def rolling(self) -> bool:
         return self.wheels is not None and math.hypot(*self.wheels) > _LEAST_STEP
 
-    @property
-    def wheels_as_camera(self) -> np.ndarray:
-        """(4, 4) the camera's motion by the odometry as it was read."""
-        assert self.wheels is not None
-        return se3.inverse(self.mounts[0]) @ se3.exp(self.wheels) @ self.mounts[1]
+    def camera_motion(self, base_twist: np.ndarray) -> np.ndarray:
+        """(4, 4), if the base has moved by this twist."""
+        return se3.inverse(self.mounts[0]) @ se3.exp(base_twist) @ self.mounts[1]
 
 
 def forgotten(belief: Belief, part: slice) -> Belief:

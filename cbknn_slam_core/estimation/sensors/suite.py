@@ -207,15 +207,13 @@ class Sensors:
             if twist is not None:
                 self._rates[name] = twist / step.seconds
             if twist is not None and name == ODOMETRY:
-                before, after = step.mounts
                 # Skid steering overstates turns, but no base gives them threefold or mirrored.
                 turns = 1 + mean[models.WHEELS][1]
                 twist[3:] *= turns if (fits := turns > 1 / 3 and ODOMETRY in believed) else 1
-                twist = se3.exp(twist)
-                twist = se3.log(se3.inverse(before) @ twist @ after)
+                twist = se3.log(step.camera_motion(twist))
                 if step.wheeled and seen is not None:
                     # Wheels do not feel a ramp: only the turn about the base's own z is compared.
-                    up = after[2, :3]
+                    up = step.mounts[1][2, :3]
                     turn = twist[3:] + up * (up @ (seen - twist)[3:])
                     comparable = np.concatenate([seen[:3], turn])
             self.monitors[name].record(step.seconds, twist, comparable, fits)

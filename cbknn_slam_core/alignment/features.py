@@ -62,6 +62,13 @@ class Features:
     def __len__(self) -> int:
         return len(self.points)
 
+    def paired_with(self, other: "Features", T_other_own: np.ndarray) -> np.ndarray:
+        """(2, N, 3) in the other's frame: our points, and its most alike one for each."""
+        if not len(self) or len(other) < 2:
+            return np.zeros((2, 0, 3))
+        nearest = native.two_nearest(self.descriptors, other.descriptors)[:, 0]
+        return np.array([se3.transform(T_other_own, self.points), other.points[nearest]])
+
 
 def match_pose(reference: Features, image: Features) -> np.ndarray | None:
     """T_reference_image, by Lowe's ratio test and Kabsch RANSAC on the matches' 3D points."""

@@ -1,6 +1,6 @@
 """Degeneracy analysis: which directions of a pose an alignment measures, and how well."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,11 +64,28 @@ class Observability:
         free = np.linalg.qr(self.free)[0]
         pulled = covariance @ free
         unsure = pulled @ np.linalg.inv(free.T @ pulled + 1e-12 * np.eye(free.shape[1]))
-        near = np.linalg.norm(unsure - free, axis=0) < thresholds.FREE_WOBBLE
+        near = np.linalg.norm(unsure - free, axis=0) < 3 * thresholds.FREE_WOBBLE
         return self.rows - self.rows @ (unsure * near) @ free.T
+
+    def made_at(self, covariance: np.ndarray) -> "Observability":
+        """For an alignment that began at a pose with this (6, 6) covariance. The farther off that
+        may be along a free direction, the less the measured ones are worth."""
+        if self.complete:
+            return self
+        free = np.eye(6) - self.keep
+        slack = self.rows @ wobble(free @ covariance @ free.T) @ self.rows.T
+        return replace(self, row_covariance=self.row_covariance + slack)
 
     @property
     def covariance(self) -> np.ndarray:
         """(6, 6), with a large deviation along each free direction."""
         free = thresholds.UNOBSERVED_DEVIATION**2 * self.free @ self.free.T
         return self.directions @ self.row_covariance @ self.directions.T + free
+
+
+def wobble(covariance: np.ndarray) -> np.ndarray:
+    """What a pose's (6, 6) covariance lacks because its long axis is itself uncertain.
+
+    If a metre of doubt along a wall tilted by a thousandth, and had no thickness, a millimetre in
+    the floor's height would move the pose by that whole metre."""
+    return np.diag([thresholds.FREE_WOBBLE**2 * covariance[:3, :3].trace()] * 3 + [0.0] * 3)

@@ -54,6 +54,10 @@ class AlignmentStats:
         )
 
     @property
+    def shares_rich_texture(self) -> bool:
+        return self.cross_gradient > thresholds.RICH_TEXTURE * self.in_view
+
+    @property
     def sees_through(self) -> bool:
         return self.seen_through >= thresholds.MAX_SEEN_THROUGH * self.compared
 

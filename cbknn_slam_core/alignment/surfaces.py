@@ -59,9 +59,10 @@ class Surfaces:
         return self._view.extents()
 
     @property
-    def close(self) -> bool:
-        """Most of what has depth is about to come too near to be seen."""
-        return self._pyramid.typical_depth < 2 * thresholds.NEAR_RANGE
+    def close(self) -> bool | None:
+        """Most of what has depth is about to come too near to be seen. None without depth."""
+        pyramid = self._pyramid
+        return pyramid.typical_depth < 2 * thresholds.NEAR_RANGE if pyramid.has_depth else None
 
     def mask(self, chosen: np.ndarray) -> np.ndarray:
         """(H, W) the pixels of the chosen surfaces."""

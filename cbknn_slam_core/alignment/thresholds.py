@@ -19,6 +19,8 @@ MIN_COMPARED_SHARE = 0.03
 """Of a reference's pixels. With fewer depths to compare, colour alone is judged."""
 FAINT_TEXTURE = 1.5e-4
 """Mean squared intensity gradient of sensor noise and smooth shading, on the check level."""
+RICH_TEXTURE = 2e-3
+"""The same, of more than the corners and doorways of a bare room."""
 COLOR_ONLY_VIEW = 0.25
 """Share of the reference. Without depth, a narrower strip fits a slide as well as a turn."""
 
@@ -47,8 +49,8 @@ SYSTEMATIC_SHARE = 2e-4
 look like signal, since both images have them."""
 LEAST_SCATTER = 0.02
 """Variance of the residuals, as a share of that in the settings, however well they fit."""
-FREE_WOBBLE = 0.15
-"""Radians by which noise may turn a free direction."""
+FREE_WOBBLE = 0.05
+"""The deviation, in radians, by which noise turns a free direction."""
 UNOBSERVED_DEVIATION = 1.0
 """Metres, along a direction that the scene leaves free."""
 

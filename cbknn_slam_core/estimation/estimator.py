@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from cbknn_slam_core.alignment.surfaces import Surfaces
+from cbknn_slam_core.alignment.observability import wobble
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.estimation import thresholds as limits
 from cbknn_slam_core.estimation.attitude import Attitude
@@ -51,6 +52,8 @@ class Estimator:
         """`ramps` counts the frames on which the base was off the level."""
         self.felt = False
         """The IMU bears out the last step, so the robot was not carried off unnoticed."""
+        self.camera_outvoted = False
+        """The last image fitted, but not where the sensors are. Something in it must have moved."""
         self.storey_change: np.ndarray | None = None
         """On the frame at which the robot reaches another storey: the part of its motion that the
         camera could not see, as a translation in the camera frame."""
@@ -148,7 +151,7 @@ class Estimator:
         step, forecasts = self.sensors.step_to(frame, seconds, self._best.belief.mean), []
         measured = (self._last_seen, step.wheels, step.acceleration)
         for last in filter(None, (self._best, self._rival)):
-            belief = models.coasting(last.belief, seconds, any(x is not None for x in measured))
+            belief = models.coasting(last.belief, step, any(x is not None for x in measured))
             forecasts.append(Forecast(replace(last, belief=belief), self.sensors, step, surfaces))
         return Prediction(frame, forecasts)
 
@@ -162,6 +165,7 @@ class Estimator:
         self.ramps += self.sensors.wheeled and not self.level
         self.T_revised_odom = self.T_revised_odom @ last.T_disputed
         self.felt, self.storey_change = {GYRO, ACROSS, ODOMETRY} <= {*best.sensors}, None
+        self.camera_outvoted = verdict.sighting is not None and not verdict.believes_sighting
         if abs(last.ridden + last.lifted) > limits.STOREY and not self._best.lifted:
             self.storey_change, others = last.ridden * self._best.belief.mean[UP], []
         self._rival = self._keep_rival(best, others, verdict, frame)
@@ -190,6 +194,9 @@ class Estimator:
         belief, distance = moved.belief.given(seen)
         if distance > limits.CONFLICT and ODOMETRY not in explanation.sensors:
             belief = models.jolted(moved.belief, seconds).given(seen)[0]
+        if by_sighting and sighting and not {ODOMETRY, ACROSS} & {*explanation.sensors}:
+            free = sighting.observability.free
+            belief = models.unmoved_along(free, moved.belief, belief, forecast.step)
         judged = {*forecast.measurements, *[CAMERA] * (sighting is not None)}
         dismissed = {
             name: moved.dismissed.get(name, -seconds) + seconds
@@ -282,7 +289,8 @@ class Estimator:
         sighting = verdict.sighting if verdict.believes_sighting else None
         rolling, step, belief = ODOMETRY in best.sensors, best.forecast.step, self._best.belief
         self._slipped = ODOMETRY in self._best.dismissed or (self._slipped and sighting is None)
-        self._close = best.forecast.surfaces.close if sighting else self._close
+        if sighting and (close := best.forecast.surfaces.close) is not None:
+            self._close = close
         borne_out = rolling and ACROSS in best.sensors and not self._slipped
         if borne_out or (sighting and sighting.observability.complete):
             self._blind_seconds = 0.0
@@ -325,6 +333,7 @@ class Estimator:
             self.drift = self.drift + _covering(2 * share**2 * motion)
 
     def _add_drift(self, covariance: np.ndarray) -> None:
+        covariance = covariance + wobble(covariance)
         self.drift = self.drift + se3.moved_covariance(self.T_odom_camera, covariance)
 
 

@@ -265,7 +265,8 @@ def _agreement(fit: AlignmentResult) -> Agreement:
 def _fused(
     belief: Belief, start: np.ndarray, fit: AlignmentResult, sure: bool
 ) -> tuple[Agreement, Belief]:
-    rows, noise = fit.observability.rows_beside(belief.covariance), fit.observability.row_covariance
+    measured = fit.observability.made_at(belief.covariance)
+    rows, noise = measured.rows_beside(belief.covariance), measured.row_covariance
     backed = any(stats.confirmed for stats in fit.stats[1:])
     noise = noise if backed else noise + rows @ _RENDER_BIAS @ rows.T
     change = se3.log(se3.inverse(start) @ fit.T_world_camera)

@@ -181,7 +181,7 @@ class Placement:
         """Fuse the map's view of the pose with the tracker's, and note what stays in doubt."""
         attitude, before = self._attitude(context.job, context.T_world_camera), self._covariance
         height, unchecked = self._floor_height(attitude), not self._trust.tracked
-        sure = context.job.estimate.felt and not (unchecked or self._doubt)
+        sure = context.job.estimate.sure and not (unchecked or self._doubt)
         agreement, self._covariance = context.refine(
             aligner, before, attitude, height, unchecked, sure
         )

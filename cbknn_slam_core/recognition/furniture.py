@@ -13,7 +13,7 @@ import numpy as np
 from cbknn_slam_core.alignment.aligner import Aligner
 from cbknn_slam_core.alignment.features import Features
 from cbknn_slam_core.alignment.pyramid import Image, Pyramid, masked_exactly
-from cbknn_slam_core.backend.kernels import Backend, native
+from cbknn_slam_core.backend.kernels import Backend
 from cbknn_slam_core.backend.transfers import on_host
 from cbknn_slam_core.estimation.thresholds import MAP_POSITION
 from cbknn_slam_core.geometry import se3
@@ -36,14 +36,8 @@ class Piece:
     ) -> "Piece":
         """Without features that agree at this pose, all of the view counts."""
         T_keyframe_camera = se3.inverse(snapshot.poses[id]) @ pose
-        points, theirs = (
-            se3.transform(T_keyframe_camera, features.points),
-            snapshot.keyframes[id].features,
-        )
-        if len(features) and len(theirs) > 1:
-            nearest = native.two_nearest(features.descriptors, theirs.descriptors)[:, 0]
-            apart = np.linalg.norm(theirs.points[nearest] - points, axis=1)
-            points = points[apart < thresholds.JUMP[0]]
+        points, theirs = features.paired_with(snapshot.keyframes[id].features, T_keyframe_camera)
+        points = points[np.linalg.norm(points - theirs, axis=1) < thresholds.JUMP[0]]
         if not len(points):
             points = se3.transform(T_keyframe_camera, np.vstack([image.points, np.zeros(3)]))
         near = np.linalg.norm(points[:, None] - points, axis=2) < thresholds.FURNITURE_RADIUS

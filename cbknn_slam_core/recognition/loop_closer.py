@@ -82,8 +82,8 @@ class LoopCloser:
     def link(self, keyframe: Keyframe, image: Pyramid) -> None:
         """Add edges to the neighbours that see the same, and optimise around the keyframe."""
         graph = self._map.graph
-        for match in self._links(keyframe, image, self._map.local(keyframe.id), self._config.links):
-            graph.add_edge(match.edge_to(keyframe.id))
+        for edge in self._links(keyframe, image, self._map.local(keyframe.id), self._config.links):
+            graph.add_edge(edge)
         graph.optimize(list(graph.neighbourhood(keyframe.id))[: thresholds.WINDOW], iterations=2)
 
     def _link_late(self, id: int, old: list[int], loop: int | None) -> None:
@@ -94,16 +94,16 @@ class LoopCloser:
         while keyframe := map.keyframes.get(young):
             linked = map.graph.distances(young, 1.0)
             others = {other: 1.0 for other in old if other not in linked}
-            matches = list(self._links(keyframe, map.pyramid(keyframe), others, 2))
-            for match in matches:
-                map.graph.add_edge(replace(match.edge_to(young), loop=loop))
-            if not matches and young not in recent:
+            edges = list(self._links(keyframe, map.pyramid(keyframe), others, 2))
+            for edge in edges:
+                map.graph.add_edge(replace(edge, loop=loop))
+            if not edges and young not in recent:
                 return
             young -= 1
 
     def _links(
         self, keyframe: Keyframe, image: Pyramid, travels: dict[int, float], most: int
-    ) -> Iterator[Match]:
+    ) -> Iterator[Edge]:
         graph = self._map.graph
         partners = self._partners(keyframe, image, travels)[:most]
         for match in self._measure(keyframe, image, partners):
@@ -112,7 +112,7 @@ class LoopCloser:
             belief = PoseBelief(keyframe.stamp, graph.poses[keyframe.id], path)
             allowed = belief.allows(other, graph.poses[other] @ match.fit.T_world_camera)
             if allowed and not self._rests_on_moved_piece(belief, match, image, keyframe.features):
-                yield match
+                yield match.edge_to(keyframe.id, belief.own_covariance)
 
     def _rests_on_moved_piece(
         self, belief: PoseBelief, match: Match, image: Pyramid, features: Features

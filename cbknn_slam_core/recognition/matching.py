@@ -27,6 +27,8 @@ class Match:
     """In the keyframe's frame."""
     doubt: np.ndarray | None = None
     """If it rests on one piece of furniture, the covariance that this adds in the world frame."""
+    anonymous: bool = False
+    """It was found by appearance, and has no more in common with the view than bare rooms have."""
 
     def covariance(self, snapshot: MapSnapshot) -> np.ndarray:
         """Relative to the keyframe, as a twist in the world frame."""
@@ -36,9 +38,11 @@ class Match:
     def T_world_camera(self, snapshot: MapSnapshot) -> np.ndarray:
         return snapshot.poses[self.keyframe] @ self.fit.T_world_camera
 
-    def edge_to(self, id: int) -> Edge:
-        fit = self.fit
-        return measured_edge(self.keyframe, id, fit.T_world_camera, fit.observability.covariance)
+    def edge_to(self, id: int, start: np.ndarray | None = None) -> Edge:
+        """`start` is the covariance, in the camera frame, of the guess that the fit began at."""
+        measured = self.fit.observability
+        measured = measured if start is None else measured.made_at(start)
+        return measured_edge(self.keyframe, id, self.fit.T_world_camera, measured.covariance)
 
 
 def align_with(
@@ -74,8 +78,20 @@ def recognise(
         if (start := match_pose(keyframe.features, features)) is not None:
             fit = align_with(aligner, image, keyframe.pyramid(aligner.backend), start)
             if fit.stats[0].recognised and fit.observability.complete:
-                matches.append(Match(keyframe.id, fit))
+                named = fit.stats[0].shares_rich_texture or (
+                    _landmarks(features, keyframe.features, fit) >= thresholds.LANDMARKS
+                )
+                matches.append(Match(keyframe.id, fit, anonymous=not named))
     return matches
+
+
+def _landmarks(ours: Features, theirs: Features, fit: AlignmentResult) -> int:
+    """How many spots of the view look the same in both. One corner gives many features, and
+    those along an edge all look alike, so each must be in just the same direction."""
+    pairs, (size, tolerance) = ours.paired_with(theirs, fit.T_world_camera), thresholds.LANDMARK
+    found, expected = pairs / np.linalg.norm(pairs, axis=2, keepdims=True)
+    same = np.linalg.norm(found - expected, axis=1) < tolerance
+    return len(np.unique(np.floor(expected[same, :2] / size), axis=0))
 
 
 def match_at(

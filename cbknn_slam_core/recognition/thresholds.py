@@ -13,6 +13,9 @@ LATE_TRAVEL = 2.0
 """Metres before a loop within which every keyframe is tried against its other side."""
 LINK_OVERLAP = 0.25
 """Share of a keyframe's view. With less in common, dense alignment is not worth trying."""
+LANDMARKS, LANDMARK = 10, (math.radians(4), math.radians(0.5))
+"""A view with little texture names the place if it shares so many spots with a keyframe: of this
+size, and within this angle. A bare room's corners make fewer, and every such room has them."""
 
 # The verifier
 JUMP = 0.12, math.radians(4)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,11 +32,22 @@ class PoseBelief:
     """The keyframes nearby, the nearest first."""
 
     @property
-    def is_sharp(self) -> bool:
+    def own_covariance(self) -> np.ndarray | None:
+        """Of a twist in the camera frame."""
         if self.covariance is None:
+            return None
+        return se3.moved_covariance(se3.inverse(self.T_world_camera), self.covariance)
+
+    @property
+    def is_sharp(self) -> bool:
+        own = self.own_covariance
+        return own is not None and bool(np.diag(own)[:3].max() < thresholds.SEARCH_RADIUS**2)
+
+    def narrows_down(self, keyframe: int) -> bool:
+        """Whether it tells this keyframe's room from the next one."""
+        if self.covariance is None or (path := self.path_covariance(keyframe)) is None:
             return False
-        in_camera = se3.moved_covariance(se3.inverse(self.T_world_camera), self.covariance)
-        return bool(np.diag(in_camera)[:3].max() < thresholds.SEARCH_RADIUS**2)
+        return replace(self, covariance=self.covariance + path).is_sharp
 
     def allows(self, keyframe: int, T_world_camera: np.ndarray, slip: float = 0.0) -> bool:
         """Whether drift, plus a `slip` of this deviation in metres, could explain the jump. If not,
@@ -104,6 +115,8 @@ class Verifier:
 
     def _seconds_needed(self, snapshot: MapSnapshot, belief: PoseBelief, match: Match) -> float:
         """The less likely a jump is, the longer views must agree on it."""
+        if match.anonymous and not belief.narrows_down(match.keyframe):
+            return math.inf
         believed, measured = belief.T_world_camera, match.T_world_camera(snapshot)
         allowed = belief.allows(match.keyframe, measured)
         if not (allowed or belief.allows(match.keyframe, measured, thresholds.UNSEEN_SLIP)):

@@ -204,7 +204,9 @@ class FrontEnd:
             ground = estimator.attitude(), estimator.T_ground_camera
             wheels = tracked.current.frame.T_odom_camera is not None
             faulty = estimator.sensors.monitors[GYRO].broken
-            motion = estimator.drift, estimator.T_revised_odom, estimator.doubtful, estimator.felt
+            outvoted = estimator.camera_outvoted
+            doubtful, sure = estimator.doubtful or outvoted, estimator.felt or outvoted
+            motion = estimator.drift, estimator.T_revised_odom, doubtful, sure
             estimate = Estimate(*motion, self._gaps, estimator.ramps, wheels, *ground, faulty)
         self._inserter.offer(tracked, self.session, camera, estimate)
 

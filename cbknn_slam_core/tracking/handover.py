@@ -42,8 +42,8 @@ class Estimate:
     T_revised_odom: np.ndarray
     doubtful: bool
     """The sensors allow another explanation of the motion, so the pose must not edit the map."""
-    felt: bool
-    """Wheels and IMU both bear out the last step."""
+    sure: bool
+    """Wheels and IMU both bear out the last step, or the camera was outvoted on it."""
     gaps: int
     """Counts the weak links in the camera's chain of poses, such as a spell of dead reckoning."""
     ramps: int

@@ -17,8 +17,9 @@ def east(metres):
     return se3.exp(np.eye(6)[0] * metres)
 
 
-def verdicts(places, deviation, lost=False, period=0.3, snapshot=SNAPSHOT):
-    """The camera is believed at the origin; each period, it matches at these places."""
+def verdicts(places, deviation, lost=False, period=0.3, snapshot=SNAPSHOT, bare=()):
+    """The camera is believed at the origin; each period, it matches at these places, of which
+    some are `bare`."""
     verifier, covariance = Verifier(), deviation and diagonal(deviation, 0.01)
     fits = (
         [SimpleNamespace(T_world_camera=east(x), stats=[SimpleNamespace(inliers=1)]) for x in xs]
@@ -28,7 +29,7 @@ def verdicts(places, deviation, lost=False, period=0.3, snapshot=SNAPSHOT):
         verifier.judge(
             snapshot,
             PoseBelief(n * period, np.eye(4), covariance, lost),
-            [Match(0, fit) for fit in each],
+            [Match(0, fit, anonymous=fit.T_world_camera[0, 3] in bare) for fit in each],
         )
         is not None
         for n, each in enumerate(fits)
@@ -69,3 +70,13 @@ def test_a_refuted_jump_is_not_taken_again_for_a_while():
 def test_a_jump_that_only_an_unseen_slip_explains_takes_longer():
     assert verdicts([[0.7]] * 10, 0.02) == [False] * 9 + [True]
     assert not any(verdicts([[1.5]] * 30, 0.02))
+
+
+def test_a_bare_corner_is_believed_only_where_the_camera_is_expected():
+    assert not any(verdicts([[1.0]] * 40, None, period=1, bare=[1.0]))
+    assert not any(verdicts([[1.0]] * 9, 3.0, bare=[1.0]))
+    assert verdicts([[1.0]] * 3, 0.5, bare=[1.0])[-1]
+
+
+def test_a_bare_corner_is_no_rival_to_a_place_with_landmarks():
+    assert verdicts([[1.0, 7.0]] * 3, None, bare=[7.0])[-1]

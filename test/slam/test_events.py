@@ -128,6 +128,8 @@ def test_a_whole_day_is_not_misled(seed, tmp_path):
         pytest.param(4081, 17, id="the faces of one mover outnumber the wheels and the IMU"),
         pytest.param(4087, 15, id="a door that is all the camera sees begins to swing"),
         pytest.param(6036, 31, id="such a door moves too slowly to show in its own fit"),
+        pytest.param(7025, 34, id="what it runs into has no depth just before the bump"),
+        pytest.param(7032, 19, id="the map's fit follows a mover that the IMU has outvoted"),
     ],
 )
 def test_a_scene_that_fools_the_camera_does_not_mislead(seed, seconds, tmp_path):

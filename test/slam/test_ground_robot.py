@@ -12,7 +12,7 @@ from small_runs import SMALL, config
 from cbknn_slam_core import InputError, Slam, State
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
-from cbknn_slam_core.io.synthetic import paint, rooms, sites
+from cbknn_slam_core.io.synthetic import furniture, paint, rooms, sites
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.drive import Drive
 from cbknn_slam_core.io.synthetic.robot import Robot
@@ -21,6 +21,7 @@ from cbknn_slam_core.mapping.mapper import Mapper
 
 TINY = SMALL.binned(2)
 FAST = Robot(speed=0.6)
+GREY = 200, 205, 200
 QUICK = config(**{"mapping.steps": 1, "mapping.final_steps": 0})
 
 
@@ -147,6 +148,28 @@ def test_planar_holds_the_height_without_odometry():
     )
     assert "ground" not in free.slam.sensors().used
     assert planar.figures()["worst_height_cm"] < 1.5 < free.figures()["worst_height_cm"]
+
+
+def bare_room():
+    walls = furniture.shell(5, 6, GREY, doors=())
+    return Scene([replace(box, paint=paint.plain(GREY)) for box in walls])
+
+
+@pytest.mark.parametrize(("y", "turn"), [(0.0, 90), (-0.3, -90)])
+def test_without_odometry_the_pose_does_not_slide_along_a_blank_wall(y, turn):
+    drive = Drive(bare_room(), [(-1, y), (1.7, y), turn], camera=SMALL)
+    frames = without("T_odom_camera", "R_gyro_camera", "acceleration")(list(frames_of(drive)))
+    outcome = run(SMALL, frames, drive.ground_truth, QUICK.updated({"planar": True}))
+    assert outcome.distances.max() < 0.25
+
+
+def test_a_robot_that_wakes_in_a_bare_room_is_not_placed_in_the_opposite_corner(tmp_path):
+    mapped = Drive(bare_room(), [(0, 0), (0.3, 0.3), 20], FAST)
+    slam = run(mapped.camera, frames_of(mapped), mapped.ground_truth, QUICK).slam
+    slam.save(path := tmp_path / "map.cbknn")
+    opposite = Drive(bare_room(), [(0, 0), (-0.3, -0.3), 20], FAST, seed=1)
+    woken = run(mapped.camera, frames_of(opposite), opposite.ground_truth, QUICK, localising(path))
+    assert np.isnan(woken.distances).all()
 
 
 def on_a_surface(height, xs, wheeled):

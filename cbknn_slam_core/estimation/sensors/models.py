@@ -8,7 +8,7 @@ import numpy as np
 from cbknn_slam_core.config import SensorConfig
 from cbknn_slam_core.estimation import thresholds as limits
 from cbknn_slam_core.estimation.inertial import GRAVITY
-from cbknn_slam_core.estimation.kalman import Belief, Measurement
+from cbknn_slam_core.estimation.kalman import Belief, Measurement, diagonal
 from cbknn_slam_core.geometry import se3
 
 POSE = slice(0, 6)
@@ -44,12 +44,12 @@ FIRST_DEVIATIONS = np.r_[
     np.repeat(limits.IMU_MOUNT, 3),
     limits.ACCELEROMETER_RESPONSE,
 ]
-_WANDER = np.zeros((SIZE, 3))
-"""The variance that the state gains with a new velocity, a metre of travel, and a second."""
-_WANDER[VELOCITY, 0] = FIRST_DEVIATIONS[VELOCITY] ** 2
-_WANDER[WHEELS, 1] = (limits.WHEEL_WANDER * FIRST_DEVIATIONS[WHEELS]) ** 2
-_WANDER[UP, 1] = limits.DRIFT_ANGLE**2
-_WANDER[GYRO_BIAS, 2], _WANDER[ACCELEROMETER_BIAS, 2] = np.square(limits.BIAS_WANDER)
+_NEW_VELOCITY = diagonal(limits.SPEED, limits.TURN_RATE)
+_WANDER = np.zeros((SIZE, 2))
+"""The variance that the state gains with a metre of travel, and with a second."""
+_WANDER[WHEELS, 0] = (limits.WHEEL_WANDER * FIRST_DEVIATIONS[WHEELS]) ** 2
+_WANDER[UP, 0] = limits.DRIFT_ANGLE**2
+_WANDER[GYRO_BIAS, 1], _WANDER[ACCELEROMETER_BIAS, 1] = np.square(limits.BIAS_WANDER)
 _IN_PLANE, _OUT_OF_PLANE, _ALL = np.array([0, 1, 5]), np.array([2, 3, 4]), np.arange(6)
 _IDENTITY = np.eye(3)
 _LEAST_STEP = 1e-4
@@ -77,6 +77,11 @@ class Step:
     def rolling(self) -> bool:
         return self.wheels is not None and math.hypot(*self.wheels) > _LEAST_STEP
 
+    @property
+    def T_body_camera(self) -> np.ndarray:
+        """The body is what turns about its own origin: a wheeled base, or else the camera."""
+        return self.mounts[1] if self.wheeled else np.eye(4)
+
     def camera_motion(self, base_twist: np.ndarray) -> np.ndarray:
         """(4, 4), if the base has moved by this twist."""
         return se3.inverse(self.mounts[0]) @ se3.exp(base_twist) @ self.mounts[1]
@@ -89,16 +94,19 @@ def forgotten(belief: Belief, part: slice) -> Belief:
     return Belief(mean, covariance)
 
 
-def coasting(belief: Belief, seconds: float, renewed: bool) -> Belief:
+def coasting(belief: Belief, step: Step, renewed: bool) -> Belief:
     """With the velocity that the motion model expects for the next step. One that is measured is
-    `renewed`: smoothing it would only add lag, and deny a sudden stop."""
-    mean, covariance = belief.mean.copy(), belief.covariance.copy()
+    `renewed`: smoothing it would only add lag, and deny a sudden stop. It is the base
+    whose velocity changes, so a camera ahead of the axle swings aside when a turn begins."""
+    seconds, mean, covariance = step.seconds, belief.mean.copy(), belief.covariance.copy()
     kept = math.exp(-seconds / limits.VELOCITY_SECONDS) * min(1, limits.COAST_SECONDS / seconds)
     mean[VELOCITY] *= kept
     covariance[VELOCITY] *= kept
     covariance[:, VELOCITY] *= kept
     travel = seconds * math.hypot(*mean[VELOCITY].tolist())
-    covariance.ravel()[:: SIZE + 1] += _WANDER.dot((renewed or 1 - kept**2, travel, seconds))
+    covariance.ravel()[:: SIZE + 1] += _WANDER.dot((travel, seconds))
+    change = se3.moved_covariance(se3.inverse(step.T_body_camera), _NEW_VELOCITY)
+    covariance[VELOCITY, VELOCITY] += (renewed or 1 - kept**2) * change
     return Belief(mean, covariance)
 
 
@@ -129,6 +137,18 @@ def jolted(belief: Belief, seconds: float) -> Belief:
     change[POSE] = seconds * change[VELOCITY]
     change[UP, 3:] = se3.skew(belief.mean[UP]) @ change[3:6, 3:]
     return Belief(belief.mean, belief.covariance + change @ change.T)
+
+
+def unmoved_along(free: np.ndarray, before: Belief, after: Belief, step: Step) -> Belief:
+    """An update, less what it has changed of the base's motion along these (6, k) directions.
+    Nothing measures those, so any misfit would be cheapest to explain by sliding along them."""
+    if not free.size:
+        return after
+    to_base = se3.adjoint(step.T_body_camera)
+    along, mean = free @ np.linalg.pinv(to_base @ free) @ to_base, after.mean.copy()
+    for part in POSE, VELOCITY:
+        mean[part] -= along @ (mean - before.mean)[part]
+    return Belief(mean, after.covariance)
 
 
 def unseen_velocity(mean: np.ndarray) -> np.ndarray:

@@ -1,9 +1,11 @@
 """The parts of the benchmarks that need neither a peer nor Nav2."""
 
+import cv2
 import numpy as np
 import pytest
 from nav2_drive.hazards import HAZARDS, trial
 from nav2_drive.worlds import WithPerson, WithStereoShadows
+from noisy_copy import copy_with_noise
 from orb_vocabulary import write_vocabulary
 
 from cbknn_slam_core.errors import InputError
@@ -89,3 +91,19 @@ def test_floor_counts_as_seen_only_where_it_was_in_view():
     world.view(CAMERA, pose((-3, 0, 0.3)))
     assert not len(world.unseen_under(ahead))
     assert len(world.unseen_under(under_the_view, 0.1)) and len(world.unseen_under(hidden, 0.1))
+
+
+def test_a_noisy_copy_keeps_its_holes_and_stamps_and_leaves_the_drive_alone(tmp_path):
+    drive, copy, depth = tmp_path / "drive", tmp_path / "copy", np.full((240, 320), 10000, "u2")
+    depth[:, :40] = 0
+    for folder, pixels in ("rgb", np.full((240, 320, 3), 135, "u1")), ("depth", depth):
+        (drive / folder).mkdir(parents=True)
+        cv2.imwrite(str(drive / folder / "0.png"), pixels)
+    np.savetxt(drive / "imu.txt", exact := np.c_[np.arange(200) / 200, np.zeros((200, 6))])
+    copy_with_noise(drive, copy, seed=0)
+    before, after = (cv2.imread(str(x / "depth/0.png"), -1) for x in (drive, copy))
+    assert np.array_equal(before, depth) and not after[:, :40].any()
+    metres = after[after > 0] / 5000
+    assert metres.mean() == pytest.approx(2, abs=0.01) and 0.01 < metres.std() < 0.04
+    imu = np.loadtxt(copy / "imu.txt")
+    assert np.allclose(imu[:, 0], exact[:, 0]) and (imu[:, 1:].std(axis=0) > 1e-3).all()

@@ -77,8 +77,12 @@ class Mapper:
             across = self._review_loops(placement, context)
             if edits:
                 self._extend_graph(placement, context, across)
-            elif self._relocalise(placement, context, standing):
-                standing = Standing.CONFIRMED
+            elif match := self._search(placement, context, standing):
+                standing, edits = Standing.CONFIRMED, placement.vindicated(context, match)
+                if edits:
+                    self._keep(placement, context, match, across)
+                else:
+                    placement.relocalised(context, match, self._aligner)
             if not job.read_only:
                 self._switch_loops(placement, context, across)
         render = None
@@ -113,19 +117,17 @@ class Mapper:
             anchor = placement.anchor
         return placement, KeyframeContext(self.map, self._config, job, anchor, pose)
 
-    def _relocalise(
+    def _search(
         self, placement: Placement, context: KeyframeContext, standing: Standing
-    ) -> bool:
-        """A pose that may not edit the map cannot close a loop, so it is relocalised instead."""
+    ) -> Match | None:
+        """The whole map, for a pose that may not edit it."""
         snapshot = self.map.snapshot
         detached = snapshot.segments[context.anchor] != MAP_SEGMENT
         adrift = context.job.read_only and (detached or standing is not Standing.CONFIRMED)
         if not (adrift or placement.may_be_elsewhere):
-            return False
+            return None
         belief, image = placement.belief(context, lost=detached), context.job.deskewed.pyramid
-        if match := self._closer.find(snapshot.ids(), belief, image, context.features):
-            placement.relocalised(context, match, self._aligner)
-        return match is not None
+        return self._closer.find(snapshot.ids(), belief, image, context.features)
 
     def _review_loops(self, placement: Placement, context: KeyframeContext) -> dict[int, Match]:
         """Returns, by open loop, the keyframe across it that the view agrees with."""

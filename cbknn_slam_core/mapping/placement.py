@@ -121,6 +121,20 @@ class Placement:
             return Standing.UNVERIFIED if job.read_only or _is_hidden(job) else standing
         return standing
 
+    def vindicated(self, context: KeyframeContext, match: Match) -> bool:
+        """Accept a contradicted pose if its own drift explains a match with a distant keyframe.
+        The robot was not carried off then, and the match is a loop."""
+        snapshot, trust, id = self._map.snapshot, self._trust, match.keyframe
+        apart = snapshot.segments[id] != snapshot.segments[self.anchor]
+        if context.job.read_only or trust.basis is not Basis.TRACKER or apart:
+            return False
+        driven = self._own_covariance(context.T_world_camera)
+        belief = replace(self.belief(context, lost=False), covariance=driven)
+        if id in context.local or not belief.allows(id, match.T_world_camera(snapshot)):
+            return False
+        trust.accept()
+        return True
+
     def relocalised(self, context: KeyframeContext, match: Match, aligner: Aligner) -> None:
         snapshot, believed = self._map.snapshot, context.T_world_camera
         pose = match.T_world_camera(snapshot)
@@ -161,7 +175,7 @@ class Placement:
     def total_covariance(self, pose: np.ndarray) -> np.ndarray:
         if self._trust.contradicted and self._trust.basis is not Basis.HINT:
             return se3.moved_covariance(pose, ANYWHERE)
-        covariance = self._covariance + systematic_drift(pose, OPEN_LOOP * self._unanchored_travel)
+        covariance = self._own_covariance(pose)
         return (
             covariance + self._doubt.in_world(self._map.graph.poses) if self._doubt else covariance
         )
@@ -176,6 +190,10 @@ class Placement:
             lambda keyframe: graph.covariance_between(anchor, keyframe),
             list(context.local),
         )
+
+    def _own_covariance(self, pose: np.ndarray) -> np.ndarray:
+        """Relative to the anchor, if nothing but drift has happened."""
+        return self._covariance + systematic_drift(pose, OPEN_LOOP * self._unanchored_travel)
 
     def _align(self, context: KeyframeContext, aligner: Aligner) -> Agreement:
         """Fuse the map's view of the pose with the tracker's, and note what stays in doubt."""
@@ -247,8 +265,8 @@ class Placement:
             return agreement
         if self._unscanned_travel > SCAN_TRAVEL:
             self._scans, self._unscanned_travel = self._scans or ScanMatcher(self._map), 0.0
-            spread = self._covariance + systematic_drift(pose, OPEN_LOOP * self._unanchored_travel)
-            refined = self._scans.refine(context.job.deskewed.pyramid, pose, spread)
+            image = context.job.deskewed.pyramid
+            refined = self._scans.refine(image, pose, self._own_covariance(pose))
             if refined:
                 pose, self._covariance, self._unanchored_travel = *refined, 0.0
             self._fits_by_shape = refined is not None

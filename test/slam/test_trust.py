@@ -19,6 +19,7 @@ from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.drive import Drive
 from cbknn_slam_core.io.synthetic.robot import Robot
 from cbknn_slam_core.io.synthetic.sequence import SyntheticSequence, with_noise
+from cbknn_slam_core.mapping.keyframe_context import Agreement
 from cbknn_slam_core.mapping.placement import Placement
 from cbknn_slam_core.recognition.verifier import PoseBelief
 
@@ -77,6 +78,25 @@ def test_a_true_loop_that_was_saved_open_is_proven_the_next_day(tmp_path):
         SMALL, frames_of(drive), drive.ground_truth, QUICK, lambda x: x.load(tmp_path / "map")
     )
     assert second.slam.snapshot().loops == () and second.figures()["worst_cm"] < 5
+
+
+def test_a_false_alarm_of_being_carried_off_does_not_cost_the_loop(monkeypatch):
+    """The map contradicts every view of the last five seconds, until the loop is closed."""
+    robot = Robot(speed=1, turn_rate=90, slip=((9, 10),))
+    scene, route = sites.corridor_building(), sites.corridor_loop()
+    drive = Drive(scene, route, robot, dark=((8, 12),), camera=SMALL)
+    frames = without("R_gyro_camera", "acceleration")(list(frames_of(drive)))
+    alarm, align = frames[-1].stamp - 5, Placement._align
+
+    def contradicted(placement, context, aligner):
+        if context.job.deskewed.stamp < alarm or placement._map.loops:
+            return align(placement, context, aligner)
+        placement._trust.interrupt()
+        return Agreement.CONTRADICTED
+
+    monkeypatch.setattr(Placement, "_align", contradicted)
+    figures = run(SMALL, frames, drive.ground_truth, QUICK).figures()
+    assert figures["loops"] == 1 and figures["ate_cm"] < figures["online_ate_cm"] / 2
 
 
 @pytest.fixture(scope="module")

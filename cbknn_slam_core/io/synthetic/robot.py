@@ -73,7 +73,7 @@ class Imu:
     """In the optical frame. It starts at rest at the given pose, at time zero."""
 
     def __init__(self, robot: Robot, T_world_camera: np.ndarray, rng: np.random.Generator) -> None:
-        self._bias, self._rng = np.r_[robot.gyro_bias, robot.accelerometer_bias], rng
+        self._robot, self._rng = robot, rng
         self._time, self._pose, self._velocity = 0.0, T_world_camera, np.zeros(3)
 
     def feel(self, times: ArrayLike, T_world_camera: np.ndarray) -> np.ndarray:
@@ -85,11 +85,17 @@ class Imu:
         velocities = np.diff(poses[:, :3, 3], axis=0) / spans
         force = np.diff(velocities, axis=0, prepend=self._velocity[None]) / spans + (0, 0, GRAVITY)
         felt = np.einsum("nji,nj->ni", poses[:-1, :3, :3], force)
-        noise = np.repeat([_GYRO_NOISE, _ACCELEROMETER_NOISE], 3) / np.sqrt(spans)
         self._time, self._pose, self._velocity = ends[-1], poses[-1], velocities[-1]
-        return np.c_[
-            ends - spans[:, 0] / 2, self._rng.normal(np.c_[rates, felt] + self._bias, noise)
-        ]
+        readings = with_imu_errors(np.c_[rates, felt], spans, self._robot, self._rng)
+        return np.c_[ends - spans[:, 0] / 2, readings]
+
+
+def with_imu_errors(
+    readings: np.ndarray, seconds: ArrayLike, robot: Robot, rng: np.random.Generator
+) -> np.ndarray:
+    """Bias and noise for (N, 6) rates and accelerations, each of which is a mean over `seconds`."""
+    noise = np.repeat([_GYRO_NOISE, _ACCELEROMETER_NOISE], 3) / np.sqrt(seconds)
+    return rng.normal(readings + np.r_[robot.gyro_bias, robot.accelerometer_bias], noise)
 
 
 def driven(place: np.ndarray, distances: ArrayLike, turns: ArrayLike) -> np.ndarray:

@@ -13,6 +13,7 @@ from cbknn_slam_core.alignment import thresholds
 from cbknn_slam_core.alignment.pyramid import Pyramid
 from cbknn_slam_core.backend.caching import cached_property
 from cbknn_slam_core.backend.kernels import native, native_camera
+from cbknn_slam_core.geometry.floor import LEVEL_TOLERANCE, lifting
 
 
 @functools.cache
@@ -67,6 +68,14 @@ class Surfaces:
     def mask(self, chosen: np.ndarray) -> np.ndarray:
         """(H, W) the pixels of the chosen surfaces."""
         return np.append(chosen, False)[self._labels]
+
+    def on_floor(self, T_base_camera: np.ndarray) -> np.ndarray:
+        """(N,) those that lie mostly in the plane that the base stands on."""
+        depth = self._texels[..., 1]
+        v, u = np.ogrid[: depth.shape[0], : depth.shape[1]]
+        by_u, by_v, by_depth, height = lifting(self.camera, T_base_camera)[2]
+        heights = depth * (by_u * u + by_v * v + by_depth) + height
+        return self.shares(np.abs(heights) < LEVEL_TOLERANCE) > 0.5
 
     def shares(self, mask: np.ndarray) -> np.ndarray:
         """(N,) how much of each surface lies in the mask."""

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbknn_slam_core.alignment.surfaces import Surfaces
 from cbknn_slam_core.alignment.observability import wobble
+from cbknn_slam_core.alignment.surfaces import Surfaces
 from cbknn_slam_core.config import Config
 from cbknn_slam_core.estimation import thresholds as limits
 from cbknn_slam_core.estimation.attitude import Attitude

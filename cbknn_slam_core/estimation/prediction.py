@@ -147,6 +147,14 @@ class Forecast:
         motion = se3.inverse(self.last.T_odom_camera) @ self.expected.T_odom_camera
         return self.last.scenery.followed(self.surfaces, motion, self.step.seconds)
 
+    @cached_property
+    def _surface_costs(self) -> np.ndarray:
+        """The floor under the base does not move, however little of it is in view."""
+        costs, mount = self.scenery.costs(self.step.seconds), self._sensors.mount
+        if mount is None:
+            return costs
+        return np.where(self.surfaces.on_floor(mount), limits.SURFACE_COST[2], costs)
+
     def slip(self, mean: np.ndarray) -> np.ndarray:
         """What the wheels read in a second beyond this state's motion."""
         wheels = self.measurements[ODOMETRY]
@@ -245,7 +253,7 @@ class Forecast:
         dismissed[: len(names)] = [x in self.last.dismissed and x != CAMERA for x in names]
         if len(fits.counts):
             blocks.append(self._on_state(SURFACES, fits.rows, fits.values, fits.T_odom_camera))
-            costs = np.concatenate([costs, self.scenery.costs(self.step.seconds)])
+            costs = np.concatenate([costs, self._surface_costs])
         jacobian = np.concatenate([np.zeros((0, SIZE)), *(rows for rows, _ in blocks)])
         values = np.concatenate([np.zeros(0), *(values for _, values in blocks)])
         suspects = np.zeros(len(counts), bool)

@@ -78,8 +78,8 @@ class Mapper:
             if edits:
                 self._extend_graph(placement, context, across)
             elif match := self._search(placement, context, standing):
-                standing, edits = Standing.CONFIRMED, placement.vindicated(context, match)
-                if edits:
+                standing = Standing.CONFIRMED
+                if edits := self._config.loop.enabled and placement.vindicated(context, match):
                     self._keep(placement, context, match, across)
                 else:
                     placement.relocalised(context, match, self._aligner)

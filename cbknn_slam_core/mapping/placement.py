@@ -130,7 +130,8 @@ class Placement:
             return False
         driven = self._own_covariance(context.T_world_camera)
         belief = replace(self.belief(context, lost=False), covariance=driven)
-        if id in context.local or not belief.allows(id, match.T_world_camera(snapshot)):
+        expected = belief.expects(id, match.T_world_camera(snapshot), self._map.levelled)
+        if id in context.local or not expected:
             return False
         trust.accept()
         return True

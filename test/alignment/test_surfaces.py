@@ -12,6 +12,7 @@ from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.io.synthetic import rooms
 from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.path import pose
+from cbknn_slam_core.io.synthetic.scene import Scene
 
 SIZE = SMALL.height, SMALL.width
 
@@ -40,6 +41,17 @@ def test_a_view_that_is_also_seen_through_shows_no_intruder(backend):
     assert surfaces_of(backend, depth).intruders(wall) is not None
     depth[:, -40:] = 4
     assert surfaces_of(backend, depth).intruders(wall) is None
+
+
+@pytest.mark.parametrize("pitch", [0, 30])
+def test_the_floor_is_the_surface_that_the_base_stands_on(backend, pitch):
+    mount = pose((0.1, 0, 0.5), pitch=pitch)
+    boxes = Box((-1, -3, -0.1), (4, 3, 0)), Box((1.4, 0, 0), (2.4, 1, 0.15))
+    depth = Scene(boxes).view(SMALL, mount).depth
+    surfaces = surfaces_of(backend, depth)
+    on_floor = surfaces.on_floor(mount)
+    assert on_floor[surfaces.sizes.argmax()] and not on_floor.all()
+    assert not surfaces.on_floor(pose((0.1, 0, 0), pitch=pitch)).any()
 
 
 def test_a_box_that_has_moved_disagrees_with_the_camera_and_the_room_does_not(backend):

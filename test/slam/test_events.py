@@ -20,7 +20,8 @@ from cbknn_slam_core import Frame
 from cbknn_slam_core.alignment.surfaces import Surfaces
 from cbknn_slam_core.geometry import se3
 from cbknn_slam_core.geometry.trajectory import Trajectory
-from cbknn_slam_core.io.synthetic import path, rooms
+from cbknn_slam_core.io.synthetic import paint, path, rooms
+from cbknn_slam_core.io.synthetic.box import Box
 from cbknn_slam_core.io.synthetic.scene import Scene
 
 QUICK = config(**{"mapping.steps": 1, "mapping.final_steps": 0})
@@ -152,6 +153,21 @@ def test_a_base_that_stands_up_does_not_tilt_the_map():
     ]
     outcome = run(SMALL, frames, Trajectory(times, bases @ mount), QUICK)
     assert outcome.distances[-1] < 0.02
+
+
+def test_without_odometry_the_floor_outweighs_two_carts_that_keep_pace():
+    mount, times = path.pose((0.1, 0, 0.6), pitch=25), np.arange(50) / 10
+    bases = se3.exp(np.outer(0.4 * times, np.eye(6)[0]))
+    floor, frames = Box((-1, -3, -0.1), (8, 3, 0), paint.planks), []
+    for time, base in zip(times, bases, strict=True):
+        x = 0.4 * max(time - 1.5, 0)
+        carts = [
+            Box((x, y, 0), (x + 3.1, y + 0.1, 1.2), paint.patchwork, seed)
+            for seed, y in ((2, -0.85), (4, 0.75))
+        ]
+        view = Scene([floor, *carts]).view(SMALL, base @ mount)
+        frames.append(Frame(time, view.rgb, view.depth, T_base_camera=mount))
+    assert run(SMALL, frames, Trajectory(times, bases @ mount), QUICK).distances[-1] < 0.1
 
 
 def test_one_pitched_sample_of_odometry_leaves_the_base_on_the_ground():

@@ -235,7 +235,7 @@ class Estimator:
                     rival, farthest = other, distance
             elif other.forecast is not best.forecast:
                 unsettled = max(unsettled, gap, key=np.linalg.norm)
-        if unsettled.any() and farthest < np.linalg.norm(unsettled) + limits.DOUBT_DEVIATION:
+        if unsettled.any() and farthest < np.linalg.norm(unsettled):
             rival = None
         if unsettled.any() and rival is None:
             self._add_drift(_covering(unsettled))

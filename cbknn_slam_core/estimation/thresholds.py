@@ -36,6 +36,8 @@ or as something came close."""
 MOUNT_ANGLE = math.radians(2)
 BOUNCE, ROCKING = 0.02, 0.15
 """A wheeled base's speed along its own z, and its rates of roll and pitch."""
+PARKED = 1.0, 0.2
+"""Once its wheels have stood still for these seconds, it bounces and rocks by this share."""
 GAIT = 30.0
 """A base that shows more times their variances walks, and keeps to no one height."""
 LEVEL_NOISE, TILT_TRAVEL = math.radians(0.5), 0.5

@@ -57,6 +57,13 @@ def day_with(event, seed, body="differential"):
     return Day(Scene(boxes), machine, script, seed)
 
 
+def cut_short(seed, seconds):
+    days = draw(seed)
+    truth, count = days[-1].ground_truth, seconds * days[-1].machine.rate
+    days[-1].ground_truth = Trajectory(truth.stamps[:count], truth.poses[:count])
+    return days
+
+
 def nothing(script, goal, rng):
     pass
 
@@ -125,7 +132,6 @@ def test_a_whole_day_is_not_misled(seed, tmp_path):
 @pytest.mark.parametrize(
     ("seed", "seconds"),
     [
-        pytest.param(4027, 4, id="it wakes before the twin of a mapped piece"),
         pytest.param(4081, 17, id="the faces of one mover outnumber the wheels and the IMU"),
         pytest.param(4087, 15, id="a door that is all the camera sees begins to swing"),
         pytest.param(6036, 31, id="such a door moves too slowly to show in its own fit"),
@@ -134,12 +140,13 @@ def test_a_whole_day_is_not_misled(seed, tmp_path):
     ],
 )
 def test_a_scene_that_fools_the_camera_does_not_mislead(seed, seconds, tmp_path):
-    days = draw(seed)
-    truth, count = days[-1].ground_truth, seconds * days[-1].machine.rate
-    days[-1].ground_truth = Trajectory(truth.stamps[:count], truth.poses[:count])
-    outcome = live_through(days, tmp_path)
-    assert not outcome.misled.any() and len(outcome.covered) > 0.9 * count
-    assert outcome.covered[-1] or len(days) > 1
+    outcome = live_through(cut_short(seed, seconds), tmp_path)
+    assert not outcome.misled.any() and len(outcome.covered) > 0.9 * len(outcome.times)
+    assert outcome.covered[-1]
+
+
+def test_a_robot_that_wakes_before_a_plain_twin_of_a_mapped_piece_is_not_placed_there(tmp_path):
+    assert np.isnan(live_through(cut_short(4027, 4), tmp_path).errors).all()
 
 
 def test_a_base_that_stands_up_does_not_tilt_the_map():

@@ -140,7 +140,7 @@ def test_the_floor_does_not_tell_where_along_a_blank_wall_the_robot_is():
 
 def test_planar_holds_the_height_without_odometry():
     drive, frames = in_the_room()
-    skew = np.linspace(1, 1.04, TINY.height, dtype=np.float32)[:, None]
+    skew = np.linspace(1, 1.05, TINY.height, dtype=np.float32)[:, None]
     bare = without("T_odom_camera", "R_gyro_camera", "acceleration")(frames)
     bent = [replace(frame, depth=frame.depth * skew) for frame in bare]
     free, planar = (

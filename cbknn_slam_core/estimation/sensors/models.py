@@ -72,6 +72,8 @@ class Step:
     """The accelerometer's mean."""
     velocity_noise: tuple[float, float] = (0.0, 0.0)
     """In m/s: of the change of velocity that the accelerometer gives, and of its mean velocity."""
+    parked: bool = False
+    """The wheels have stood still for long enough that the base has stopped rocking."""
 
     @property
     def rolling(self) -> bool:
@@ -206,7 +208,7 @@ def odometry(mean: np.ndarray, step: Step, jitter: np.ndarray, noise: SensorConf
 def contact(mean: np.ndarray, step: Step) -> Measurement:
     """A wheeled base moves along the surface that it stands on, level or not."""
     rates = np.array([0, 0, limits.BOUNCE, limits.ROCKING, limits.ROCKING, 0])
-    variances = (rates * step.seconds) ** 2
+    variances = (rates * step.seconds * (limits.PARKED[1] if step.parked else 1)) ** 2
     return _base_motion(mean, step, None, np.zeros((6, 3)), variances, _OUT_OF_PLANE)
 
 

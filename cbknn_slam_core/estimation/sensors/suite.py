@@ -54,6 +54,8 @@ class Sensors:
         self._stamp, self._stepped = 0.0, False
         self._rates = {ODOMETRY: np.zeros(6), GYRO: np.zeros(6)}
         self._faults: dict[str, str] = {}
+        self._stood = 0.0
+        """Seconds since the wheels last turned."""
         self._knock = 0.0
         """The hardest recent level acceleration, in m/s²."""
         self._not_gravity = 0.0
@@ -110,6 +112,8 @@ class Sensors:
             turn = self._R_gyro_camera.T @ frame.R_gyro_camera
             gyro = se3.log(se3.compose(turn, np.zeros(3)))[3:]
         step = Step(seconds, (before, after), wheels, gyro, self.wheeled and mount is not None)
+        self._stood = 0.0 if wheels is None or step.rolling else self._stood + seconds
+        step = replace(step, parked=True) if self._stood > limits.PARKED[0] else step
         # The mean acceleration is of the time since the last frame, which may have had no pose.
         skipped, self._stepped = self._stepped, True
         self._knock *= math.exp(-seconds / limits.KNOCK_SECONDS)

@@ -8,11 +8,10 @@ import cv2
 import numpy as np
 
 from cbknn_slam_core.cli.parser import Parser
+from cbknn_slam_core.io.images.depth_unit import TUM_UNITS
 from cbknn_slam_core.io.synthetic.robot import Robot, with_imu_errors
 from cbknn_slam_core.io.synthetic.scene import Image
 from cbknn_slam_core.io.synthetic.sequence import as_stereo_camera
-
-UNITS_PER_METRE = 5000
 
 
 def copy_with_noise(drive: Path, copy: Path, seed: int) -> None:
@@ -20,10 +19,10 @@ def copy_with_noise(drive: Path, copy: Path, seed: int) -> None:
     shutil.copytree(drive, copy)
     for color in sorted((copy / "rgb").iterdir()):
         depth = copy / "depth" / color.name
-        metres = cv2.imread(str(depth), cv2.IMREAD_UNCHANGED) / np.float32(UNITS_PER_METRE)
+        metres = cv2.imread(str(depth), cv2.IMREAD_UNCHANGED) / np.float32(TUM_UNITS)
         noisy = as_stereo_camera(Image(cv2.imread(str(color)), metres, np.ones_like(metres)), rng)
         cv2.imwrite(str(color), noisy.rgb)
-        cv2.imwrite(str(depth), np.rint(noisy.depth * UNITS_PER_METRE).astype(np.uint16))
+        cv2.imwrite(str(depth), np.rint(noisy.depth * TUM_UNITS).astype(np.uint16))
     if (imu := copy / "imu.txt").exists():
         rows = np.loadtxt(imu)
         rows[:, 1:] = with_imu_errors(rows[:, 1:], np.median(np.diff(rows[:, 0])), Robot(), rng)

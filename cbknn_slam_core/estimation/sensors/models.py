@@ -8,7 +8,7 @@ import numpy as np
 from cbknn_slam_core.config import SensorConfig
 from cbknn_slam_core.estimation import thresholds as limits
 from cbknn_slam_core.estimation.inertial import GRAVITY
-from cbknn_slam_core.estimation.kalman import Belief, Measurement, diagonal
+from cbknn_slam_core.estimation.kalman import Belief, Measurement
 from cbknn_slam_core.geometry import se3
 
 POSE = slice(0, 6)
@@ -44,7 +44,7 @@ FIRST_DEVIATIONS = np.r_[
     np.repeat(limits.IMU_MOUNT, 3),
     limits.ACCELEROMETER_RESPONSE,
 ]
-_NEW_VELOCITY = diagonal(limits.SPEED, limits.TURN_RATE)
+_NEW_VELOCITY = np.diag(FIRST_DEVIATIONS[VELOCITY] ** 2)
 _WANDER = np.zeros((SIZE, 2))
 """The variance that the state gains with a metre of travel, and with a second."""
 _WANDER[WHEELS, 0] = (limits.WHEEL_WANDER * FIRST_DEVIATIONS[WHEELS]) ** 2
